@@ -2,6 +2,8 @@ find_package(GTest QUIET)
 paceline_require(GTest_FOUND "libgtest-dev libgmock-dev" "gtest gmock")
 find_package(rapidcheck QUIET)
 paceline_require(rapidcheck_FOUND librapidcheck-dev rapidcheck)
+find_package(benchmark QUIET)
+paceline_require(benchmark_FOUND libbenchmark-dev benchmark)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*_test.cc)
 add_executable(paceline_tests ${test_sources})
@@ -10,6 +12,9 @@ target_compile_definitions(paceline_tests PRIVATE PACELINE_CASES="${PROJECT_SOUR
 target_compile_options(paceline_tests PRIVATE -O0)
 
 set_target_properties(paceline_tests PROPERTIES ENABLE_EXPORTS ON)  # It stands in for NVML.
+
+add_executable(paceline_codec_bench bench/codec.cc)
+target_link_libraries(paceline_codec_bench PRIVATE paceline_codec benchmark::benchmark)
 
 enable_testing()
 add_test(NAME unit COMMAND paceline_tests)

@@ -1,6 +1,10 @@
 # shellcheck shell=bash
 # Set-up shared by the project's scripts, which source this from the root of the checkout.
 
+# What CMake needs for the tests and the benchmarks.
+# shellcheck disable=SC2034
+readonly TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev)
+
 say() { echo "paceline: $*" >&2; }
 
 # Installs those of the Debian packages that are missing. On other systems CMake says what it lacks.
@@ -32,7 +36,8 @@ build_product() (
   exec 9>build/.lock
   flock 9
   if [[ ! -f build/build.ninja ]] || (($#)); then
-    need_packages g++ cmake ninja-build pkg-config libre2-dev libisal-dev libfmt-dev libcli11-dev nlohmann-json3-dev
+    need_packages g++ cmake ninja-build pkg-config libre2-dev libisal-dev libfmt-dev libcli11-dev nlohmann-json3-dev \
+      libhwy-dev
     cmake -S . -B build -G Ninja "$@" >/dev/null </dev/null
   fi
   [[ -x build/bin/paceline ]] || say "building; the first time takes a few minutes"
