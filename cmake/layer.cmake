@@ -3,7 +3,7 @@
 function(paceline_layer name)
   cmake_parse_arguments(LAYER "" "" "USES;LIBRARIES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cc)
-  list(FILTER sources EXCLUDE REGEX "(_test|/main|/c_api)\\.cc$")
+  list(FILTER sources EXCLUDE REGEX "(_test|/main|/c_api[a-z_]*)\\.cc$")
   add_library(paceline_${name} STATIC ${sources})
 
   set(root ${PROJECT_BINARY_DIR}/layers/${name})

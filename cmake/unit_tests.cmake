@@ -16,5 +16,9 @@ set_target_properties(paceline_tests PROPERTIES ENABLE_EXPORTS ON)  # It stands 
 add_executable(paceline_codec_bench bench/codec.cc)
 target_link_libraries(paceline_codec_bench PRIVATE paceline_codec benchmark::benchmark)
 
+add_library(stand_in_cuda MODULE tests/stand_in_cuda.cc)
+target_link_libraries(stand_in_cuda PRIVATE paceline_codec)
+set_target_properties(stand_in_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
 enable_testing()
 add_test(NAME unit COMMAND paceline_tests)

@@ -78,4 +78,6 @@ need_python() {
     .venv/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action ignore -r requirements-dev.txt
     cp requirements-dev.txt .venv/
   fi
+  # For `import paceline`.
+  echo "$PWD/python" >"$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/paceline.pth"
 }

@@ -1,3 +1,31 @@
-"""Paceline tells you why a distributed PyTorch job is slow or stuck. The `paceline` command is the product."""
+"""Paceline tells you why a distributed PyTorch job is slow or stuck, and makes it fast.
 
+The `paceline` command is the product, and needs no change to a script. This package is for scripts that would rather ask.
+"""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+from ._installation import load_agent
+
+__all__ = ["__version__", "attach"]
 __version__ = "0.1.0"
+
+_Module = TypeVar("_Module")
+
+
+def attach(ddp_model: _Module, compress: str | int | None = "auto") -> _Module:
+    """Does for one DistributedDataParallel module what `paceline run --compress` does for a job, and returns it.
+
+    Call it on every rank, between two steps. `compress` is "auto", 16, 8 or 4, which are lossy; or None for `--fix`.
+    """
+    from torch.nn.parallel import DistributedDataParallel
+
+    if compress is not None and str(compress) not in ("auto", "16", "8", "4"):
+        raise ValueError(f'compress cannot be {compress!r}. Give "auto", 16, 8, 4 or None.')
+    ddp = getattr(ddp_model, "_orig_mod", ddp_model)  # torch.compile wraps it.
+    if not isinstance(ddp, DistributedDataParallel):
+        raise TypeError(f"attach() takes a DistributedDataParallel module, not a {type(ddp).__name__}.")
+    load_agent().attach(ddp, "" if compress is None else str(compress))
+    return ddp_model

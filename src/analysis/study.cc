@@ -201,6 +201,7 @@ RunSummary Summarize(const Run& run) {
   }
   for (const Timing* timing : run.RankTimings()) ranks[timing->scope.rank].seconds = timing->seconds;
   for (const Fact<Recording>& recording : run.facts.Of<Recording>()) {
+    if (recording.value.fix && (!summary.fix || recording.scope.rank == 0)) summary.fix = recording.value.fix;
     const StepRecord& total = recording.value.total;
     if (total.count == 0) continue;
     RankSummary& rank = ranks[recording.scope.rank];

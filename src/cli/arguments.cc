@@ -31,6 +31,18 @@ void AddReportOptions(CLI::App& command, ReportOptions& options) {
     AddKnownFlag(command, flag, options.known)->group("What the input does not say");
 }
 
+void AddCompress(CLI::App& command, Compression& compression, const std::string& help) {
+  const auto keep = [&compression](const std::string& value) {
+    for (const Compression known :
+         {Compression::kAuto, Compression::k16Bits, Compression::k8Bits, Compression::k4Bits}) {
+      if (NameOf(known) == value) compression = known;
+    }
+    if (NameOf(compression) != value || value.empty())
+      throw Error(fmt::format("--compress cannot be '{}'. Give auto, 16, 8 or 4.", value));
+  };
+  command.add_option_function<std::string>("--compress", keep, help)->type_name("auto|16|8|4");
+}
+
 void AddRun(CLI::App& app, LaunchOptions& options) {
   CLI::App& run = *app.add_subcommand("run", "Record a job, with no change to its script, and say what slows it");
   run.add_option("--out", options.out, "Where to make the recording's folder")
@@ -40,6 +52,8 @@ void AddRun(CLI::App& app, LaunchOptions& options) {
       ->type_name("N")
       ->check(CLI::Range(1, 1000000000).description(""));
   run.add_flag("--profile", options.profile, "Also capture three steps with torch.profiler");
+  run.add_flag("--fix", options.fix, "Make it faster in ways that keep its mathematics");
+  AddCompress(run, options.compression, "Also send fewer bits between hosts. This is lossy");
   run.footer(
       "The usual launch command follows `--`:\n  paceline run --steps 50 -- torchrun --nproc-per-node 2 train.py");
   run.callback([&] {
@@ -54,6 +68,7 @@ CLI::App& AddPredict(CLI::App& app, std::vector<std::string>& paths, PredictOpti
   CLI::App& predict = *app.add_subcommand("predict", "Say what more hosts or a faster link would give");
   predict.add_option("PATH", paths, "A recording or a log; or give --params and --step")->type_name("");
   predict.add_flag("--json", options.json, "Print as JSON");
+  AddCompress(predict, options.compression, "Plan for `paceline run --compress`");
   predict.add_option("--hosts", options.hosts, "Hosts to plan for")->type_name("2")->check(is_count);
   predict.add_option("--gpus-per-host", options.ranks_per_host, "Ranks on each; by default as in the input")
       ->type_name("1")

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "model/exchange.h"
+
 namespace paceline {
 
 constexpr int kExitDone = 0;
@@ -23,6 +25,7 @@ struct PredictOptions {
   bool json = false;
   int hosts = 2;
   int ranks_per_host = 0;  // 0 for as many as the known run has.
+  Compression compression = Compression::kNone;
   KnownValues known;
 };
 

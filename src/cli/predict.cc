@@ -38,6 +38,7 @@ Plan MakePlan(const Study& study, const Run& run, const PredictOptions& options,
             .ranks_per_host = options.ranks_per_host > 0
                                   ? options.ranks_per_host
                                   : std::max(1, run.world_size.value_or(1) / run.hosts.value_or(1))};
+  plan.compression = options.compression;
   plan.backend = flags.Value(kBackend).empty() ? run.facts.Value(kBackend) : flags.Value(kBackend);
   if (plan.backend.empty()) plan.backend = run.facts.Has(EventKind::kUsesCpu) ? "gloo" : "nccl";
   if (!flags.Of<Link>().empty()) {
@@ -59,6 +60,8 @@ Forecast ForecastFor(const Run& run, const Plan& plan) {
       return Withhold(plan,
                       first.sharding + " exchanges parameters and gradients in ways that the recording does not see.");
     known.workload = WorkloadOf(run);
+    known.value_bytes = first.value_bytes;
+    known.wire_share = WireShare(first.method, ShapeOf(run));
     if (!known.workload.includes_exchange &&
         first.total.bytes > first.total.count * known.workload.GradientBytes() / 2) {
       return Withhold(plan, "The script exchanges its gradients by hand, and the model is of DDP.");

@@ -29,7 +29,9 @@ std::map<std::string, std::string> VariablesFor(const LaunchOptions& options, co
           {"PACELINE_LAUNCH", RandomName(12)},
           {"PACELINE_COLLECTOR", collector == nullptr ? "0:" : collector->invitation()},
           {"PACELINE_STEPS", std::to_string(options.steps)},
-          {"PACELINE_PROFILE", options.profile ? "1" : ""}};
+          {"PACELINE_PROFILE", options.profile ? "1" : ""},
+          {"PACELINE_FIX", options.fix ? "1" : ""},
+          {"PACELINE_COMPRESS", NameOf(options.compression)}};
 }
 
 // The port opens only for rank 0 of a job that has ranks elsewhere. Its own may take a moment to write their files.

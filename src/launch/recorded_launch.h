@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "launch/gathering.h"
+#include "model/exchange.h"
 
 namespace paceline {
 
@@ -13,6 +14,8 @@ struct LaunchOptions {
   std::filesystem::path out;
   int steps = 0;  // 0 for all.
   bool profile = false;
+  bool fix = false;
+  Compression compression = Compression::kNone;  // Implies `fix`.
 };
 
 struct LaunchResult {

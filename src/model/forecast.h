@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "model/exchange.h"
+
 namespace paceline {
 
 struct Prediction {
@@ -11,6 +13,8 @@ struct Prediction {
   int ranks_per_host = 1;
   double bits_per_second = 0;
   std::string backend;
+  Compression compression = Compression::kNone;
+  Method method = Method::kStock;  // What that would come to.
   std::optional<double> step_seconds;
   std::optional<double> speedup;  // Over the known run.
   std::optional<double> efficiency;

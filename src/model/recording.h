@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "model/exchange.h"
 #include "model/step_record.h"
 
 namespace paceline {
@@ -26,6 +27,10 @@ struct Recording {
   double threads = 0;
   double workers = 0;
   double threads_waiting = 0;  // For a CPU, on average.
+
+  std::optional<AppliedFix> fix;
+  Method method = Method::kStock;  // That of the steps below.
+  double value_bytes = 4;          // Of one gradient value.
 
   GradientLayout layout;
   std::vector<StepRecord> steps;  // The latest single steps after warm-up.

@@ -62,6 +62,7 @@ struct RunSummary {
   std::optional<double> samples_per_second;
   std::vector<RankSummary> ranks;
   bool is_recorded = false;
+  std::optional<AppliedFix> fix;
 };
 
 struct Difference {

@@ -7,13 +7,23 @@
 
 namespace paceline {
 
+namespace {
+
+std::string DescribeCompression(const Prediction& prediction) {
+  if (prediction.compression == Compression::kNone || prediction.hosts < 2) return "";
+  return IsLossy(prediction.method) ? std::to_string(BitsOf(prediction.method)) : "exact";
+}
+
+}  // namespace
+
 std::string HeadlineOf(const Forecast& forecast) {
   if (forecast.withheld) return "No prediction. " + *forecast.withheld;
   const Prediction& asked = forecast.predictions[0];
-  return fmt::format("{} of {}{} would give {:.2f}x the throughput of {}.", Plural(asked.hosts, "host"),
-                     Plural(asked.ranks_per_host, "rank"),
-                     asked.hosts > 1 ? " at " + FormatBitsPerSecond(asked.bits_per_second) : "",
-                     asked.speedup.value_or(0), Plural(forecast.known_ranks, "rank"));
+  return fmt::format(
+      "{} of {}{}{} would give {:.2f}x the throughput of {}.", Plural(asked.hosts, "host"),
+      Plural(asked.ranks_per_host, "rank"), asked.hosts > 1 ? " at " + FormatBitsPerSecond(asked.bits_per_second) : "",
+      asked.compression == Compression::kNone ? "" : ", with --compress " + NameOf(asked.compression) + ",",
+      asked.speedup.value_or(0), Plural(forecast.known_ranks, "rank"));
 }
 
 std::string RenderTerminal(const Forecast& forecast, bool colour) {
@@ -23,12 +33,12 @@ std::string RenderTerminal(const Forecast& forecast, bool colour) {
 
   const bool has_range = forecast.predictions[0].longest_seconds.has_value();
   std::vector<std::vector<std::string>> rows = {
-      {"", "hosts", "ranks", "link", "step", has_range ? "range" : "", "speed-up", "efficiency"}};
+      {"", "hosts", "ranks", "link", "bits", "step", has_range ? "range" : "", "speed-up", "effic."}};
   for (const Prediction& prediction : forecast.predictions) {
     rows.push_back({rows.size() == 1 ? "*" : "", std::to_string(prediction.hosts),
                     std::to_string(prediction.hosts * prediction.ranks_per_host),
                     prediction.hosts > 1 ? FormatBitsPerSecond(prediction.bits_per_second) : "",
-                    FormatSeconds(prediction.step_seconds.value_or(0)),
+                    DescribeCompression(prediction), FormatSeconds(prediction.step_seconds.value_or(0)),
                     has_range ? fmt::format("{} to {}", FormatNumber(*prediction.shortest_seconds),
                                             FormatNumber(*prediction.longest_seconds))
                               : "",
@@ -38,6 +48,7 @@ std::string RenderTerminal(const Forecast& forecast, bool colour) {
   page.Blank();
   page.Table(std::move(rows), 1);
   page.Blank();
+  page.Paragraph("Rows with bits are under `paceline run --compress`.");
   if (forecast.break_even_bits_per_second) {
     page.Paragraph(fmt::format("Host number {} starts to pay at {}.", forecast.break_even_hosts,
                                FormatBitsPerSecond(*forecast.break_even_bits_per_second)));

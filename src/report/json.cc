@@ -72,6 +72,18 @@ Json FromRank(const RankSummary& rank) {
   return object;
 }
 
+Json FromFix(const AppliedFix& fix) {
+  return {{"asked", Text(fix.asked)},
+          {"changes", Array(fix.changes, Text)},
+          {"bits", IsLossy(fix.method) ? Json(BitsOf(fix.method)) : Json()},
+          {"summed_inside_hosts", fix.method != Method::kStock},
+          {"reason", TextOrNull(std::string_view(fix.reason))},
+          {"since_step", Number(fix.since_step)},
+          {"before_seconds", Number(fix.before_seconds)},
+          {"after_seconds", Number(fix.after_seconds)},
+          {"error_share", Number(fix.error_share)}};
+}
+
 Json FromRun(const RunSummary& run) {
   Json object = {{"name", Text(run.name)},
                  {"files", Array(run.files, Text)},
@@ -81,6 +93,7 @@ Json FromRun(const RunSummary& run) {
   object["steps_per_epoch"] = Number(run.steps_per_epoch);
   object["epoch_seconds"] = Number(run.epoch_seconds);
   object["samples_per_second"] = Number(run.samples_per_second);
+  object["fix"] = run.fix ? FromFix(*run.fix) : Json();
   object["ranks"] = Array(run.ranks, FromRank);
   return object;
 }
@@ -104,7 +117,8 @@ Json FromPrediction(const Prediction& prediction) {
           {"gpus_per_host", prediction.ranks_per_host},
           {"bits_per_second", Number(prediction.bits_per_second)},
           {"backend", prediction.backend},
-          {"compress", nullptr},
+          {"compress", TextOrNull(std::string_view(NameOf(prediction.compression)))},
+          {"bits", IsLossy(prediction.method) ? Json(BitsOf(prediction.method)) : Json()},
           {"step_seconds", Number(prediction.step_seconds)},
           {"speedup", Number(prediction.speedup)},
           {"efficiency", Number(prediction.efficiency)},

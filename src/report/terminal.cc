@@ -63,6 +63,27 @@ void WriteFinding(const Finding& finding, Page& page) {
   WriteAdvice(is_symptom ? "Next:" : "Fix:", finding.fix, page);
 }
 
+void WriteFix(const AppliedFix& fix, Page& page) {
+  page.Blank();
+  page.Heading("What " + fix.asked + " did", Style::kBold);
+  for (const std::string& change : fix.changes) page.Paragraph(change, 2);
+  if (fix.reason.empty()) {
+    if (fix.changes.empty()) page.Paragraph("It found nothing to change.", 2);
+    return;
+  }
+  const std::string subject = fix.since_step ? "From step " + Whole(*fix.since_step) + ", gradients" : "Gradients";
+  page.Paragraph(fmt::format("{} crossed between hosts {}, {}.", subject, Describe(fix.method), fix.reason), 2);
+  if (fix.before_seconds && fix.after_seconds) {
+    page.Paragraph(
+        fmt::format("The median step took {} before and {} after: {:.2f}x.", FormatSeconds(*fix.before_seconds),
+                    FormatSeconds(*fix.after_seconds), *fix.before_seconds / *fix.after_seconds),
+        2, Style::kGreen);
+  }
+  if (fix.error_share)
+    page.Paragraph(
+        "The codec's error was " + FormatPercent(*fix.error_share) + " of the gradients' own spread between hosts.", 2);
+}
+
 void WriteRuns(const Report& report, Page& page) {
   Rows rows = {{"run", "ranks", "hosts", "step", "data", "epoch", "samples/s", "speed-up", "efficiency"}};
   std::vector<std::string> methods;
@@ -194,6 +215,7 @@ std::string RenderTerminal(const Report& report, bool colour) {
   for (const Finding& finding : report.findings) {
     if (finding.confidence != Confidence::kHarmless) WriteFinding(finding, page);
   }
+  if (!report.runs.empty() && report.runs.back().fix) WriteFix(*report.runs.back().fix, page);
   WriteRuns(report, page);
   WriteRanks(report, page);
   WriteDifferences(report, page);

@@ -82,7 +82,7 @@ Record DescribeCpus() {
   int first = 0;
   while (CPU_ISSET(first, &allowed) == 0) ++first;
   // Ranks of a host with the same first CPU are taken to share their CPUs.
-  return Record{"note"}.Add("cpus", std::min<double>(CPU_COUNT(&allowed), CgroupCpus())).Add("first_cpu", first);
+  return Record{"note"}.Add("cpus", UsableCpus()).Add("first_cpu", first);
 }
 
 // Connecting a datagram socket sends nothing; it only asks the kernel for the route.
@@ -129,6 +129,12 @@ std::string HostName() {
 std::string_view Variable(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
+}
+
+double UsableCpus() {
+  cpu_set_t allowed;
+  const bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  return std::min<double>(is_known ? CPU_COUNT(&allowed) : CPU_SETSIZE, CgroupCpus());
 }
 
 std::vector<Record> DescribeHost() {

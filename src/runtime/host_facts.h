@@ -12,6 +12,9 @@ std::string HostName();
 // Empty if it is not set.
 std::string_view Variable(const char* name);
 
+// By the affinity and the cgroup's quota.
+double UsableCpus();
+
 // The usable CPUs, the interface that leads to the master, and the allow-listed variables, as `note` records.
 std::vector<Record> DescribeHost();
 

@@ -8,6 +8,7 @@
 #include "base/statistics.h"
 #include "base/units.h"
 #include "simulator/exchange_cost.h"
+#include "simulator/exchange_method.h"
 
 namespace paceline {
 namespace {
@@ -27,8 +28,17 @@ class Forecaster {
 
   Prediction Predict(const Plan& plan) const {
     const int ranks = plan.hosts * plan.ranks_per_host;
-    Prediction prediction{plan.hosts, plan.ranks_per_host, plan.bits_per_second, plan.backend};
-    const Cluster cluster = ClusterOf(plan);
+    Prediction prediction{plan.hosts, plan.ranks_per_host, plan.bits_per_second, plan.backend, plan.compression};
+    Cluster cluster = ClusterOf(plan);
+    if (plan.compression != Compression::kNone) {
+      const JobShape shape{plan.hosts, ranks, known_.value_bytes,
+                           SmallShare(known_.workload.layout, known_.value_bytes)};
+      // A size other than the default is the script's own, or has been fixed already.
+      if (cluster.bucket_bytes == kDefaultBucketBytes)
+        cluster.bucket_bytes = OverlapBucketBytes(known_.workload.GradientBytes());
+      prediction.method = MethodUnder(plan.compression, known_.workload, cluster, shape);
+      cluster = WithMethod(cluster, prediction.method, shape);
+    }
     prediction.step_seconds = MeanStepSeconds(known_.workload, cluster);
     prediction.speedup = ranks / *prediction.step_seconds / (known_.ranks / known_.workload.MeanMeasuredSeconds());
     prediction.efficiency = *prediction.speedup * known_.ranks / ranks;
@@ -66,11 +76,15 @@ class Forecaster {
     if (calibration_ && known_.hosts == 1 && known_.ranks > 1 && plan.ranks_per_host > 1) {
       seconds_per_ring_byte = calibration_->cluster.seconds_per_byte / RingBytes(1, known_.ranks);
     }
+    const double inside = RingBytes(1, plan.ranks_per_host) * seconds_per_ring_byte;
     if (plan.hosts > 1)
       seconds_per_ring_byte =
           std::max(seconds_per_ring_byte, TransferSeconds(1, EthernetGoodput(plan.bits_per_second)));
-    return {ranks, RingBytes(1, ranks) * seconds_per_ring_byte, plan.hosts > 1 ? 2 * (ranks - 1) * kHopSeconds : 0,
-            known_.bucket_bytes};
+    return {.ranks = ranks,
+            .seconds_per_byte = RingBytes(1, ranks) * seconds_per_ring_byte,
+            .latency_seconds = plan.hosts > 1 ? 2 * (ranks - 1) * kHopSeconds : 0,
+            .bucket_bytes = known_.bucket_bytes,
+            .inside_seconds_per_byte = inside};
   }
 
   const KnownRun& known_;
@@ -82,26 +96,28 @@ std::vector<Plan> AlternativesTo(const Plan& plan) {
   for (const int hosts : {1, 2, 4, 2 * plan.hosts}) {
     const bool is_listed = std::ranges::find(plans, hosts, &Plan::hosts) != plans.end();
     if (hosts != plan.hosts && !is_listed)
-      plans.push_back({hosts, plan.ranks_per_host, plan.bits_per_second, plan.backend});
+      plans.push_back({hosts, plan.ranks_per_host, plan.bits_per_second, plan.backend, plan.compression});
   }
   for (const double rate : {1e9, 2.5e9, 10e9, 25e9, 100e9}) {
     if (!Near(rate, plan.bits_per_second, 0.01))
-      plans.push_back({std::max(2, plan.hosts), plan.ranks_per_host, rate, plan.backend});
+      plans.push_back({std::max(2, plan.hosts), plan.ranks_per_host, rate, plan.backend, plan.compression});
   }
+  const Compression other = plan.compression == Compression::kNone ? Compression::kAuto : Compression::kNone;
+  plans.push_back({std::max(2, plan.hosts), plan.ranks_per_host, plan.bits_per_second, plan.backend, other});
   return plans;
 }
 
 }  // namespace
 
 Forecast Withhold(const Plan& plan, std::string reason) {
-  return {.predictions = {{plan.hosts, plan.ranks_per_host, plan.bits_per_second, plan.backend}},
+  return {.predictions = {{plan.hosts, plan.ranks_per_host, plan.bits_per_second, plan.backend, plan.compression}},
           .withheld = std::move(reason)};
 }
 
 Forecast MakeForecast(const KnownRun& known, const Plan& plan) {
   const bool is_recorded = known.extremes.empty();
   const std::optional<Calibration> calibration =
-      is_recorded ? Calibrate(known.workload, known.bucket_bytes) : std::nullopt;
+      is_recorded ? Calibrate(known.workload, known.bucket_bytes, known.wire_share) : std::nullopt;
   if (is_recorded && !calibration)
     return Withhold(plan, "The recording has too few steps with their gradients timed. Record 20 or more.");
   Forecast forecast;

@@ -16,6 +16,8 @@ struct KnownRun {
   int ranks = 1;
   int hosts = 1;
   double bucket_bytes = kDefaultBucketBytes;
+  double value_bytes = 4;
+  double wire_share = 1;  // Of the method that it ran with.
 };
 
 struct Plan {
@@ -23,6 +25,7 @@ struct Plan {
   int ranks_per_host = 1;
   double bits_per_second = 1e9;  // The link's nominal rate.
   std::string backend = "nccl";
+  Compression compression = Compression::kNone;
 };
 
 // The plan's step time, with alternatives, for the same batch on each rank.

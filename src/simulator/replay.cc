@@ -52,6 +52,7 @@ double ReplayCycle(const Workload& workload, const Cycle& cycle, const std::vect
   if (cluster.ranks < 2) return work;
 
   const bool adds_cpu_work = !workload.on_gpu && !workload.includes_exchange;
+  const double codec = workload.on_gpu ? 0 : cluster.codec_seconds_per_byte;
   const double copy = adds_cpu_work ? kCopySecondsPerByte : 0;
   const double socket = adds_cpu_work ? kSocketSecondsPerByte * 2 * (cluster.ranks - 1) / cluster.ranks : 0;
   double link_free = 0;
@@ -59,12 +60,14 @@ double ReplayCycle(const Workload& workload, const Cycle& cycle, const std::vect
   for (const Bucket& bucket : buckets) {
     double ready = 0;
     for (const RankCycle* rank : ranks) ready = std::max(ready, ReadyTime(*rank, bucket));
-    delay += bucket.bytes * copy;
+    delay += bucket.bytes * (copy + codec);
     const double start = std::max(link_free, ready + delay);
-    const double transfer = bucket.bytes * std::max(cluster.seconds_per_byte, socket);
+    const double sent = bucket.bytes * cluster.wire_share;
+    const double transfer =
+        std::max(sent * std::max(cluster.seconds_per_byte, socket), bucket.bytes * cluster.inside_seconds_per_byte);
     link_free = start + cluster.latency_seconds + transfer;
     if (!workload.has_spare_cpu && transfer > 0)
-      delay += bucket.bytes * socket * std::clamp((work + delay - start) / transfer, 0.0, 1.0);
+      delay += sent * socket * std::clamp((work + delay - start) / transfer, 0.0, 1.0);
   }
   const double exposed = std::max(link_free, work + delay) + buckets.back().bytes * copy - work;
   return work + exposed * cycle.exchanges + cycle.other_collectives;
@@ -100,22 +103,29 @@ double MeanStepSeconds(const Workload& workload, const Cluster& cluster) {
   return std::accumulate(seconds.begin(), seconds.end(), 0.0) / static_cast<double>(seconds.size());
 }
 
-std::optional<Calibration> Calibrate(const Workload& workload, double bucket_bytes) {
+Cluster FitRate(const Workload& workload, Cluster cluster) {
   constexpr int kBisections = 30;
-  if (workload.cycles.size() < kFewestCycles || workload.GradientBytes() <= 0) return std::nullopt;
   std::vector<double> measured;
   for (const Cycle& cycle : workload.cycles) measured.push_back(cycle.measured_seconds);
-  const int recorded = static_cast<int>(workload.cycles[0].ranks.size());
-  Cluster cluster{.ranks = workload.includes_exchange ? std::max(2, recorded) : 1, .bucket_bytes = bucket_bytes};
   double low = 0;
-  double high = cluster.ranks < 2 ? 0 : MeanOfEven(measured) / workload.GradientBytes();
+  double high = cluster.ranks < 2 ? 0 : MeanOfEven(measured) / (workload.GradientBytes() * cluster.wire_share);
   for (int i = 0; i < kBisections; ++i) {
     cluster.seconds_per_byte = (low + high) / 2;
     (MeanOfEven(Replay(workload, cluster)) < MeanOfEven(measured) ? low : high) = cluster.seconds_per_byte;
   }
+  return cluster;
+}
+
+std::optional<Calibration> Calibrate(const Workload& workload, double bucket_bytes, double wire_share) {
+  if (workload.cycles.size() < kFewestCycles || workload.GradientBytes() <= 0) return std::nullopt;
+  const int recorded = static_cast<int>(workload.cycles[0].ranks.size());
+  const Cluster cluster = FitRate(workload, {.ranks = workload.includes_exchange ? std::max(2, recorded) : 1,
+                                             .bucket_bytes = bucket_bytes,
+                                             .wire_share = wire_share});
   const std::vector<double> replayed = Replay(workload, cluster);
   std::vector<double> errors;
-  for (size_t i = 1; i < measured.size(); i += 2) errors.push_back(std::abs(replayed[i] / measured[i] - 1));
+  for (size_t i = 1; i < replayed.size(); i += 2)
+    errors.push_back(std::abs(replayed[i] / workload.cycles[i].measured_seconds - 1));
   return Calibration{cluster, Median(errors)};
 }
 

@@ -18,11 +18,17 @@ struct Cluster {
   double seconds_per_byte = 0;  // Of gradient, all-reduced among all ranks.
   double latency_seconds = 0;   // Of each bucket.
   double bucket_bytes = kDefaultBucketBytes;
+  double inside_seconds_per_byte = 0;  // Of the path inside a host, which no method shortens.
+  double wire_share = 1;               // Of those bytes, that a method other than DDP's own really sends.
+  double codec_seconds_per_byte = 0;   // For a job that computes on the CPU.
 };
 
 // The time of each of the workload's cycles. Ranks that were not recorded borrow the times of other cycles.
 std::vector<double> Replay(const Workload& workload, const Cluster& cluster);
 double MeanStepSeconds(const Workload& workload, const Cluster& cluster);
+
+// The cluster with the rate at which every second cycle, from the first, takes as long as it really did.
+Cluster FitRate(const Workload& workload, Cluster cluster);
 
 // The recorded run, explained by one rate.
 struct Calibration {
@@ -30,6 +36,6 @@ struct Calibration {
   double error;  // The median relative error of a step, over the half of the steps that the rate was not fitted to.
 };
 // Empty with too few cycles.
-std::optional<Calibration> Calibrate(const Workload& workload, double bucket_bytes);
+std::optional<Calibration> Calibrate(const Workload& workload, double bucket_bytes, double wire_share = 1);
 
 }  // namespace paceline

@@ -40,6 +40,8 @@ class Model(nn.Linear):
 def make_loader():
     if FAULT in ("no-sampler", "never-joined"):
         return DataLoader(Samples(), BATCH_SIZE, shuffle=True)
+    if FAULT == "same-batches":
+        return DataLoader(Samples(), BATCH_SIZE)
     if FAULT == "split-by-hand":
         return DataLoader(Subset(Samples(), range(RANK, 1024, 2)), BATCH_SIZE, shuffle=True)
     return DataLoader(Samples(), BATCH_SIZE, sampler=DistributedSampler(Samples()))

@@ -28,6 +28,16 @@ def _has_group() -> bool:
     return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
 
 
+def default_store() -> Any:
+    return torch.distributed.distributed_c10d._get_default_store()
+
+
+def peek(store: Any, key: str) -> str:
+    """Empty for a key that is not there, for which compare_set returns at once and sets nothing."""
+    value = str(store.compare_set(key, _ABSENT, _ABSENT).decode())
+    return "" if value == _ABSENT else value
+
+
 def note_rank(session: Session) -> None:
     note = session.recorder.note
     if _has_group():
@@ -60,16 +70,15 @@ class _Introduction:
         if torch.distributed.get_rank() == 0:
             collector = os.environ.get("PACELINE_COLLECTOR", "")
             with contextlib.suppress(RuntimeError):  # A store of the job's own may take no other keys.
-                self._store().set(_KEY, f"{self._session.launch} {os.uname().nodename} {collector}")
+                default_store().set(_KEY, f"{self._session.launch} {os.uname().nodename} {collector}")
         self.look()
 
     def look(self) -> None:
         if self._looks_left == 0 or not _has_group():
             return
         self._looks_left -= 1
-        # For a key that is not there, compare_set returns at once and sets nothing.
         try:
-            job, _, collector = self._store().compare_set(_KEY, _ABSENT, _ABSENT).decode().partition(" ")
+            job, _, collector = peek(default_store(), _KEY).partition(" ")
         except RuntimeError:
             return
         if not collector:
@@ -81,9 +90,13 @@ class _Introduction:
             draft.write_text(f"{collector} {os.environ.get('MASTER_ADDR', '')}")
             draft.rename(draft.with_name(".collector"))
 
-    @staticmethod
-    def _store() -> Any:
-        return torch.distributed.distributed_c10d._get_default_store()
+
+def _decline_fixes() -> None:
+    """Saves a host that was started with --fix its wait, and lets it say what differs."""
+    from .fix.agreement import Agreement
+
+    with contextlib.suppress(RuntimeError):
+        Agreement("run", None)
 
 
 def watch_group(session: Session) -> None:
@@ -95,7 +108,12 @@ def watch_group(session: Session) -> None:
         session.guarded(session.ddp_modules.add, module)
         session.guarded(introduction.look)
 
+    def on_group(*_: object) -> None:
+        session.guarded(introduction.on_group)
+        if not session.fixes:
+            session.guarded(_decline_fixes)
+
     # The second is the name that torch's own device meshes call.
     for owner in (torch.distributed, getattr(torch.distributed, "device_mesh", None)):
-        after(owner, "init_process_group", lambda *_: session.guarded(introduction.on_group))
+        after(owner, "init_process_group", on_group)
     after(torch.nn.parallel.DistributedDataParallel, "__init__", on_ddp)

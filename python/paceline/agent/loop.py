@@ -124,6 +124,8 @@ class _Loop:
         notes = {**describe.describe_process(parameters), **describe.describe_ddp(list(session.ddp_modules))}
         notes["option.compile"] = self.compiles
         notes.update(self._loader_notes)
+        if session.fixes:
+            notes["fix.asked"] = f"--compress {session.compress}" if session.compress else "--fix"
         if sharding := describe.sharding_of(parameters):
             notes["sharding"] = sharding
         device = parameters[0].device if parameters else torch.device("cpu")

@@ -7,13 +7,15 @@ import os
 from array import array
 from pathlib import Path
 
+LIBRARY_PATH = str(Path(__file__).parents[1] / "libpaceline_runtime.so")
+
 
 class Recorder:
     """Methods raise OSError once the recording cannot be written."""
 
     def __init__(self, folder: str, launch: str) -> None:
         # PyDLL keeps the GIL: the calls are short, and giving it up could cost a whole switch interval.
-        self._library = ctypes.PyDLL(str(Path(__file__).parents[1] / "libpaceline_runtime.so"))
+        self._library = ctypes.PyDLL(LIBRARY_PATH)
         self._library.paceline_open.restype = ctypes.c_void_p
         self._handle = ctypes.c_void_p(self._library.paceline_open(os.fsencode(folder), launch.encode()))
         if not self._handle:

@@ -25,6 +25,13 @@ is_compiling: Callable[[], bool] = getattr(
 )
 
 
+def outside_compiler(function: Function, with_callees: bool) -> Function:
+    """Keeps torch.compile from tracing the function. Before torch 2.1 it breaks the graph there instead."""
+    disable = getattr(torch, "_disable_dynamo", None)
+    kept_out: Function = function if disable is None else disable(function, recursive=with_callees)
+    return kept_out
+
+
 def wrap(owner: Any, name: str, around: Function) -> None:
     """Makes `owner.name(...)` call `around(original, ...)`. Does nothing if this torch has no such function."""
     original = getattr(owner, name, None)

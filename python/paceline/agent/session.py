@@ -26,6 +26,8 @@ class Session:
         self.optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
         # Called after each optimizer step with the number of steps so far, which is the same on every rank.
         self.after_step: list[Callable[[int], None]] = []
+        self.compress = os.environ.get("PACELINE_COMPRESS", "")
+        self.fixes = bool(self.compress or os.environ.get("PACELINE_FIX"))
         self.active = True
         self._reset()
         os.register_at_fork(after_in_child=self._reset)

@@ -50,8 +50,8 @@ void CheckReplay(const Run& run, const ReplayedRun& replayed, Findings& out) {
       .Costs(gain)
       .Cite(run.facts.Find(kBucketMegabytes))
       .Cite(run.timing_source)
-      .Fix("Use smaller buckets:",
-           {fmt::format("DistributedDataParallel(model, bucket_cap_mb={})", ReplayedRun::kSmallBucketMegabytes)});
+      .Fix("Use smaller buckets, in the script or, unless it sets a size, with `paceline run --fix`:",
+           {fmt::format("DistributedDataParallel(model, bucket_cap_mb={})", replayed.SmallBucketMegabytes())});
 }
 
 void CheckRun(const Study& study, const Run& run, Findings& out) {

@@ -1,4 +1,5 @@
 #include "checks/registry.h"
+#include "checks/support/compression.h"
 #include "checks/support/network.h"
 #include "checks/support/recorded.h"
 #include "checks/support/speed.h"
@@ -16,7 +17,8 @@ constexpr Explanation kExplanation = {
         "sends 2(n-1)/n x S out of each host; no method sends less than S.",
     .why = "Every step waits until all gradients have crossed the link, however fast the GPUs are.",
     .fix =
-        "Keep the job on one host, get a faster link, or exchange less often with gradient accumulation and no_sync.",
+        "Start the job under `paceline run --compress auto`, which is lossy, or `--fix`, which is not. Or keep it on "
+        "one host, get a faster link, or exchange less often with gradient accumulation and no_sync.",
     .not_when =
         "One rank's collectives are short, so that it is late and the link is idle; or the run scales well in spite of "
         "the arithmetic.",
@@ -28,7 +30,7 @@ constexpr double kSmallestTransferShare = 0.5;
 constexpr double kLargestFloorShare = 2.2;
 constexpr double kSlowLinkBitsPerSecond = 2.5e9;
 
-std::string Advice(const Study& study, const Run& run) {
+std::string AdviseOnHardware(const Study& study, const Run& run) {
   for (const Run& other : study.runs) {
     const std::optional<Speedup> speedup =
         other.hosts == 1 && other.world_size == run.world_size ? MeasureSpeedup(run, other) : std::nullopt;
@@ -56,6 +58,8 @@ void CheckArithmetic(const Study& study, const Run& run, const LinkRate& link, c
   if (ring < kSmallestTransferShare * lost || floor > kLargestFloorShare * step) return;
   // With accumulation, the steps that a log counts need not each exchange.
   const bool exchanges_each_step = run.facts.Value(Measure::kAccumulation).value_or(1) <= 1 || loss;
+  const Advice offer =
+      OfferCompression(run, gradients.bytes, link.bits_per_second, loss ? std::optional(step - lost) : std::nullopt);
   out.Add(&run, exchanges_each_step, Headline(run, loss))
       .Because(fmt::format("{} put {} on the link each step. At {} that takes {}{} the {} step.", gradients.origin,
                            FormatBytes(bytes), FormatBitsPerSecond(link.bits_per_second), FormatSeconds(ring),
@@ -64,18 +68,20 @@ void CheckArithmetic(const Study& study, const Run& run, const LinkRate& link, c
       .Cite(link.source)
       .Cite(gradients.source)
       .Cite(run.timing_source)
-      .Fix(fmt::format("{}: on this one even NCCL needs {} a step. Or exchange less often, by accumulating gradients "
-                       "under no_sync().",
-                       Advice(study, run), FormatSeconds(floor)));
+      .Fix(fmt::format("{}: on this one even NCCL needs {} a step. Accumulating gradients under no_sync() exchanges "
+                       "less often. {}",
+                       AdviseOnHardware(study, run), FormatSeconds(floor), offer.text),
+           offer.commands);
 }
 
 // With all ranks recorded, the transfer can be told from the wait for a late rank.
 void CheckReplay(const Run& run, const ReplayedRun& replayed, Findings& out) {
   const double gain = replayed.GainOfInstantLink();
   if (gain < kLargeShare) return;
-  const double bytes = RingBytes(replayed.workload().GradientBytes(), replayed.cluster().ranks);
+  const double bytes =
+      RingBytes(replayed.workload().GradientBytes(), replayed.cluster().ranks) * replayed.cluster().wire_share;
   const double faster = replayed.GainOf([](Workload&, Cluster& cluster) { cluster.seconds_per_byte /= 10; });
-  const double overlap = replayed.GainOfSmallBuckets();
+
   FindingBuilder finding = out.Add(&run, true, "The network between the hosts is the limit.");
   finding
       .Because(fmt::format("The gradients put {} on the link each step, and it carries {}. That takes {} of the {} "
@@ -85,16 +91,13 @@ void CheckReplay(const Run& run, const ReplayedRun& replayed, Findings& out) {
                            FormatSeconds(*run.seconds[Phase::kStep])))
       .Costs(gain);
   for (const Fact<Recording>* recording : RecordingsOf(run)) finding.Cite(recording);
-  const std::string advice =
-      fmt::format("A link ten times as fast would make the job {:.1f}x faster.", 1 / (1 - faster));
-  if (overlap < kSmallestRealSlowdown) {
-    finding.Fix(advice + " Or exchange less often, by accumulating gradients under no_sync().");
-  } else {
-    finding.Fix(
-        advice + fmt::format(" On this one, smaller buckets would hide more of it behind backward, for {:.2f}x:",
-                             1 / (1 - overlap)),
-        {fmt::format("DistributedDataParallel(model, bucket_cap_mb={})", ReplayedRun::kSmallBucketMegabytes)});
-  }
+  std::string advice = fmt::format("A link ten times as fast would make the job {:.1f}x faster.", 1 / (1 - faster));
+  if (const double exact = replayed.GainOfFix(Compression::kNone).second; exact >= kSmallestRealSlowdown)
+    advice +=
+        fmt::format(" On this one, `paceline run --fix` keeps the sums exact and gives {:.2f}x.", 1 / (1 - exact));
+  const Advice offer = OfferCompression(run, replayed)
+                           .value_or(Advice{"Or exchange less often, by accumulating gradients under no_sync()."});
+  finding.Fix(advice + " " + offer.text, offer.commands);
 }
 
 void CheckRun(const Study& study, const Run& run, Findings& out) {
@@ -131,7 +134,7 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
       .Cite(link->source)
       .Cite(loss->reference->timing_source)
       .Cite(run.timing_source)
-      .Fix(Advice(study, run) + ".");
+      .Fix(AdviseOnHardware(study, run) + ". " + OfferCompression(run).text, OfferCompression(run).commands);
 }
 
 }  // namespace

@@ -34,13 +34,25 @@ double BucketBytesOf(const Run& run) {
   return megabytes > 0 ? *megabytes * (1 << 20) : kDefaultBucketBytes;
 }
 
+JobShape ShapeOf(const Run& run) {
+  JobShape shape{.hosts = run.hosts.value_or(2)};
+  shape.ranks = std::max(shape.hosts, run.world_size.value_or(2));
+  if (const auto recordings = RecordingsOf(run); !recordings.empty()) {
+    shape.value_bytes = recordings[0]->value.value_bytes;
+    shape.small_share = SmallShare(recordings[0]->value.layout, shape.value_bytes);
+  }
+  return shape;
+}
+
 std::optional<ReplayedRun> ReplayedRun::Of(const Run& run) {
   if (std::ssize(RecordingsOf(run)) != run.world_size) return std::nullopt;
   Workload workload = WorkloadOf(run);
+  if (!workload.includes_exchange) return std::nullopt;
+  const JobShape shape = ShapeOf(run);
   const std::optional<Calibration> calibration =
-      workload.includes_exchange ? Calibrate(workload, BucketBytesOf(run)) : std::nullopt;
+      Calibrate(workload, BucketBytesOf(run), WireShare(RecordingsOf(run)[0]->value.method, shape));
   if (!calibration || calibration->error > kLargestReplayError) return std::nullopt;
-  return ReplayedRun(std::move(workload), calibration->cluster);
+  return ReplayedRun(std::move(workload), calibration->cluster, shape);
 }
 
 double ReplayedRun::BitsPerSecond() const { return RingBytes(8, cluster_.ranks) / cluster_.seconds_per_byte; }
@@ -57,7 +69,22 @@ double ReplayedRun::GainOfInstantLink() const {
 }
 
 double ReplayedRun::GainOfSmallBuckets() const {
-  return GainOf([](Workload&, Cluster& cluster) { cluster.bucket_bytes = kSmallBucketMegabytes << 20; });
+  return GainOf([](Workload& workload, Cluster& cluster) {
+    cluster.bucket_bytes = OverlapBucketBytes(workload.GradientBytes());
+  });
+}
+
+double ReplayedRun::SmallBucketMegabytes() const { return OverlapBucketBytes(workload_.GradientBytes()) / (1 << 20); }
+
+std::pair<Method, double> ReplayedRun::GainOfFix(Compression compression) const {
+  Method method = Method::kStock;
+  const double gain = GainOf([&](Workload& workload, Cluster& cluster) {
+    if (cluster.bucket_bytes == kDefaultBucketBytes)
+      cluster.bucket_bytes = OverlapBucketBytes(workload.GradientBytes());
+    method = MethodUnder(compression, workload, cluster, shape_);
+    cluster = WithMethod(cluster, method, shape_);
+  });
+  return {method, gain};
 }
 
 }  // namespace paceline

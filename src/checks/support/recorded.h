@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "analysis/study.h"
-#include "simulator/replay.h"
+#include "simulator/exchange_method.h"
 
 namespace paceline {
 
@@ -13,6 +13,7 @@ namespace paceline {
 std::vector<const Fact<Recording>*> RecordingsOf(const Run& run);
 Workload WorkloadOf(const Run& run);
 double BucketBytesOf(const Run& run);
+JobShape ShapeOf(const Run& run);
 
 // A recorded job that the simulator reproduces, and so may answer "what if" for.
 class ReplayedRun {
@@ -28,15 +29,19 @@ class ReplayedRun {
   // The share of the step that a change would win back.
   double GainOf(const std::function<void(Workload&, Cluster&)>& change) const;
   double GainOfInstantLink() const;
-  // With small buckets, which start to cross the link sooner.
+  // With the small buckets of `--fix`, which start to cross the link sooner.
   double GainOfSmallBuckets() const;
-  static constexpr int kSmallBucketMegabytes = 2;
+  double SmallBucketMegabytes() const;
+  // With those buckets and the method that this option would come to.
+  std::pair<Method, double> GainOfFix(Compression compression) const;
 
  private:
-  ReplayedRun(Workload workload, const Cluster& cluster) : workload_(std::move(workload)), cluster_(cluster) {}
+  ReplayedRun(Workload workload, const Cluster& cluster, const JobShape& shape)
+      : workload_(std::move(workload)), cluster_(cluster), shape_(shape) {}
 
   Workload workload_;
   Cluster cluster_;
+  JobShape shape_;
 };
 
 }  // namespace paceline

@@ -82,13 +82,16 @@ std::optional<double> BusyShare(const Run& run, const ProfileBreakdown& profile)
          std::min(profile.step_seconds, run.seconds[Phase::kStep].value_or(profile.step_seconds));
 }
 
-std::string RecordCommand(const Run& run) {
+std::string RunCommandWith(const Run& run, std::string_view options) {
   const std::string launcher = run.launch() == nullptr ? "" : run.launch()->value.launcher;
+  return IsOneOf(launcher, {"srun", "mpirun", "mpiexec"})
+             ? fmt::format("{} paceline run {} -- python ...", launcher, options)
+             : fmt::format("paceline run {} -- YOUR_LAUNCH_COMMAND", options);
+}
+
+std::string RecordCommand(const Run& run) {
   // A recording has no more to say about the phases, so the next look is at the operators.
-  const std::string record =
-      RecordingsOf(run).empty() ? "paceline run --steps 50 --" : "paceline run --steps 20 --profile --";
-  return IsOneOf(launcher, {"srun", "mpirun", "mpiexec"}) ? fmt::format("{} {} python ...", launcher, record)
-                                                          : record + " YOUR_LAUNCH_COMMAND";
+  return RunCommandWith(run, RecordingsOf(run).empty() ? "--steps 50" : "--steps 20 --profile");
 }
 
 std::string DescribeSize(const Run& run) {

@@ -45,6 +45,7 @@ std::optional<double> BusyShare(const Run& run, const ProfileBreakdown& profile)
 constexpr const char* kDumpStacksCommand = "for pid in $(pgrep -f python); do py-spy dump --pid $pid; done";
 // What to run to see where each rank's step goes.
 std::string RecordCommand(const Run& run);
+std::string RunCommandWith(const Run& run, std::string_view options);
 
 // `4 ranks on 2 hosts`
 std::string DescribeSize(const Run& run);

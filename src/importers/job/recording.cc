@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "importers/job/option_names.h"
+#include "importers/job/recorded_steps.h"
 #include "importers/machine/gpu_fields.h"
 #include "importers/registry.h"
 #include "recording/format.h"
@@ -16,8 +17,7 @@
 namespace paceline {
 namespace {
 
-constexpr double kWarmUpSteps = 3;  // DDP rebuilds its buckets, and the allocator fills.
-constexpr size_t kMostSingleSteps = 512;
+constexpr size_t kMostHeldSteps = 64;  // `--compress auto` has mostly settled by then.
 
 std::optional<double> Field(const Record& record, std::string_view key) {
   return record.Text(key).empty() ? std::nullopt : std::optional(record.Number(key));
@@ -36,6 +36,9 @@ class RecordingImporter : public Importer {
       Begin(line, record);
     } else if (record.type == "note") {
       for (const auto& [key, value] : record.fields) notes_[key] = {value, KeptLine(line)};
+      for (const Method method : kMethods) {
+        if (record.Text("fix.method") == std::to_string(static_cast<int>(method))) steps_.SetMethod(method);
+      }
     } else if (record.type == "gradients") {
       recording_.layout = ToLayout(record);
     } else if (record.type == "step") {
@@ -51,6 +54,9 @@ class RecordingImporter : public Importer {
 
   void Finish() override {
     if (!InBlock()) return;
+    EmitHeldSteps();
+    recording_.fix = ReadFix();
+    steps_.MoveInto(recording_);
     for (const auto& [key, note] : notes_) EmitNote(Scoped(*note.line), key, note.value);
     EmitSizes();
     recording_.job = Text("job");
@@ -58,6 +64,7 @@ class RecordingImporter : public Importer {
     recording_.sharding = Text("sharding");
     recording_.dataset_digest = Text("dataset_digest");
     recording_.on_gpu = Text("device").starts_with("cuda");
+    recording_.value_bytes = IsOneOf(Text("option.parameter_type"), {"float16", "bfloat16"}) ? 2 : 4;
     recording_.group_size = ToInt(Number("group_size").value_or(0));
     recording_.ddp_modules = ToInt(Number("ddp_modules").value_or(0));
     recording_.cpus = Number("cpus").value_or(0);
@@ -106,14 +113,29 @@ class RecordingImporter : public Importer {
     seconds[Phase::kBackward] = step.backward / step.count;
     seconds[Phase::kCommunication] = (step.exposed + step.collectives) / step.count;
     seconds[Phase::kOptimizer] = step.optimizer / step.count;
-    if (step.index > 0) line.Emit(progress);  // The first step begins at no particular moment.
     last_step_ = KeptLine(line);
-    if (step.index < kWarmUpSteps) return;
-    Accumulate(step, recording_.total);
-    if (step.count > 1) return;
-    std::vector<StepRecord>& steps = recording_.steps;
-    if (steps.size() == 2 * kMostSingleSteps) steps.erase(steps.begin(), steps.begin() + kMostSingleSteps);
-    steps.push_back(step);
+    steps_.Add(step);
+    if (step.index == 0) return;  // The first step begins at no particular moment.
+    held_.emplace_back(last_step_, progress);
+    if (!notes_.contains("fix.method") || step.index >= kMostHeldSteps) EmitHeldSteps();
+  }
+
+  // Steps before the exchange settled are warm-up, however many they are.
+  void EmitHeldSteps() {
+    for (const auto& [line, progress] : held_) {
+      if (progress.figures.step > steps_.FirstIndex()) Scoped(*line).Emit(progress);
+    }
+    held_.clear();
+  }
+
+  std::optional<AppliedFix> ReadFix() const {
+    if (!notes_.contains("fix.asked")) return std::nullopt;
+    AppliedFix fix{.asked = Text("fix.asked"), .reason = Text("fix.reason")};
+    if (Number("fix.error_share") > 0) fix.error_share = Number("fix.error_share");
+    for (const auto& [key, note] : notes_) {
+      if (key.starts_with("fix.change.")) fix.changes.push_back(note.value);
+    }
+    return fix;
   }
 
   void ReadGpu(const Line& line, const Record& record) {
@@ -141,6 +163,7 @@ class RecordingImporter : public Importer {
     if (key.starts_with("option."))
       EmitAnyOption(line, name, IsOneOf(value, {"True", "False"}) ? Lower(value) : value, Basis::kMeasured);
     if (IsOneOf(key, {"script", "interface"})) EmitAnyOption(line, key, value, Basis::kMeasured);
+    if (key == "fix.asked") line.Emit(Setting{SettingKind::kOption, "paceline", value});
     if (key == "gpu") line.Emit(Setting{SettingKind::kHardware, std::string(kGpuModel), value});
     if (key == "cpus") line.Emit(Setting{SettingKind::kHardware, "usable CPUs", value});
     if (key == "device") line.Emit(value.starts_with("cuda") ? EventKind::kUsesGpu : EventKind::kUsesCpu);
@@ -187,6 +210,8 @@ class RecordingImporter : public Importer {
   Scope scope_;
   std::map<std::string, Note> notes_;
   Recording recording_;
+  RecordedSteps steps_;
+  std::vector<std::pair<KeptLine, Progress>> held_;
   double cpu_seconds_ = 0;
   double waiting_seconds_ = 0;
 };

@@ -1,0 +1,86 @@
+"""What differs between a CPU and an accelerator: streams, clocks, futures and memory."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from typing import Any, ContextManager
+
+import torch
+
+
+class Cpu:
+    has_streams = False
+
+    def __init__(self) -> None:
+        self.device = torch.device("cpu")
+
+    def aside(self) -> ContextManager[object]:
+        """Where the exchange's own work is enqueued."""
+        return contextlib.nullcontext()
+
+    def follow_caller(self) -> None:
+        """Makes work aside wait for what the calling thread has enqueued."""
+
+    def synchronize(self) -> None:
+        """Waits for the work aside."""
+
+    def is_capturing(self) -> bool:
+        return False
+
+    def future(self) -> Any:
+        return torch.futures.Future()
+
+    def stamp(self) -> Any:
+        return time.perf_counter()
+
+    def seconds_between(self, earlier: Any, later: Any) -> float:
+        return float(later - earlier)
+
+    def host_bytes(self, *shape: int) -> Any:
+        return torch.zeros(shape, dtype=torch.uint8, device="cpu")
+
+
+class Accelerator(Cpu):
+    """CUDA, ROCm, or another device whose module in torch has streams and events."""
+
+    has_streams = True
+
+    def __init__(self, device: Any) -> None:
+        self.device = device
+        self._module = getattr(torch, device.type)
+        self._stream = self._module.Stream(device, priority=-1)
+
+    def aside(self) -> ContextManager[object]:
+        context = contextlib.ExitStack()
+        context.enter_context(self._module.device(self.device))
+        context.enter_context(self._module.stream(self._stream))
+        return context
+
+    def follow_caller(self) -> None:
+        self._stream.wait_stream(self._module.current_stream(self.device))
+
+    def synchronize(self) -> None:
+        self._stream.synchronize()
+
+    def is_capturing(self) -> bool:
+        return bool(getattr(self._module, "is_current_stream_capturing", bool)())
+
+    def future(self) -> Any:
+        return torch.futures.Future(devices=[self.device])
+
+    def stamp(self) -> Any:
+        event = self._module.Event(enable_timing=True)
+        event.record(self._module.current_stream(self.device))
+        return event
+
+    def seconds_between(self, earlier: Any, later: Any) -> float:
+        later.synchronize()  # Only at a review, which is once in hundreds of steps when the method has settled.
+        return float(earlier.elapsed_time(later)) / 1000
+
+    def host_bytes(self, *shape: int) -> Any:
+        return super().host_bytes(*shape).pin_memory()
+
+
+def device_for(device: Any) -> Cpu:
+    return Cpu() if device.type == "cpu" else Accelerator(device)

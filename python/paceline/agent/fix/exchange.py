@@ -1,0 +1,99 @@
+"""Averages DDP's buckets over all ranks, by the method that the policy has set."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+import torch
+import torch.distributed as dist
+
+from . import library
+from .agreement import Agreement
+from .codecs import VALUE_TYPES, Codec, NativeCodec, choose_codec
+from .devices import device_for
+from .hosts import Groups, Hosts, backend_for
+from .lanes import StreamLane, ThreadLanes
+from .messages import Messages
+from .policy import STOCK, Policy
+from .reviews import Reviews
+from .route import Route
+from .transfer import Transfer
+
+BACKENDS = ("gloo", "nccl", "xccl")
+_LONGEST_VOTE_SECONDS = 60
+
+
+def all_reduce(buffer: Any, on_done: Callable[[], None] | None = None) -> Any:
+    """What DDP does with no hook, to the bit."""
+
+    def finish(future: Any) -> Any:
+        future.wait()
+        if on_done is not None:
+            on_done()
+        return buffer
+
+    world = dist.group.WORLD
+    return world.allreduce([buffer.mul_(1 / world.size())]).get_future().then(finish)
+
+
+def _sizes_of(bucket: Any, buffer: Any) -> tuple[int, ...]:
+    # Asked for each time: DDP rebuilds its buckets, perhaps at the same address and size but in another order.
+    sizes = tuple(map(torch.Tensor.numel, bucket.parameters()))
+    return sizes if sum(sizes) == buffer.numel() else (buffer.numel(),)
+
+
+class Exchange:
+    def __init__(self, compress: str, agreement: Agreement, hosts: Hosts, device: Any, messages: Messages) -> None:
+        """All ranks build it together, or all get a Disagreement."""
+        self.device = device
+        self._hosts = hosts
+        self._codec: Codec = NativeCodec()
+
+        def prepare_codec() -> None:
+            self._device = device_for(device)
+            if compress and hosts.leads:
+                self._codec = choose_codec(device, messages.say)
+
+        def prepare_groups() -> None:
+            self._groups = Groups(hosts, device, is_gloo)
+            self._groups.connect(device, torch.device("cpu") if is_gloo else device)
+
+        is_gloo = backend_for(device) == "gloo"
+        agreement.vote("the codec", _LONGEST_VOTE_SECONDS, prepare_codec)
+        agreement.vote("its groups", _LONGEST_VOTE_SECONDS, prepare_groups)
+        self._route = Route(hosts, self._groups, self._device, self._codec, is_gloo and self._device.has_streams)
+        self._lanes = (ThreadLanes if is_gloo else StreamLane)(self._route.stages(), self._device)
+        first = Policy.start(compress, hosts.count, hosts.ranks)
+        self._reviews = Reviews(first, hosts, self._device, agreement.prefix, messages.tell_policy)
+        self._seed = hosts.index * 0x9E3779B9  # Hosts must round independently.
+
+    def average(self, module: int, bucket: Any) -> Any:
+        buffer, reviews = bucket.buffer(), self._reviews
+        # A CUDA graph would replay one step's rounding for ever.
+        if self._device.is_capturing():
+            return all_reduce(buffer)
+        index = bucket.index()
+        if index == 0:
+            reviews.on_first_bucket(module)
+        method, on_done = reviews.policy.method, None
+        sizes = _sizes_of(bucket, buffer) if method != STOCK or reviews.is_timing else ()
+        can_shrink = buffer.dtype in VALUE_TYPES
+        if reviews.is_timing:
+            small = sum(size for size in sizes if size < library.SMALL_TENSOR_VALUES or not can_shrink)
+            on_done = reviews.time_bucket(module, buffer.numel() * buffer.element_size(), buffer.numel(), small)
+        if method == STOCK:
+            return all_reduce(buffer, on_done)
+
+        is_lossy = can_shrink and method < 8 * buffer.element_size() and max(sizes) >= library.SMALL_TENSOR_VALUES
+        transfer = Transfer((module, index), buffer, sizes, method if is_lossy else 0, self._device.future())
+        transfer.on_done = on_done
+        transfer.seed = self._seed = self._seed + self._hosts.count + 1
+        if reviews.measures_error:
+            transfer.errors, transfer.spreads = reviews.errors, reviews.spreads
+        return self._lanes.start(transfer)
+
+    def forget(self, module: int) -> None:
+        self._route.forget(module)
+
+    def close(self) -> None:
+        self._lanes.close()

@@ -1,0 +1,143 @@
+"""Follows the process's DDP modules from when they are built to their first forward."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import itertools
+import weakref
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.distributed.algorithms.join import Join
+from torch.nn.parallel import DistributedDataParallel
+
+from ..patching import Function, outside_compiler, wrap
+from ..session import Session
+from . import reducer
+from .agreement import Agreement
+from .messages import Messages
+from .takeover import Takeover
+from .team import Team
+
+# DDP's constructor holds each rank until the others have come, so offers posted before it are there after it.
+_PATIENCE_AFTER_BUILD_SECONDS = 5
+_PATIENCE_IN_ATTACH_SECONDS = 30
+
+
+class Fixer:
+    def __init__(self, session: Session | None) -> None:
+        self._session = session
+        self._teams: weakref.WeakKeyDictionary[Any, dict[str, Team]] = weakref.WeakKeyDictionary()  # By group.
+        self._takeovers: weakref.WeakKeyDictionary[Any, Takeover] = weakref.WeakKeyDictionary()
+        self._waiting: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._messages = Messages(session)
+        self._numbers = itertools.count()
+        self._sets_own_threads = False
+        self._watch_forward()
+        wrap(DistributedDataParallel, "register_comm_hook", self._register_hook)
+        wrap(DistributedDataParallel, "_register_builtin_comm_hook", self._register_builtin_hook)
+        wrap(DistributedDataParallel, "join_hook", self._join)
+        wrap(Join, "notify_join_context", self._count_attendance)
+
+    def fix_all(self, compress: str) -> None:
+        """For `paceline run`: takes over every module that is built from now on."""
+
+        def set_threads(original: Function, /, *arguments: Any) -> None:
+            self._sets_own_threads = True
+            original(*arguments)
+
+        wrap(DistributedDataParallel, "__init__", functools.partial(self._build, compress))
+        wrap(torch, "set_num_threads", set_threads)
+
+    def attach(self, ddp: Any, compress: str) -> None:
+        if ddp in self._takeovers and ddp not in self._waiting:
+            return self._messages.say("attach() changes nothing in a module that Paceline has taken over already.")
+        if ddp.process_group is not dist.group.WORLD:
+            return self._leave_subgroup()
+        name = f"attach {compress}"
+        teams = self._teams.setdefault(dist.group.WORLD, {})
+        if name not in teams:
+            agreement = Agreement(f"attach-{sum(known != 'run' for known in teams)}", compress)
+            self._form_team(name, agreement, compress, ddp, _PATIENCE_IN_ATTACH_SECONDS)
+        return self._await_forward(ddp, teams[name], ddp in self._takeovers and self._takeovers[ddp].has_own_buckets)
+
+    def _build(self, compress: str, original: Function, ddp: Any, /, *arguments: Any, **options: Any) -> None:
+        try:
+            given = inspect.signature(original).bind(ddp, *arguments, **options).arguments
+        except TypeError:
+            given = None
+        if given is None or not dist.is_initialized():
+            return original(ddp, *arguments, **options)  # type: ignore[no-any-return]  # Torch says what is wrong.
+        teams = self._teams.setdefault(dist.group.WORLD, {})
+        agreement = None if "run" in teams else Agreement("run", compress)
+        original(ddp, *arguments, **options)
+        if ddp.process_group is not dist.group.WORLD:
+            return self._leave_subgroup()
+        if agreement is not None:
+            team = self._form_team("run", agreement, compress, ddp, _PATIENCE_AFTER_BUILD_SECONDS)
+            if team.agrees and not self._sets_own_threads:
+                team.share_cpus()
+        return self._await_forward(ddp, teams["run"], given.get("bucket_cap_mb") is not None)
+
+    def _leave_subgroup(self) -> None:
+        self._messages.say("A DDP module with a process group of its own is left as it is.")
+
+    def _form_team(self, name: str, agreement: Agreement, compress: str, ddp: Any, patience: float) -> Team:
+        device = next(parameter.device for parameter in ddp.module.parameters())
+        team = self._teams[dist.group.WORLD][name] = Team(agreement, compress, device, patience, self._messages)
+        weakref.finalize(dist.group.WORLD, team.close)
+        return team
+
+    def _await_forward(self, ddp: Any, team: Team, has_own_buckets: bool) -> None:
+        if team.agrees:
+            has_own_buckets = has_own_buckets or not reducer.has_default_buckets(ddp)
+            self._takeovers[ddp] = Takeover(next(self._numbers), team.exchange, self._messages, has_own_buckets)
+            self._waiting.add(ddp)
+
+    def _begin(self, ddp: Any) -> None:
+        if ddp in self._waiting:
+            self._waiting.remove(ddp)
+            self._takeovers[ddp].begin(ddp)
+
+    def _watch_forward(self) -> None:
+        original = DistributedDataParallel.forward
+        begin = outside_compiler(lambda ddp: self._begin(ddp), with_callees=True)
+
+        @functools.wraps(original)
+        def forward(ddp: Any, /, *arguments: Any, **options: Any) -> Any:
+            # Under no_grad it may be one rank's validation, before the script has added its hook.
+            if torch.is_grad_enabled():
+                begin(ddp)
+            return original(ddp, *arguments, **options)
+
+        DistributedDataParallel.forward = outside_compiler(forward, with_callees=False)
+
+    def _join(self, original: Function, ddp: Any, /, **options: Any) -> Any:
+        self._begin(ddp)  # A rank with no batch has no forward.
+        return original(ddp, **options)
+
+    def _count_attendance(self, original: Function, joinable: Any, /) -> Any:
+        work = original(joinable)
+        if isinstance(joinable, DistributedDataParallel) and joinable in self._takeovers:
+            counts = work is not None and not joinable._divide_by_initial_world_size
+            self._takeovers[joinable].attendance = work if counts else None
+        return work
+
+    def _holds_hook_of(self, ddp: Any) -> bool:
+        takeover = self._takeovers.get(ddp)
+        return takeover is not None and takeover.is_hooked and takeover.own_hook is None
+
+    def _register_hook(self, original: Function, ddp: Any, /, state: object, hook: Function) -> None:
+        if self._holds_hook_of(ddp):
+            ddp._check_comm_hook(hook)
+            self._takeovers[ddp].give_way(functools.partial(hook, state))
+        else:
+            original(ddp, state, hook)
+
+    def _register_builtin_hook(self, original: Function, ddp: Any, /, comm_hook_type: Any) -> None:
+        if self._holds_hook_of(ddp):
+            self._takeovers[ddp].give_way(functools.partial(reducer.builtin_hook(comm_hook_type), None))
+        else:
+            original(ddp, comm_hook_type)

@@ -1,0 +1,99 @@
+"""Runs the stages of a route without holding up backward, and in the same order on every rank."""
+
+from __future__ import annotations
+
+import queue
+import threading
+from typing import Any, Optional
+
+import torch
+
+from .devices import Cpu
+from .route import Stage
+from .transfer import Transfer
+
+_LONGEST_JOIN_SECONDS = 1.0
+
+
+def _run(stage: Stage, transfer: Transfer) -> None:
+    if transfer.work is not None:
+        transfer.work.wait()
+    transfer.work = stage(transfer)
+
+
+def _finish(transfer: Transfer) -> None:
+    transfer.own = None
+    if transfer.on_done is not None:
+        transfer.on_done()
+    transfer.future.set_result(transfer.buffer)
+
+
+class StreamLane:
+    """For NCCL, whose waits only order streams: the whole chain is enqueued at once, by the caller."""
+
+    def __init__(self, stages: list[Stage], device: Cpu) -> None:
+        self._stages, self._device = stages, device
+
+    def start(self, transfer: Transfer) -> Any:
+        self._device.follow_caller()
+        with self._device.aside():
+            for stage in self._stages:
+                _run(stage, transfer)
+            _finish(transfer)
+        return transfer.future
+
+    def close(self) -> None:
+        pass
+
+
+class ThreadLanes:
+    """For gloo, whose waits block: a thread for each stage, so that one bucket crosses while the next is encoded."""
+
+    def __init__(self, stages: list[Stage], device: Cpu) -> None:
+        self._device = device
+        # On a CPU the first stage waits for nothing, and the caller has the bucket in its cache.
+        self._first = None if device.has_streams else stages[0]
+        self._stages = stages if device.has_streams else stages[1:]
+        self._queues: list[queue.SimpleQueue[Optional[Transfer]]] = [queue.SimpleQueue() for _ in self._stages]
+        self._threads = [
+            threading.Thread(target=self._serve, args=(lane,), name=f"paceline-{lane}", daemon=True)
+            for lane in range(len(self._stages))
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def start(self, transfer: Transfer) -> Any:
+        self._device.follow_caller()
+        if self._first is not None:
+            _run(self._first, transfer)
+        # DDP would take an exception for a result, and complain that it is no tensor.
+        result = transfer.future.then(lambda future: future.wait())
+        self._queues[0].put(transfer)
+        return result
+
+    def _serve(self, lane: int) -> None:
+        torch.set_grad_enabled(False)
+        while self._serve_one(lane):
+            pass
+
+    def _serve_one(self, lane: int) -> bool:
+        transfer = self._queues[lane].get()
+        if transfer is None:
+            return False
+        try:
+            with self._device.aside():
+                _run(self._stages[lane], transfer)
+                if lane + 1 < len(self._stages):
+                    self._queues[lane + 1].put(transfer)
+                else:
+                    _finish(transfer)
+        except Exception as error:
+            transfer.future.set_exception(RuntimeError(f"the exchange of gradients failed: {error}"))
+        return True
+
+    def close(self) -> None:
+        """A thread that is still inside torch when Python ends would abort the process."""
+        for lane, thread in zip(self._queues, self._threads):
+            lane.put(None)
+            if thread is not threading.current_thread():
+                thread.join(_LONGEST_JOIN_SECONDS)

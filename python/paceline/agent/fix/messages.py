@@ -1,0 +1,44 @@
+"""Says what was changed: on stderr, once for each host, and in the recording for the final report."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from typing import TYPE_CHECKING
+
+from ..session import Session
+
+if TYPE_CHECKING:
+    from .policy import Policy
+
+
+class Messages:
+    def __init__(self, session: Session | None) -> None:
+        self._session = session
+        self._said: list[str] = []
+        self._announced = ""
+        self.speaks = os.environ.get("LOCAL_RANK", "0") == "0"
+
+    def note(self, key: str, value: object) -> None:
+        if (session := self._session) is not None:
+            session.guarded(lambda: session.recorder.note("fix." + key, value))
+
+    def say(self, text: str) -> None:
+        if text not in self._said:
+            self.note(f"change.{len(self._said):03}", text)
+            self._said.append(text)
+            self._print(text)
+
+    def tell_policy(self, policy: Policy) -> None:
+        self.note("method", policy.method)
+        self.note("reason", policy.reason)
+        self.note("error_share", f"{policy.error_share:.4f}")
+        if policy.announcement != self._announced:
+            self._announced = policy.announcement
+            self._print(policy.announcement)
+
+    def _print(self, text: str) -> None:
+        if self.speaks:
+            with contextlib.suppress(Exception):
+                sys.stderr.write(f"paceline: {text}\n")

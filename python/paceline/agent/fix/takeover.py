@@ -1,0 +1,84 @@
+"""Takes over one DDP module: its buckets and its comm hook."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any, Callable
+
+import torch
+
+from . import library, reducer
+from .exchange import Exchange, all_reduce
+from .messages import Messages
+
+_MEGABYTE = 1 << 20
+
+
+class Takeover:
+    """Holds no reference to its module, which C++ would keep alive through the hook."""
+
+    def __init__(self, number: int, exchange: Exchange | None, messages: Messages, has_own_buckets: bool) -> None:
+        self._number = number
+        self._exchange = exchange
+        self._messages = messages
+        self.has_own_buckets = has_own_buckets
+        self.is_hooked = False
+        self.own_hook: Callable[[Any], Any] | None = None
+        # Under `join(divide_by_initial_world_size=False)`: the all-reduce that counts the ranks that still train.
+        self.attendance: Any = None
+        self._name = "DDP" if number == 0 else f"DDP module {number + 1}"
+
+    def begin(self, ddp: Any) -> None:
+        if obstacle := reducer.find_obstacle(ddp):
+            return self._leave(obstacle)
+        parameters = reducer.reduced_parameters(ddp)
+        if self._exchange is not None and any(parameter.device != self._exchange.device for parameter in parameters):
+            return self._leave("it is spread over several devices")
+        total = sum(parameter.numel() * parameter.element_size() for parameter in parameters)
+        bucket_bytes = int(library.bucket_bytes(total))
+        resizes = not self.has_own_buckets and bucket_bytes < min(total, reducer.DEFAULT_BUCKET_BYTES)
+        if not resizes and self._exchange is None:
+            return None
+        self.is_hooked = reducer.try_to_hook(ddp, self._hook)
+        if not self.is_hooked:
+            return self._leave("it has a comm hook of its own")
+        if resizes:
+            self._resize(ddp, parameters, bucket_bytes)
+        elif self.has_own_buckets and bucket_bytes < min(total, ddp.bucket_bytes_cap / 2):
+            self._messages.say(
+                f"{self._name} keeps the {ddp.bucket_bytes_cap / _MEGABYTE:g} MB buckets that the script set. "
+                f"With {bucket_bytes // _MEGABYTE} MB, more of the exchange would overlap backward."
+            )
+        if self._exchange is not None:
+            weakref.finalize(ddp, self._exchange.forget, self._number)
+        return None
+
+    def _resize(self, ddp: Any, parameters: list[Any], bucket_bytes: int) -> None:
+        try:
+            reducer.rebuild(ddp, parameters, bucket_bytes)
+        except Exception as error:
+            return self._messages.say(f"{self._name} keeps its buckets, which could not be rebuilt: {error}.")
+        self.is_hooked = self._exchange is not None and reducer.try_to_hook(ddp, self._hook)
+        return self._messages.say(
+            f"{self._name} has {bucket_bytes // _MEGABYTE} MB buckets instead of 25, so that the exchange overlaps "
+            "backward."
+        )
+
+    def give_way(self, hook: Callable[[Any], Any]) -> None:
+        """A hook cannot be replaced, so ours calls the one that the script has brought late."""
+        self.own_hook = hook
+        self._leave("it has a comm hook of its own")
+
+    def _leave(self, reason: str) -> None:
+        self._messages.say(f"{self._name} exchanges its gradients without Paceline, since {reason}.")
+
+    def _hook(self, _state: object, bucket: Any) -> Any:
+        if self.own_hook is not None:
+            return self.own_hook(bucket)
+        if self.attendance is not None:
+            self.attendance.wait()
+            # A rank that has joined sends zeros, so an old count does no harm there.
+            bucket.buffer().mul_(torch.distributed.get_world_size() / self.attendance.result()[0].item())
+        if self._exchange is None:
+            return all_reduce(bucket.buffer())
+        return self._exchange.average(self._number, bucket)

@@ -1,0 +1,60 @@
+"""One bucket on its way, and the memory that it uses at each step."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+import torch
+
+from .devices import Cpu
+from .shards import cut_into_shards
+
+_ALIGNMENT = 16
+
+
+class Wires:
+    """One row of bytes for each host. gloo cannot send from a device, so there it sends a copy in pinned memory."""
+
+    def __init__(self, rows: int, row_bytes: int, device: Cpu, is_staged: bool) -> None:
+        self._device = device
+        self.rows = torch.zeros(rows, row_bytes, dtype=torch.uint8, device=device.device)
+        self.carried = device.host_bytes(rows, row_bytes) if is_staged else self.rows
+
+    def before_sending(self, rows: int | slice) -> Any:
+        if self.carried is not self.rows:
+            self.carried[rows].copy_(self.rows[rows], non_blocking=True)
+            self._device.synchronize()
+        return self.carried[rows]
+
+    def after_receiving(self, rows: int | slice) -> None:
+        if self.carried is not self.rows:
+            self.rows[rows].copy_(self.carried[rows], non_blocking=True)
+
+
+class Scratch:
+    """Kept from step to step, for as long as the bucket's tensors and bits stay the same."""
+
+    def __init__(self, sizes: tuple[int, ...], bits: int, hosts: int, device: Cpu, is_staged: bool) -> None:
+        self.sizes, self.bits = sizes, bits
+        self.shards = cut_into_shards(sizes, bits, 1 if hosts == 2 else hosts, device.device)
+        row_bytes = -(-max(shard.wire_bytes for shard in self.shards) // _ALIGNMENT) * _ALIGNMENT
+        self.outgoing = Wires(hosts, row_bytes, device, is_staged)
+        self.incoming = self.outgoing if hosts == 2 else Wires(hosts, row_bytes, device, is_staged)
+        longest = 0 if hosts == 2 else max(shard.end - shard.begin for shard in self.shards)
+        self.sums = torch.empty(longest, dtype=torch.float32, device=device.device)
+
+
+class Transfer:
+    def __init__(self, key: tuple[int, int], buffer: Any, sizes: tuple[int, ...], bits: int, future: Any) -> None:
+        self.key = key  # The numbers of its module and of its bucket.
+        self.buffer = buffer
+        self.sizes = sizes
+        self.bits = bits  # 0 to cross exactly.
+        self.future = future
+        self.seed = 0
+        self.work: Any = None  # The collective under way.
+        self.on_done: Callable[[], None] | None = None
+        # In a round that measures the codec: sums of squares, as tensors, and this host's own gradients.
+        self.errors: list[Any] | None = None
+        self.spreads: list[Any] | None = None
+        self.own: Any = None

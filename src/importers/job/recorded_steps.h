@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "model/recording.h"
+
+namespace paceline {
+
+// Gathers a recording's steps after warm-up. Where the method of exchange changed, only those of the last method tell
+// how the job runs now, and the first ones are kept as a figure to compare with.
+class RecordedSteps {
+ public:
+  void Add(const StepRecord& step);
+  void SetMethod(Method method);
+
+  // The index from which steps count.
+  double FirstIndex() const { return Settled().first_index; }
+  // Sets the steps, their total and their method, and the times of the fix.
+  void MoveInto(Recording& recording);
+
+ private:
+  struct Stretch {
+    Method method = Method::kStock;
+    double first_index = 0;
+    std::vector<StepRecord> steps;
+    StepRecord total{.count = 0};
+  };
+
+  bool IsCurrentSettled() const;
+  const Stretch& Settled() const { return IsCurrentSettled() ? current_ : *earlier_; }
+
+  Stretch current_;
+  std::optional<Stretch> earlier_;  // The last that was long enough to go by.
+  std::optional<double> first_seconds_;
+  double next_index_ = 0;
+};
+
+}  // namespace paceline
