@@ -44,7 +44,7 @@ def assert_matches_the_cpu(codec, device):
             own, outputs = values.to(dtype).to(where, copy=True), []
             for shard in codecs.cut_into_shards(sizes, bits, shards, where):
                 wires = torch.zeros(2, shard.wire_bytes, dtype=torch.uint8, device=where)
-                for seed, wire in zip((7, 2**32 - 1), wires):
+                for seed, wire in zip((7, 2**32 - 1), wires, strict=True):
                     each.encode(shard, own[shard.begin : shard.end], seed, wire)
                 each.decode_sum(shard, wires, 0.3, own[shard.begin : shard.end])
                 outputs.append(wires.cpu())

@@ -1,6 +1,6 @@
 """Paceline tells you why a distributed PyTorch job is slow or stuck, and makes it fast.
 
-The `paceline` command is the product, and needs no change to a script. This package is for scripts that would rather ask.
+The `paceline` command is the product, and needs no change to a script. This package is for those who prefer one.
 """
 
 from __future__ import annotations

@@ -124,9 +124,10 @@ SCENARIOS.update(
 @scenario
 def static_graph():
     twins = Twins(network())
-    ddp = distribute(twins.model)
+    # With this, the first step has several buckets on every release.
+    ddp = distribute(twins.model, find_unused_parameters=True)
     ddp._set_static_graph()  # The only way in torch 1.10.
-    return {**train(twins, ddp), "is_static": ddp.static_graph}
+    return train(twins, ddp)
 
 
 @scenario

@@ -59,7 +59,7 @@ class Agreement:
     def __init__(self, occasion: str, compress: str | None) -> None:
         """Posts this rank's offer, and waits for nothing. `compress` is None on a host that only records."""
         self._store = default_store()
-        self._size = torch.distributed.get_world_size()
+        self._size = int(torch.distributed.get_world_size())
         self._offer_prefix = f"paceline/offer/{occasion}/"
         self._own = {
             "protocol": _PROTOCOL,

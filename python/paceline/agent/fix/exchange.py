@@ -17,7 +17,7 @@ from .messages import Messages
 from .policy import STOCK, Policy
 from .reviews import Reviews
 from .route import Route
-from .transfer import Transfer
+from .transfer import ScratchPool, Transfer
 
 BACKENDS = ("gloo", "nccl", "xccl")
 _LONGEST_VOTE_SECONDS = 60
@@ -61,19 +61,24 @@ class Exchange:
         is_gloo = backend_for(device) == "gloo"
         agreement.vote("the codec", _LONGEST_VOTE_SECONDS, prepare_codec)
         agreement.vote("its groups", _LONGEST_VOTE_SECONDS, prepare_groups)
-        self._route = Route(hosts, self._groups, self._device, self._codec, is_gloo and self._device.has_streams)
-        self._lanes = (ThreadLanes if is_gloo else StreamLane)(self._route.stages(), self._device)
+        pool = ScratchPool(hosts.count, self._device, is_staged=is_gloo and self._device.has_streams)
+        route = Route(hosts, self._groups, self._codec, pool)
+        self._lanes = (ThreadLanes if is_gloo else StreamLane)(route.stages(), self._device)
+
+        def on_review(policy: Policy) -> None:
+            pool.sweep()
+            messages.tell_policy(policy)
+
         first = Policy.start(compress, hosts.count, hosts.ranks)
-        self._reviews = Reviews(first, hosts, self._device, agreement.prefix, messages.tell_policy)
+        self._reviews = Reviews(first, hosts, self._device, agreement.prefix, on_review)
         self._seed = hosts.index * 0x9E3779B9  # Hosts must round independently.
 
-    def average(self, module: int, bucket: Any) -> Any:
+    def average(self, module: int, bucket: Any, is_first: bool) -> Any:
         buffer, reviews = bucket.buffer(), self._reviews
         # A CUDA graph would replay one step's rounding for ever.
         if self._device.is_capturing():
             return all_reduce(buffer)
-        index = bucket.index()
-        if index == 0:
+        if is_first:
             reviews.on_first_bucket(module)
         method, on_done = reviews.policy.method, None
         sizes = _sizes_of(bucket, buffer) if method != STOCK or reviews.is_timing else ()
@@ -85,15 +90,12 @@ class Exchange:
             return all_reduce(buffer, on_done)
 
         is_lossy = can_shrink and method < 8 * buffer.element_size() and max(sizes) >= library.SMALL_TENSOR_VALUES
-        transfer = Transfer((module, index), buffer, sizes, method if is_lossy else 0, self._device.future())
+        transfer = Transfer(buffer, sizes, method if is_lossy else 0, self._device.future())
         transfer.on_done = on_done
         transfer.seed = self._seed = self._seed + self._hosts.count + 1
         if reviews.measures_error:
             transfer.errors, transfer.spreads = reviews.errors, reviews.spreads
         return self._lanes.start(transfer)
-
-    def forget(self, module: int) -> None:
-        self._route.forget(module)
 
     def close(self) -> None:
         self._lanes.close()

@@ -41,6 +41,12 @@ class Groups:
     With NCCL all stages are enqueued by one thread, and each further group would cost memory on the GPU.
     """
 
+    # None where this rank has no part.
+    gather: Any
+    spread: Any
+    send: Any
+    relay: Any
+
     def __init__(self, hosts: Hosts, device: Any, is_threaded: bool) -> None:
         timeout = timeout_of(device)
 

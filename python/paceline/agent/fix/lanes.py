@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import queue
 import threading
-from typing import Any, Optional
+from typing import Any
 
 import torch
 
@@ -54,7 +54,7 @@ class ThreadLanes:
         # On a CPU the first stage waits for nothing, and the caller has the bucket in its cache.
         self._first = None if device.has_streams else stages[0]
         self._stages = stages if device.has_streams else stages[1:]
-        self._queues: list[queue.SimpleQueue[Optional[Transfer]]] = [queue.SimpleQueue() for _ in self._stages]
+        self._queues: list[queue.SimpleQueue[Transfer | None]] = [queue.SimpleQueue() for _ in self._stages]
         self._threads = [
             threading.Thread(target=self._serve, args=(lane,), name=f"paceline-{lane}", daemon=True)
             for lane in range(len(self._stages))

@@ -12,10 +12,9 @@ import torch
 import torch.distributed as dist
 
 from .codecs import Codec
-from .devices import Cpu
 from .hosts import Groups, Hosts
 from .shards import Shard
-from .transfer import Scratch, Transfer
+from .transfer import ScratchPool, Transfer
 
 # Runs once the collective of the stage before has ended, and returns its own, if any.
 Stage = Callable[[Transfer], Any]
@@ -27,10 +26,8 @@ def _sum_of_squares(values: Any) -> Any:
 
 
 class Route:
-    def __init__(self, hosts: Hosts, groups: Groups, device: Cpu, codec: Codec, is_staged: bool) -> None:
-        self._hosts, self._groups, self._device, self._codec = hosts, groups, device, codec
-        self._is_staged = is_staged
-        self._scratch: dict[tuple[int, int], Scratch] = {}
+    def __init__(self, hosts: Hosts, groups: Groups, codec: Codec, pool: ScratchPool) -> None:
+        self._hosts, self._groups, self._codec, self._pool = hosts, groups, codec, pool
         # Sums inside a host are averaged first, as DDP's are, lest halves overflow. Else decoding does it for free.
         self._factor = 1 / hosts.ranks if hosts.count == hosts.ranks else 1.0
 
@@ -40,10 +37,6 @@ class Route:
         if len(self._hosts.own) == 1:
             return [*between, self._receive]
         return [self._gather, *(between if self._hosts.leads else []), self._spread, lambda _: None]
-
-    def forget(self, module: int) -> None:
-        for key in [key for key in tuple(self._scratch) if key[0] == module]:
-            del self._scratch[key]
 
     def _gather(self, transfer: Transfer) -> Any:
         transfer.buffer.mul_(1 / self._hosts.ranks)
@@ -55,10 +48,7 @@ class Route:
             buffer.mul_(1 / hosts.ranks)
         if not transfer.bits:
             return self._groups.send.allreduce([buffer])
-        scratch = self._scratch.get(transfer.key)
-        if scratch is None or (scratch.sizes, scratch.bits) != (transfer.sizes, transfer.bits):
-            scratch = Scratch(transfer.sizes, transfer.bits, hosts.count, self._device, self._is_staged)
-            self._scratch[transfer.key] = scratch
+        scratch = transfer.scratch = self._pool.take(transfer.sizes, transfer.bits)
         if transfer.errors is not None:
             transfer.own = buffer.float() * (self._factor * hosts.ranks / len(hosts.own))
         wires = scratch.outgoing
@@ -74,7 +64,7 @@ class Route:
     def _relay(self, transfer: Transfer) -> Any:
         if not transfer.bits:
             return None
-        scratch, index = self._scratch[transfer.key], self._hosts.index
+        scratch, index = transfer.scratch, self._hosts.index
         shard = scratch.shards[index]
         sums = scratch.sums[: shard.end - shard.begin]
         scratch.incoming.after_receiving(_ALL)
@@ -86,7 +76,7 @@ class Route:
     def _receive(self, transfer: Transfer) -> None:
         if not transfer.bits:
             return
-        hosts, scratch = self._hosts, self._scratch[transfer.key]
+        hosts, scratch = self._hosts, transfer.scratch
         wires = scratch.incoming
         if hosts.count == 2:
             wires.after_receiving(1 - hosts.index)
@@ -95,6 +85,7 @@ class Route:
             wires.after_receiving(_ALL)
             for shard, wire in zip(scratch.shards, wires.rows.split(1)):
                 self._codec.decode_sum(shard, wire, 1.0, transfer.buffer[shard.begin : shard.end])
+        self._pool.give_back(transfer)
         if transfer.spreads is not None:
             transfer.spreads.append(_sum_of_squares(transfer.own.sub_(transfer.buffer)) * len(hosts.own) / hosts.ranks)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import Any, Callable
 
 import torch
@@ -26,6 +25,7 @@ class Takeover:
         self.own_hook: Callable[[Any], Any] | None = None
         # Under `join(divide_by_initial_world_size=False)`: the all-reduce that counts the ranks that still train.
         self.attendance: Any = None
+        self._bytes = self._bytes_left = 0
         self._name = "DDP" if number == 0 else f"DDP module {number + 1}"
 
     def begin(self, ddp: Any) -> None:
@@ -34,7 +34,7 @@ class Takeover:
         parameters = reducer.reduced_parameters(ddp)
         if self._exchange is not None and any(parameter.device != self._exchange.device for parameter in parameters):
             return self._leave("it is spread over several devices")
-        total = sum(parameter.numel() * parameter.element_size() for parameter in parameters)
+        total = self._bytes = sum(parameter.numel() * parameter.element_size() for parameter in parameters)
         bucket_bytes = int(library.bucket_bytes(total))
         resizes = not self.has_own_buckets and bucket_bytes < min(total, reducer.DEFAULT_BUCKET_BYTES)
         if not resizes and self._exchange is None:
@@ -49,8 +49,6 @@ class Takeover:
                 f"{self._name} keeps the {ddp.bucket_bytes_cap / _MEGABYTE:g} MB buckets that the script set. "
                 f"With {bucket_bytes // _MEGABYTE} MB, more of the exchange would overlap backward."
             )
-        if self._exchange is not None:
-            weakref.finalize(ddp, self._exchange.forget, self._number)
         return None
 
     def _resize(self, ddp: Any, parameters: list[Any], bucket_bytes: int) -> None:
@@ -81,4 +79,11 @@ class Takeover:
             bucket.buffer().mul_(torch.distributed.get_world_size() / self.attendance.result()[0].item())
         if self._exchange is None:
             return all_reduce(bucket.buffer())
-        return self._exchange.average(self._number, bucket)
+        return self._exchange.average(self._number, bucket, self._is_first(bucket))
+
+    def _is_first(self, bucket: Any) -> bool:
+        """In the first step of a static graph, every bucket has index 0."""
+        is_first = self._bytes_left <= 0 and bucket.index() == 0
+        buffer = bucket.buffer()
+        self._bytes_left = (self._bytes if is_first else self._bytes_left) - buffer.numel() * buffer.element_size()
+        return bool(is_first)

@@ -32,10 +32,7 @@ class Wires:
 
 
 class Scratch:
-    """Kept from step to step, for as long as the bucket's tensors and bits stay the same."""
-
     def __init__(self, sizes: tuple[int, ...], bits: int, hosts: int, device: Cpu, is_staged: bool) -> None:
-        self.sizes, self.bits = sizes, bits
         self.shards = cut_into_shards(sizes, bits, 1 if hosts == 2 else hosts, device.device)
         row_bytes = -(-max(shard.wire_bytes for shard in self.shards) // _ALIGNMENT) * _ALIGNMENT
         self.outgoing = Wires(hosts, row_bytes, device, is_staged)
@@ -44,9 +41,30 @@ class Scratch:
         self.sums = torch.empty(longest, dtype=torch.float32, device=device.device)
 
 
+class ScratchPool:
+    """Lends by layout, since DDP does not always number its buckets. Only one thread may take."""
+
+    def __init__(self, hosts: int, device: Cpu, is_staged: bool) -> None:
+        self._arguments = (hosts, device, is_staged)
+        self._recent: dict[tuple[tuple[int, ...], int], list[Scratch]] = {}
+        self._older = self._recent.copy()
+
+    def take(self, sizes: tuple[int, ...], bits: int) -> Scratch:
+        free = self._recent.get((sizes, bits)) or self._older.get((sizes, bits))
+        return free.pop() if free else Scratch(sizes, bits, *self._arguments)
+
+    def give_back(self, transfer: Transfer) -> None:
+        self._recent.setdefault((transfer.sizes, transfer.bits), []).append(transfer.scratch)
+
+    def sweep(self) -> None:
+        """Frees what has not been used since the sweep before."""
+        self._older, self._recent = self._recent, {}
+
+
 class Transfer:
-    def __init__(self, key: tuple[int, int], buffer: Any, sizes: tuple[int, ...], bits: int, future: Any) -> None:
-        self.key = key  # The numbers of its module and of its bucket.
+    scratch: Scratch  # From when it is encoded.
+
+    def __init__(self, buffer: Any, sizes: tuple[int, ...], bits: int, future: Any) -> None:
         self.buffer = buffer
         self.sizes = sizes
         self.bits = bits  # 0 to cross exactly.
