@@ -78,3 +78,13 @@ def test_a_recording_opens_compressed_or_cut_and_a_newer_one_is_refused(tmp_path
     done = paceline("diagnose", "-", input=stored.read_bytes().replace(b"version=1", b"version=2", 1))
     assert done.returncode == 2
     assert b"newer Paceline" in done.stderr
+
+
+def test_compression_is_planned_for_when_asked_and_offered_when_not():
+    job = ("predict", "--params", "22M", "--step", "0.45s", "--hosts", 2, "--gpus-per-host", 2, "--link")
+    stock, *_, offered = report_of(*job, "625mbit")["predictions"]
+    auto, sixteen = (report_of(*job, "625mbit", "--compress", option)["predictions"][0] for option in ("auto", 16))
+    assert (stock["compress"], stock["bits"], sixteen["compress"], sixteen["bits"]) == (None, None, "16", 16)
+    assert auto == offered and auto["bits"] < 8
+    assert 0.45 < auto["step_seconds"] < 0.5 < sixteen["step_seconds"] < stock["step_seconds"] / 2
+    assert report_of(*job, "100gbit", "--compress", "auto")["predictions"][0]["bits"] is None
