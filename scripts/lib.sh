@@ -37,7 +37,7 @@ build_product() (
   flock 9
   if [[ ! -f build/build.ninja ]] || (($#)); then
     need_packages g++ cmake ninja-build pkg-config libre2-dev libisal-dev libfmt-dev libcli11-dev nlohmann-json3-dev \
-      libhwy-dev
+      libhwy-dev libsimdjson-dev
     cmake -S . -B build -G Ninja "$@" >/dev/null </dev/null
   fi
   [[ -x build/bin/paceline ]] || say "building; the first time takes a few minutes"

@@ -65,6 +65,8 @@ bool BearsOnSpeed(const Setting& setting) {
                                    kOverlapCommunication,
                                    kPrecision,
                                    kModel,
+                                   kInputShape,
+                                   "paceline",
                                    "amp",
                                    "fp16",
                                    "bf16",
@@ -138,6 +140,13 @@ std::optional<Speedup> MeasureSpeedup(const Run& baseline, const Run& other) {
   if (speedup && baseline.world_size && other.world_size)
     speedup->efficiency = speedup->ratio * *baseline.world_size / *other.world_size;
   return speedup;
+}
+
+bool ChangesTheWork(const Difference& difference) {
+  return IsOneOf(difference.key,
+                 {"world size", "hosts", "global batch", "batch", "accumulation", "parameters", "examples"}) ||
+         (difference.baseline && difference.other &&
+          IsOneOf(difference.key, {kGpuModel, kModel, kInputShape, kPrecision, "amp", "fp16", "bf16"}));
 }
 
 std::vector<Difference> FindDifferences(const Run& baseline, const Run& other) {

@@ -29,4 +29,7 @@ bool IsOlder(const Run& a, const Run& b);
 // How many times an epoch goes through the data set, where its size is known.
 std::optional<double> PassesPerEpoch(const Run& run);
 
+// Whether it makes two runs unlike in their work or their hardware, so that a longer step is no regression.
+bool ChangesTheWork(const Difference& difference);
+
 }  // namespace paceline

@@ -1,9 +1,12 @@
 #include "analysis/grouping.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "analysis/file_hints.h"
+#include "analysis/flight_jobs.h"
 #include "analysis/recording_groups.h"
+#include "analysis/trace/jobs.h"
 #include "base/statistics.h"
 #include "base/units.h"
 
@@ -166,6 +169,25 @@ Runs GiveOutCommands(Runs commands, Runs& runs) {
   return left;
 }
 
+// A job's traces or dumps go with the recording in their folder, or with the one run that could have written them.
+void AddCaptures(Runs jobs, Runs& runs) {
+  const auto folder = [](const Run& run) { return std::filesystem::path(run.files[0]).parent_path(); };
+  Runs left;
+  for (Run& job : jobs) {
+    const bool is_trace = !job.Traces().empty();
+    std::vector<Run*> owners = Select(runs, [&](const Run& run) {
+      const bool is_free = is_trace ? run.Traces().empty() : run.facts.Of<SharedFlightRecord>().empty();
+      return is_free && !Differ(run.world_size, job.world_size) && !NamedAsTwoRuns(run.files[0], job.files[0]);
+    });
+    if (jobs.size() > 1 || owners.size() > 1)
+      std::erase_if(owners, [&](const Run* run) { return folder(*run) != folder(job); });
+    const bool has_rivals =
+        std::ranges::count_if(jobs, [&](const Run& other) { return folder(other) == folder(job); }) > 1;
+    owners.size() == 1 && !has_rivals ? Absorb(*owners[0], job) : left.push_back(job);
+  }
+  std::ranges::move(left, std::back_inserter(runs));
+}
+
 bool SumsUp(const Run& row, const Run& log) {
   const auto same = [](std::optional<double> a, std::optional<double> b) {
     return a && b && Near(*a, *b, kSameTimeTolerance);
@@ -221,7 +243,9 @@ void GiveOutSettings(Runs parts, Runs& runs) {
 
 }  // namespace
 
-std::vector<Run> GroupIntoRuns(std::vector<Run> segments) {
+std::vector<Run> GroupIntoRuns(std::vector<Run> segments, std::vector<std::string>& decisions) {
+  Runs traces;
+  Runs dumps;
   Runs recordings;
   Runs logs;
   Runs commands;
@@ -230,6 +254,10 @@ std::vector<Run> GroupIntoRuns(std::vector<Run> segments) {
   for (size_t i = 0; i < segments.size(); ++i) {
     Run& segment = segments[i];
     segment.order = i;
+    if (const bool is_trace = !segment.Traces().empty(); is_trace || !segment.facts.Of<SharedFlightRecord>().empty()) {
+      (is_trace ? traces : dumps).push_back(std::move(segment));
+      continue;
+    }
     const bool is_recorded = !segment.facts.Of<Recording>().empty();
     if (!segment.IsTableRow() && !is_recorded) ApplyFileName(segment);
     Settle(segment);
@@ -252,6 +280,8 @@ std::vector<Run> GroupIntoRuns(std::vector<Run> segments) {
                             Near(*log.seconds[Phase::kStep], runs[0].seconds[Phase::kStep].value_or(0), 0.15));
     is_output ? Absorb(runs[0], log) : runs.push_back(std::move(log));
   }
+  AddCaptures(GroupTraces(std::move(traces), decisions), runs);
+  AddCaptures(GroupDumps(std::move(dumps), decisions), runs);
   commands = GiveOutCommands(JoinJobs(std::move(commands), AreOneJobsCommands), runs);
   AddRows(std::move(rows), runs);
   std::ranges::stable_sort(runs, {}, &Run::order);

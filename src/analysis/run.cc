@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/profile_breakdown.h"
+#include "analysis/trace/changes.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -179,9 +180,16 @@ void SettleSpeed(Run& run) {
   run.timed_by_profile = false;
   for (const Fact<Profile>& profile : run.facts.Of<Profile>()) {
     const std::optional<ProfileBreakdown> parts = BreakDown(profile);
-    if (step || !parts || parts->step_row == nullptr) continue;
+    if (step || !parts || !parts->step) continue;
     step = parts->step_seconds;
-    run.timing_source = parts->step_row->source;
+    run.timing_source = parts->step;
+    run.timed_by_profile = true;
+  }
+  std::vector<const Trace*> traces = run.Traces();
+  std::erase_if(traces, [](const Trace* trace) { return !trace->has_steps; });
+  if (!step && !traces.empty()) {
+    run.seconds = PhasesOf(MeanStep(traces));
+    run.timing_source = run.facts.Of<SharedTrace>()[0].source;
     run.timed_by_profile = true;
   }
   if (!step && run.epoch_seconds && run.steps_per_epoch) step = *run.epoch_seconds / *run.steps_per_epoch;
@@ -192,13 +200,22 @@ void SettleSpeed(Run& run) {
 
 }  // namespace
 
+std::vector<const Trace*> Run::Traces() const {
+  std::vector<const Trace*> traces;
+  for (const Fact<SharedTrace>& trace : facts.Of<SharedTrace>()) traces.push_back(trace.value.get());
+  return traces;
+}
+
 bool Run::Trains() const {
   return std::ranges::any_of(timings, &Timing::trains) || IsTimed() || !facts.Of<Profile>().empty() ||
-         facts.Has(EventKind::kBenchmarkPassed);
+         !facts.Of<SharedTrace>().empty() || facts.Has(EventKind::kBenchmarkPassed);
 }
 
 bool Run::Failed() const {
-  return !facts.Of<CollectiveWait>().empty() ||
+  const auto has_pending = [](const Fact<SharedFlightRecord>& dump) {
+    return std::ranges::any_of(dump.value->entries, &FlightEntry::is_pending);
+  };
+  return !facts.Of<CollectiveWait>().empty() || std::ranges::any_of(facts.Of<SharedFlightRecord>(), has_pending) ||
          std::ranges::any_of(facts.Of<Event>(), [](const Fact<Event>& event) { return IsFailure(event.value.kind); });
 }
 

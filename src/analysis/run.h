@@ -36,6 +36,10 @@ struct Run {
   std::optional<Source> timing_source;
   bool timed_by_profile = false;  // And so with the profiler's overhead.
 
+  std::optional<MatchedRanks> matched;  // Of its traces; set with the study.
+
+  // In rank order.
+  std::vector<const Trace*> Traces() const;
   bool Trains() const;
   bool Failed() const;
   bool IsTimed() const { return seconds[Phase::kStep] || epoch_seconds || samples_per_second; }

@@ -7,6 +7,8 @@
 
 #include "analysis/comparison.h"
 #include "analysis/grouping.h"
+#include "analysis/trace/changes.h"
+#include "analysis/trace/matching.h"
 #include "base/statistics.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -95,7 +97,9 @@ void NoteGrouping(Study& study) {
   std::map<std::string, int> runs_in_file;
   for (const Run& run : study.runs) {
     ++runs_in_file[run.files[0]];
-    if (run.files.size() < 2 || run.facts.Of<Recording>().size() == run.files.size()) continue;
+    const size_t of_ranks =
+        run.facts.Of<Recording>().size() + run.Traces().size() + run.facts.Of<SharedFlightRecord>().size();
+    if (run.files.size() < 2 || of_ranks == run.files.size()) continue;
     std::vector<std::string> others(run.files.begin() + 1, run.files.end());
     if (others.size() > kMostFilesListed)
       others = {others[0], Plural(static_cast<double>(others.size() - 1), "more file")};
@@ -129,6 +133,19 @@ void FindGrownPhase(const Run& baseline, const Run& other, Comparison& compariso
   if (is_whole) offer("rest", rest);
 }
 
+void AddTraceChanges(const Run& baseline, const Run& other, Comparison& comparison) {
+  constexpr double kManyMoreCalls = 0.3;
+  if (baseline.Traces().empty() || other.Traces().empty()) return;
+  comparison.changes = CompareTraces(baseline.Traces(), other.Traces());
+  if (other.timed_by_profile && comparison.changes->is_noise.value_or(false)) comparison.grown_phase.reset();
+  for (const WorkChange& change : comparison.changes->work) {
+    const auto [before, after] = change.calls;
+    if (change.kind != WorkKind::kCopy || std::abs(after - before) < 1 || Near(before, after, kManyMoreCalls)) continue;
+    comparison.differences.push_back(
+        {fmt::format("copies a step, {}", change.name), FormatNumber(before), FormatNumber(after), true});
+  }
+}
+
 void Compare(Study& study, size_t baseline) {
   for (size_t other = 0; other < study.runs.size(); ++other) {
     if (other == baseline) continue;
@@ -141,6 +158,7 @@ void Compare(Study& study, size_t baseline) {
       comparison.method = speedup->method;
     }
     FindGrownPhase(a, b, comparison);
+    AddTraceChanges(a, b, comparison);
     if (comparison.speedup || study.sides_named || a.IsTimed() == b.IsTimed() || !b.IsTableRow())
       study.comparisons.push_back(comparison);
   }
@@ -153,12 +171,15 @@ void Complete(Study& study, const Facts& flags) {
   NameRuns(study.runs);
   NoteGrouping(study);
   ShareModelSize(study.runs);
-  for (Run& run : study.runs) InferWorldSize(run, study);
+  for (Run& run : study.runs) {
+    InferWorldSize(run, study);
+    run.matched = MatchRanks(run.Traces());
+  }
 }
 
 // The run that was timed longest.
 Run MainRun(Observations& side, std::string_view side_name, Study& study) {
-  std::vector<Run> runs = GroupIntoRuns(std::move(side.segments));
+  std::vector<Run> runs = GroupIntoRuns(std::move(side.segments), study.decisions);
   study.machine.Append(side.machine);
   if (runs.empty()) return {.files = {std::string(side_name)}};
   const auto weight = [](const Run& run) {
@@ -175,7 +196,8 @@ Run MainRun(Observations& side, std::string_view side_name, Study& study) {
 }  // namespace
 
 Study MakeStudy(Observations observations, const Facts& flags) {
-  Study study{GroupIntoRuns(std::move(observations.segments)), std::move(observations.machine)};
+  Study study{.machine = std::move(observations.machine)};
+  study.runs = GroupIntoRuns(std::move(observations.segments), study.decisions);
   Complete(study, flags);
   Compare(study, ChooseBaseline(study.runs));
   return study;
@@ -209,6 +231,13 @@ RunSummary Summarize(const Run& run) {
     rank.collective_bytes = total.bytes / total.count;
     rank.collective_seconds = total.collectives / total.count;
     summary.is_recorded = true;
+  }
+  summary.matched = run.matched;
+  for (size_t i = 0; const Fact<SharedTrace>& trace : run.facts.Of<SharedTrace>()) {
+    RankSummary& rank = ranks[trace.scope.rank];
+    rank.trace = trace.value;
+    if (!rank.seconds[Phase::kStep] && trace.value->has_steps) rank.seconds = PhasesOf(trace.value->mean);
+    if (run.matched) rank.waiting_seconds = run.matched->ranks[i++].waiting;
   }
   for (const auto& [rank, entry] : ranks) summary.ranks.push_back(entry);
   return summary;

@@ -115,7 +115,8 @@ std::unique_ptr<PeekableSource> Decode(std::unique_ptr<ByteSource> source) {
 }
 
 bool LooksBinary(std::string_view head) {
-  if (StartsWithAny(head, {"PK\x03\x04", "\177ELF", "\x89PNG", "\xff\xd8\xff", "\x93NUMPY", "RIFF", "%PDF"})) {
+  if (StartsWithAny(head, {"\x80\x02", "\x80\x03", "\x80\x04", "\x80\x05", "PK\x03\x04", "\177ELF", "\x89PNG",
+                           "\xff\xd8\xff", "\x93NUMPY", "RIFF", "%PDF"})) {
     return true;
   }
   // A log that was truncated while open begins with a run of zeros.

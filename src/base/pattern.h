@@ -30,6 +30,8 @@ class Pattern {
 
   bool Matches(std::string_view text) const;
   std::optional<Match> Find(std::string_view text) const;
+  // The first group of the first match; empty if there is none.
+  std::string_view Capture(std::string_view text) const { return Find(text).value_or(Match())[1]; }
   std::vector<Match> FindAll(std::string_view text) const;
   std::string ReplaceAll(std::string_view text, std::string_view replacement) const;
 

@@ -26,7 +26,7 @@ class FindingBuilder {
   FindingBuilder& Cite(const Fact<T>* fact) {
     return fact == nullptr ? *this : Cite(fact->source);
   }
-  FindingBuilder& Cite(const ProfileRow* row) { return row == nullptr ? *this : Cite(row->source); }
+
   // Ignores an unknown rank.
   FindingBuilder& Blame(int rank);
   FindingBuilder& AlsoIn(const Run& run);

@@ -80,6 +80,8 @@ Report Diagnose(const Study& study) {
       if (!is_repeat) report.next_steps.push_back(std::move(step));
     }
   }
+  report.has_regression =
+      std::ranges::any_of(candidates, [](const Candidate& candidate) { return candidate.finding.id == "regression"; });
   report.findings = Resolve(std::move(candidates));
   for (const Run& run : study.runs) report.runs.push_back(Summarize(run));
   for (const Fact<Link>& link : study.machine.Of<Link>()) {

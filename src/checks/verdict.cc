@@ -5,9 +5,11 @@
 #include <algorithm>
 
 #include "base/statistics.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "checks/support/recorded.h"
 #include "checks/support/speed.h"
+#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -16,6 +18,17 @@ constexpr double kSmallShare = 0.15;
 constexpr double kGoodEfficiency = 0.75;
 constexpr double kSteadyTolerance = 0.15;
 constexpr int kFewestLines = 3;
+
+// A rank that waits for nobody may be the one that all others wait for, so every rank must be here.
+std::optional<std::string> HealthOf(const Run& run, const TracedRun& traced) {
+  const Trace& first = traced.first();
+  const StepTimes<double>& mean = traced.mean();
+  if (first.steps.size() < 2 || first.is_cut || first.lacks_gpu || std::ssize(traced.ranks()) != run.world_size)
+    return std::nullopt;
+  if (mean.Compute() < kGoodEfficiency * mean.duration) return std::nullopt;
+  return fmt::format("A step takes {}, with {} of that computing.", FormatSeconds(mean.duration),
+                     FormatPercent(mean.Compute() / mean.duration));
+}
 
 // Health needs evidence: good scaling, or a steady step on one host with little waiting in it.
 std::optional<std::string> HealthOf(const Study& study, const Run& run) {
@@ -36,6 +49,7 @@ std::optional<std::string> HealthOf(const Study& study, const Run& run) {
     return fmt::format("A step takes {}, with {} of that waiting for data or for other ranks.",
                        FormatSeconds(*run.seconds[Phase::kStep]), FormatPercent(waiting));
   }
+  if (const std::optional<TracedRun> traced = TracedRun::Of(run)) return HealthOf(run, *traced);
   const Timing* timing = run.MainTiming();
   const std::optional<double> data = run.seconds[Phase::kData];
   if (timing == nullptr || timing->lines < kFewestLines || !data ||
@@ -62,14 +76,52 @@ std::optional<std::string> FindHealth(const Study& study) {
   if (is_scaling || study.comparisons.empty()) return health;
   const std::optional<double> speedup = study.comparisons[0].speedup;
   if (!speedup) return health;
-  if (*speedup < 1 - kSmallestRealSlowdown) return std::nullopt;
   const Comparison& comparison = study.comparisons[0];
+  if (comparison.changes && comparison.changes->is_noise.value_or(false) &&
+      study.runs[comparison.other].timed_by_profile)
+    return fmt::format("The steps take {} and {}, a difference within step-to-step noise.",
+                       FormatSeconds(comparison.changes->steps[0].duration),
+                       FormatSeconds(comparison.changes->steps[1].duration));
+  if (*speedup < 1 - kSmallestRealSlowdown) return std::nullopt;
   return fmt::format("{} has {:.2f}x the throughput of {}.", study.runs[comparison.other].name, *speedup,
                      study.runs[comparison.baseline].name);
 }
 
+void NoteWhatTracesLack(const Run& run, const TracedRun& traced, Report& report) {
+  const auto ask = [&](std::string question, std::string text) {
+    if (std::ranges::find(report.next_steps, question, &NextStep::question) == report.next_steps.end())
+      report.next_steps.push_back({std::move(question), {std::move(text)}});
+  };
+  const Trace& first = traced.first();
+  if (std::ssize(traced.ranks()) < run.world_size.value_or(first.collectives.empty() ? 0 : 2)) {
+    ask(fmt::format("Is a rank late, or the link slow? {} cannot tell a transfer from a wait for the others.",
+                    traced.ranks().size() == 1 ? "One rank alone"
+                                               : fmt::format("{} ranks of {}", traced.ranks().size(), *run.world_size)),
+        "Give the traces of all ranks.");
+  }
+  if (first.lacks_gpu)
+    ask("What does the GPU do? The trace has only the CPU's events.",
+        "Add ProfilerActivity.CUDA to the profiler's activities.");
+  if (!first.has_steps)
+    ask("How long is a step? The trace marks none.",
+        "Give the profiler a schedule, and call its step() after each one.");
+}
+
+// Time is no measure of a change between runs that do different work, so that is said before all else.
+void WarnOfUnlikeRuns(const Study& study, Report& report) {
+  if (!study.sides_named || !study.comparisons[0].changes) return;
+  std::vector<std::string> unlike;
+  for (const Difference& difference : study.comparisons[0].differences) {
+    if (ChangesTheWork(difference))
+      unlike.push_back(fmt::format("{} {} against {}", difference.key, *difference.baseline, *difference.other));
+  }
+  if (!unlike.empty())
+    report.headline = fmt::format("The runs are not alike: {}. {}", Join(unlike, "; "), report.headline);
+}
+
 void NoteWhatIsNotSeen(const Study& study, Report& report) {
   for (const Run& run : study.runs) {
+    if (const std::optional<TracedRun> traced = TracedRun::Of(run)) NoteWhatTracesLack(run, *traced, report);
     const std::vector<Fact<Recording>>& recordings = run.facts.Of<Recording>();
     if (recordings.empty()) continue;
     if (const std::string& sharding = recordings[0].value.sharding; !sharding.empty()) {
@@ -90,6 +142,19 @@ void LeaveOpen(const Study& study, Report& report) {
   const Run none;
   const Run& run = study.runs.empty() ? none : study.runs.back();
   const bool is_timed = std::ranges::any_of(study.runs, &Run::IsTimed);
+  if (!run.facts.Of<SharedFlightRecord>().empty() && !is_timed) {
+    report.headline = "No collective is pending in these dumps, and no rank is behind another.";
+    report.next_steps.push_back(
+        {"If it hangs, where?", {"While it hangs, run this on each host:", {kDumpStacksCommand}}});
+    return;
+  }
+  if (!run.Traces().empty()) {
+    report.headline = "Nothing in the traces points to a cause, but they are too little to call the job healthy.";
+    if (run.facts.Of<Recording>().empty())
+      report.next_steps.push_back(
+          {"Where does a step go without the profiler?", {"Record a few:", {RecordCommand(run)}}});
+    return;
+  }
   if (!is_timed && study.runs.size() > 1) {
     report.headline = "The set-ups differ, but nothing here measures them, so no difference can be blamed.";
     report.next_steps.push_back(
@@ -126,6 +191,8 @@ void SetVerdict(const Study& study, Report& report) {
     if (!is_measured && report.next_steps.empty())
       report.next_steps.push_back(
           {"Is it " + top.id + "?", {"Try its fix, and compare the two runs:", {"paceline compare BEFORE AFTER"}}});
+  } else if (failed != study.runs.end() && !failed->facts.Of<SharedFlightRecord>().empty()) {
+    report.headline = "Collectives are pending, but these dumps do not show a rank to blame.";
   } else if (failed != study.runs.end()) {
     report.headline = "The job failed, but these lines show only the consequences.";
     report.next_steps.push_back(
@@ -139,6 +206,7 @@ void SetVerdict(const Study& study, Report& report) {
     LeaveOpen(study, report);
   }
   NoteWhatIsNotSeen(study, report);
+  WarnOfUnlikeRuns(study, report);
 }
 
 }  // namespace paceline

@@ -8,11 +8,15 @@
 #include <map>
 #include <set>
 
+#include "analysis/flight_jobs.h"
 #include "base/decoding.h"
 #include "base/error.h"
 #include "base/pattern.h"
 #include "base/text.h"
+#include "cli/trace_batch.h"
+#include "importers/flight/flight_recorder.h"
 #include "importers/scanner.h"
+#include "importers/trace/trace_reader.h"
 
 namespace paceline {
 namespace {
@@ -26,7 +30,7 @@ constexpr size_t kMostSkipsListed = 10;     // Further ones are counted by folde
 
 constexpr std::string_view kWhatItReads =
     "Paceline reads training logs and progress bars; NCCL, gloo and torchrun output;\n"
-    "the recordings of `paceline run`;\n"
+    "the recordings of `paceline run`; profiler traces and Flight Recorder dumps;\n"
     "launch commands and job scripts; tables of timings; profiler tables;\n"
     "collect_env and package lists; and the output of nvidia-smi, iperf, nccl-tests,\n"
     "ip addr, ethtool, ibstat, lspci, ping and top.";
@@ -34,9 +38,9 @@ constexpr std::string_view kWhatItReads =
 // Why a file in a folder need not even be opened.
 std::optional<std::string> ReasonToPassOver(const fs::path& path) {
   const std::string extension = Lower(path.extension().string());
-  if (IsOneOf(extension, {".pt",   ".pth",    ".ckpt",    ".safetensors", ".bin", ".npy", ".npz", ".h5",      ".pkl",
-                          ".onnx", ".distcp", ".parquet", ".arrow",       ".tar", ".zip", ".jpg", ".jpeg",    ".png",
-                          ".wav",  ".flac",   ".mp3",     ".mp4",         ".so",  ".pyc", ".mdb", ".tfrecord"})) {
+  if (IsOneOf(extension, {".pt",     ".pth",     ".ckpt",  ".safetensors", ".bin", ".npy", ".npz",     ".h5",  ".onnx",
+                          ".distcp", ".parquet", ".arrow", ".tar",         ".zip", ".jpg", ".jpeg",    ".png", ".wav",
+                          ".flac",   ".mp3",     ".mp4",   ".so",          ".pyc", ".mdb", ".tfrecord"})) {
     return "a checkpoint or data";
   }
   // Source and its manuals mention every option and message, whether or not a run used it.
@@ -63,7 +67,22 @@ class InputReader {
     if (IsNew(path)) inputs_.push_back(ReadFile(path, kWholeFile));
   }
 
-  Observations TakeObservations() { return std::move(observations_); }
+  Observations Finish() {
+    std::vector<std::string> paths;
+    for (const auto& [path, segment] : traces_) paths.push_back(path);
+    std::vector<TraceResult> results = ReadTraceFiles(paths);
+    std::map<std::string, InputSummary> summaries;
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (results[i].segment) observations_.segments[traces_[i].second] = std::move(*results[i].segment);
+      summaries[paths[i]] = std::move(results[i].input);
+    }
+    for (InputSummary& input : inputs_) {
+      if (const auto summary = summaries.find(input.path); summary != summaries.end() && !input.skipped)
+        input = summary->second;
+    }
+    std::erase_if(observations_.segments, [](const Run& segment) { return segment.files.empty(); });
+    return std::move(observations_);
+  }
 
  private:
   // A file that is given twice, or reached through a link, must not count as two runs.
@@ -73,17 +92,30 @@ class InputReader {
     return seen_.insert(error ? path : real).second;
   }
 
+  // Traces are read together at the end; until then each only holds its place among the segments.
+  InputSummary AddTrace(const std::string& path, ByteSource& source, const InputSummary& input) {
+    if (std::error_code ignored; path != "-" && fs::is_regular_file(path, ignored)) {
+      traces_.emplace_back(path, observations_.segments.size());
+      observations_.segments.emplace_back();
+      return input;
+    }
+    TraceResult result = ReadTraceNow(source, input.path);
+    observations_.segments.push_back(std::move(*result.segment));
+    return result.input;
+  }
+
   InputSummary ReadFile(const std::string& path, size_t patience_bytes) {
     InputSummary input{path == "-" ? "stdin" : path};
     try {
       const std::unique_ptr<PeekableSource> source = Decode(OpenFile(path));
-      if (source->head().empty() || LooksBinary(source->head())) {
-        input.skipped = source->head().empty() ? "empty" : "not text";
+      if (LooksLikeTrace(source->head())) return AddTrace(path, *source, input);
+      if (LooksLikeFlightRecord(source->head())) {
+        observations_.segments.push_back(SegmentOfDump(ReadFlightRecord(*source), input.path));
+        input.formats = {"flight-recorder"};
         return input;
       }
-      if (source->head().substr(0, 16).find('{') != std::string_view::npos &&
-          ContainsAny(source->head(), {"\"traceEvents\"", "\"schemaVersion\""})) {
-        input.skipped = "a profiler trace, which this release does not read";
+      if (source->head().empty() || LooksBinary(source->head())) {
+        input.skipped = source->head().empty() ? "empty" : "not text";
         return input;
       }
       Segmenter segmenter(input.path, observations_);
@@ -148,6 +180,7 @@ class InputReader {
 
   std::vector<InputSummary>& inputs_;
   Observations observations_;
+  std::vector<std::pair<std::string, size_t>> traces_;  // With the index of its segment.
   std::set<fs::path> seen_;
   size_t skips_ = 0;
 };
@@ -158,6 +191,7 @@ Observations ReadInputs(const std::vector<std::string>& paths, std::vector<Input
   std::vector<InputSummary> own;
   InputReader reader(own);
   for (const std::string& path : paths) reader.Read(path);
+  Observations observations = reader.Finish();
   if (std::ranges::all_of(own, [](const InputSummary& input) { return input.skipped.has_value(); })) {
     std::string message = fmt::format("nothing usable in {}.\n", Join(paths, ", "));
     for (size_t i = 0; i < std::min(own.size(), kMostSkipsListed); ++i)
@@ -165,7 +199,7 @@ Observations ReadInputs(const std::vector<std::string>& paths, std::vector<Input
     throw Error(message.append(kWhatItReads));
   }
   inputs.insert(inputs.end(), own.begin(), own.end());
-  return reader.TakeObservations();
+  return observations;
 }
 
 }  // namespace paceline

@@ -19,6 +19,7 @@ namespace {
 
 bool Fails(const Report& report, std::string_view level) {
   if (level == "problem") return report.verdict == Verdict::kProblem;
+  if (level == "regression") return report.has_regression;
   if (level == "undecided") return report.verdict != Verdict::kHealthy;
   return std::ranges::any_of(report.findings, [&](const Finding& finding) {
     if (finding.confidence == Confidence::kHarmless) return false;

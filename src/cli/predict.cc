@@ -6,6 +6,7 @@
 #include "checks/support/network.h"
 #include "checks/support/recorded.h"
 #include "checks/support/speed.h"
+#include "checks/support/traced.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/known_values.h"
@@ -73,11 +74,16 @@ Forecast ForecastFor(const Run& run, const Plan& plan) {
   }
   const std::optional<GradientSize> gradients = GradientsOf(run);
   if (!gradients) throw Error("nothing gives the size of the model. Give --params 22M.");
-  if (run.SpansHosts())
+  // A trace shows how much of its step is the exchange.
+  const std::optional<TracedRun> traced = TracedRun::Of(run);
+  const double exposed_share = traced ? traced->mean()[Part::kCommunication] / traced->mean().duration : 0;
+  if (run.SpansHosts() && !traced)
     return Withhold(
         plan, "The log's steps include an unknown wait for the network. Give a step of one host, or a recording.");
   const auto assume = [&](GradientTiming timing) {
-    return AssumeWorkload(gradients->bytes, *run.seconds[Phase::kStep], timing);
+    Workload workload = AssumeWorkload(gradients->bytes, (1 - exposed_share) * *run.seconds[Phase::kStep], timing);
+    workload.cycles[0].measured_seconds = *run.seconds[Phase::kStep];
+    return workload;
   };
   known.workload = assume(GradientTiming::kEven);
   known.extremes = {assume(GradientTiming::kEarly), assume(GradientTiming::kLate)};

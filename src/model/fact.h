@@ -74,6 +74,7 @@ constexpr std::string_view kBucketMegabytes = "bucket_cap_mb";
 constexpr std::string_view kOverlapCommunication = "overlap_comm";
 constexpr std::string_view kPrecision = "precision";
 constexpr std::string_view kModel = "model";
+constexpr std::string_view kInputShape = "input shape";
 constexpr std::string_view kGpuModel = "GPU";
 constexpr std::string_view kTorch = "torch";
 constexpr std::string_view kNccl = "NCCL";

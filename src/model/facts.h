@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "model/fact.h"
+#include "model/flight_record.h"
+#include "model/trace.h"
 
 namespace paceline {
 
@@ -54,7 +56,7 @@ class Facts {
   using Lists = std::tuple<std::vector<Fact<T>>...>;
 
   Lists<Quantity, Setting, Event, Launch, Member, Interface, Transport, RdmaDevice, HostAlias, Link, GpuState, GpuPath,
-        GpuProcess, CollectiveWait, Profile, Recording>
+        GpuProcess, CollectiveWait, Profile, Recording, SharedTrace, SharedFlightRecord>
       lists_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "model/fact.h"
 #include "model/forecast.h"
+#include "model/trace.h"
 
 namespace paceline {
 
@@ -49,6 +50,8 @@ struct RankSummary {
   std::optional<double> collective_calls;  // In each step, apart from DDP's exchange.
   std::optional<double> collective_bytes;
   std::optional<double> collective_seconds;
+  SharedTrace trace;
+  std::optional<double> waiting_seconds;  // In traced collectives, for other ranks.
 };
 
 struct RunSummary {
@@ -63,6 +66,7 @@ struct RunSummary {
   std::vector<RankSummary> ranks;
   bool is_recorded = false;
   std::optional<AppliedFix> fix;
+  std::optional<MatchedRanks> matched;
 };
 
 struct Difference {
@@ -81,6 +85,7 @@ struct Comparison {
   std::vector<Difference> differences;
   std::optional<std::string> grown_phase;  // The part of the step that accounts for most of its growth.
   double grown_seconds = 0;
+  std::optional<TraceChanges> changes;  // If both runs have traces.
 };
 
 struct InputSummary {
@@ -96,6 +101,7 @@ struct Report {
   Verdict verdict = Verdict::kUndecided;
   std::string headline;
   std::vector<Finding> findings;
+  bool has_regression = false;  // Even if a cause explains it, and so takes its place in the findings.
   std::vector<RunSummary> runs;
   std::vector<Comparison> comparisons;
   std::vector<Link> links;

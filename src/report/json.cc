@@ -61,6 +61,70 @@ void AddPhases(const PhaseSeconds& seconds, Json& object) {
   object["optimizer_seconds"] = Number(seconds[Phase::kOptimizer]);
 }
 
+template <typename Time>
+Json FromStep(const StepTimes<Time>& step) {
+  const auto seconds = [](Time time) {
+    return Number(static_cast<double>(time) / (std::is_integral_v<Time> ? 1e9 : 1));
+  };
+  Json parts = Json::object();
+  for (size_t part = 0; part < kPartCount; ++part) parts[NameOf(static_cast<Part>(part))] = seconds(step.parts[part]);
+  return {{"seconds", seconds(step.duration)},
+          {"parts", parts},
+          {"hidden_communication_seconds", seconds(step.hidden_communication)},
+          {"loader_seconds", seconds(step.in_loader)},
+          {"sync_seconds", seconds(step.in_syncs)}};
+}
+
+Json FromTrace(const Trace& trace, std::optional<double> waiting_seconds) {
+  const auto from_step = [](const TraceStep& step) {
+    Json object = {{"number", step.number}};
+    object.update(FromStep(step));
+    return object;
+  };
+  return {{"file", Text(trace.file)},
+          {"has_steps", trace.has_steps},
+          {"mean", FromStep(trace.mean)},
+          {"waiting_seconds", Number(waiting_seconds)},
+          {"steps", Array(trace.steps, from_step)}};
+}
+
+Json FromGpu(const GpuTotals& gpu) {
+  return {{"compute_seconds", Number(gpu.compute_seconds)},
+          {"communication_seconds", Number(gpu.communication_seconds)},
+          {"overlap_seconds", Number(gpu.overlap_seconds)},
+          {"copies", gpu.copies}};
+}
+
+Json FromMatch(const MatchedRanks& matched) {
+  return {{"calls", Number(matched.calls)},
+          {"bytes", matched.bytes > 0 ? Number(matched.bytes) : Json()},
+          {"transfer_seconds", Number(matched.transfer)},
+          {"exposed_transfer_seconds", Number(matched.exposed_transfer)},
+          {"bits_per_second", Number(matched.bits_per_second)}};
+}
+
+Json FromChange(const WorkChange& change) {
+  return {{"kind", NameOf(change.kind)},
+          {"name", Text(change.name)},
+          {"line", TextOrNull(change.line)},
+          {"status", change.IsNew()    ? "new"
+                     : change.IsGone() ? "gone"
+                     : change.is_noise ? "noise"
+                                       : "changed"},
+          {"change_seconds", Number(change.Growth())},
+          {"baseline_seconds", Number(change.seconds[0])},
+          {"other_seconds", Number(change.seconds[1])},
+          {"baseline_calls", Number(change.calls[0])},
+          {"other_calls", Number(change.calls[1])}};
+}
+
+Json FromChanges(const TraceChanges& changes) {
+  return {{"within_noise", changes.is_noise ? Json(*changes.is_noise) : Json()},
+          {"baseline_step", FromStep(changes.steps[0])},
+          {"other_step", FromStep(changes.steps[1])},
+          {"work", Array(changes.work, FromChange)}};
+}
+
 Json FromRank(const RankSummary& rank) {
   Json object = {{"rank", rank.rank}, {"host", TextOrNull(std::string_view(rank.host))}};
   AddPhases(rank.seconds, object);
@@ -68,7 +132,8 @@ Json FromRank(const RankSummary& rank) {
                                                        {"bytes", Number(rank.collective_bytes)},
                                                        {"seconds", Number(rank.collective_seconds)}}
                                                 : Json();
-  object["gpu"] = nullptr;
+  object["gpu"] = rank.trace && rank.trace->gpu ? FromGpu(*rank.trace->gpu) : Json();
+  object["trace"] = rank.trace ? FromTrace(*rank.trace, rank.waiting_seconds) : Json();
   return object;
 }
 
@@ -93,6 +158,7 @@ Json FromRun(const RunSummary& run) {
   object["steps_per_epoch"] = Number(run.steps_per_epoch);
   object["epoch_seconds"] = Number(run.epoch_seconds);
   object["samples_per_second"] = Number(run.samples_per_second);
+  object["collectives"] = run.matched ? FromMatch(*run.matched) : Json();
   object["fix"] = run.fix ? FromFix(*run.fix) : Json();
   object["ranks"] = Array(run.ranks, FromRank);
   return object;
@@ -154,7 +220,8 @@ std::string RenderJson(const Report& report) {
             {"efficiency", Number(comparison.efficiency)},
             {"method", TextOrNull(std::string_view(comparison.method))},
             {"grown_phase", TextOrNull(comparison.grown_phase)},
-            {"differences", Array(comparison.differences, FromDifference)}};
+            {"differences", Array(comparison.differences, FromDifference)},
+            {"changes", comparison.changes ? FromChanges(*comparison.changes) : Json()}};
   };
   return Dump(
       {{"schema", kSchema},

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "report/page.h"
+#include "report/traces.h"
 
 namespace paceline {
 namespace {
@@ -120,7 +121,7 @@ void WriteRanks(const Report& report, Page& page) {
   const bool has_blamed = !report.findings.empty() && !report.findings[0].runs.empty();
   if (report.runs.empty()) return;
   const RunSummary& run = has_blamed ? report.runs[report.findings[0].runs[0]] : report.runs.back();
-  if (!run.is_recorded) return;
+  if (!run.is_recorded) return WriteTracedRanks(run, page);
   const auto milliseconds = [](double seconds) { return FormatNumber(std::round(seconds * 1e4) / 10); };
   Rows rows = {{"rank", "host", "step", "data", "forward", "backward", "comm.", "optimizer", "rest"}};
   for (const RankSummary& rank : run.ranks) {
@@ -153,7 +154,7 @@ void WriteDifferences(const Report& report, Page& page) {
     rows.push_back({(difference.bears_on_speed ? "* " : "  ") + difference.key, difference.baseline.value_or("-"),
                     difference.other.value_or("-")});
   }
-  if (rows.size() == 1 && !comparison.grown_phase) return;
+  if (rows.size() == 1 && (!comparison.grown_phase || comparison.changes)) return;
   page.Blank();
   page.Heading("Differences", Style::kBold, rows.size() == 1 ? "" : "* may bear on speed");
   if (comparison.grown_phase)
@@ -217,8 +218,10 @@ std::string RenderTerminal(const Report& report, bool colour) {
   }
   if (!report.runs.empty() && report.runs.back().fix) WriteFix(*report.runs.back().fix, page);
   WriteRuns(report, page);
-  WriteRanks(report, page);
+  const bool has_changes = !report.comparisons.empty() && report.comparisons[0].changes;
+  if (!has_changes || report.runs.back().is_recorded) WriteRanks(report, page);
   WriteDifferences(report, page);
+  if (has_changes) WriteChanges(*report.comparisons[0].changes, page);
   WriteLinks(report, page);
   WriteHarmless(report, page);
   if (!report.next_steps.empty()) {

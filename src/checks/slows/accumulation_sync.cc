@@ -4,6 +4,7 @@
 #include "checks/registry.h"
 #include "checks/support/recorded.h"
 #include "checks/support/speed.h"
+#include "checks/support/traced.h"
 #include "simulator/exchange_cost.h"
 
 namespace paceline {
@@ -107,7 +108,19 @@ void CheckRecording(const Study& study, const Run& run, const Fact<Recording>& r
       .Cite(&recording);
 }
 
+void CheckTraces(const Study& study, const Run& run, const TracedRun& traced, Findings& out) {
+  const double exchanges = traced.first().exchanges / traced.first().updates;
+  const double gain = traced.LeastExposed() / traced.mean().duration * (1 - 1 / exchanges);
+  if (exchanges < 1.75 || gain < kSmallestRealSlowdown) return;
+  Add(study, run, exchanges, out)
+      .Because(fmt::format("DDP exchanges the gradients {:.0f} times for each update. Once would do.", exchanges))
+      .Costs(gain)
+      .Cite(traced.CiteCollective(0));
+}
+
 void CheckRun(const Study& study, const Run& run, Findings& out) {
+  if (const std::optional<TracedRun> traced = TracedRun::Of(run); traced && traced->first().updates > 0)
+    return CheckTraces(study, run, *traced, out);
   if (const auto recordings = RecordingsOf(run); !recordings.empty())
     return CheckRecording(study, run, *recordings[0], out);
   if (run.world_size != 1 && !CheckCalls(study, run, out)) CheckTimes(study, run, out);

@@ -1,5 +1,6 @@
 #include "checks/registry.h"
 #include "checks/support/speed.h"
+#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -21,16 +22,21 @@ constexpr Explanation kExplanation = {
 
 constexpr double kLargeShare = 0.15;
 
-void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const Run& run, Findings& out) {
+  const TraceChanges* slowdown = SlowdownOf(study, run);
+  const double growth = slowdown == nullptr ? 0 : slowdown->Growth(Part::kCopyToDevice, Part::kCopyToHost);
+  const bool has_grown = slowdown != nullptr && growth > slowdown->Slowdown() / 3;
   for (const ProfileBreakdown& profile : ProfilesOf(run)) {
     const double share = profile.copies.seconds / profile.step_seconds;
-    if (share < kLargeShare) continue;
-    out.Add(&run, true, "The job spends its time copying between host and GPU.")
-        .Because(fmt::format("{:.0f} copies take {} of each {} step.", profile.copies.calls,
-                             FormatSeconds(profile.copies.seconds), FormatSeconds(profile.step_seconds)))
+    if (share < kLargeShare && !has_grown) continue;
+    // A trace with no steps may be of the model being loaded.
+    out.Add(&run, profile.step || !profile.is_trace, "The job spends its time copying between host and GPU.")
+        .Because(fmt::format("{:.0f} copies take {} of each {} step{}.", profile.copies.calls,
+                             FormatSeconds(profile.copies.seconds), FormatSeconds(profile.step_seconds),
+                             has_grown ? fmt::format(", {} more than before", FormatSeconds(growth)) : ""))
         .Costs(share)
         .Cite(profile.copies.largest)
-        .Cite(profile.step_row)
+        .Cite(profile.step)
         .Fix(
             "Leave results on the device, and send inputs in their smallest type. Set pin_memory=True on the loader, "
             "and copy like this:",

@@ -1,5 +1,6 @@
 #include "checks/registry.h"
 #include "checks/support/speed.h"
+#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -20,12 +21,16 @@ constexpr double kBusyShare = 0.6;
 constexpr double kManyLaunches = 200;
 constexpr double kShortKernelSeconds = 40e-6;
 
-void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const Run& run, Findings& out) {
+  // Asked why one trace is slower than another, idle time that both have is no answer.
+  if (study.sides_named && study.comparisons[0].changes) {
+    const TraceChanges* slowdown = SlowdownOf(study, run);
+    if (slowdown == nullptr || slowdown->Growth(Part::kLaunching, Part::kLaunching) < slowdown->Slowdown() / 2) return;
+  }
   for (const ProfileBreakdown& profile : ProfilesOf(run)) {
     const std::optional<double> busy = BusyShare(run, profile);
     if (!busy || *busy > kBusyShare || profile.launches.calls < kManyLaunches) continue;
-    const double kernel_seconds =
-        (*profile.device_seconds - profile.communication.seconds - profile.copies.seconds) / profile.launches.calls;
+    const double kernel_seconds = profile.kernel_seconds / profile.launches.calls;
     if (kernel_seconds > kShortKernelSeconds) continue;
     // The profiler slows the CPU, so only an unprofiled step time can decide.
     out.Add(&run, run.seconds[Phase::kStep] && !run.timed_by_profile,
@@ -34,7 +39,7 @@ void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
                              profile.launches.calls, kernel_seconds * 1e6, FormatPercent(*busy)))
         .Costs(1 - *busy)
         .Cite(profile.launches.largest)
-        .Cite(profile.profile)
+        .Cite(profile.whole)
         .Cite(run.timing_source)
         .Fix("Give each kernel more work with a larger batch, or launch fewer:",
              {R"(model = torch.compile(model, mode="reduce-overhead"))"});

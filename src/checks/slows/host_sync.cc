@@ -1,5 +1,8 @@
+#include <algorithm>
+
 #include "checks/registry.h"
 #include "checks/support/speed.h"
+#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -19,19 +22,41 @@ constexpr Explanation kExplanation = {
 constexpr double kManyReads = 20;  // A loop that only logs its loss makes one or two.
 constexpr double kBusyShare = 0.8;
 
-void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+FindingBuilder Add(const Run& run, bool decides, Findings& out) {
+  return out.Add(&run, decides, "The GPU idles because the CPU keeps stopping to read from it.")
+      .Fix("Take .item(), .cpu() and boolean indexing out of the step. This warns at each:",
+           {R"(torch.cuda.set_sync_debug_mode("warn"))"});
+}
+
+// Even one new read matters, where the GPU's new idle time follows it.
+bool CheckGrowth(const Study& study, const Run& run, Findings& out) {
+  const TraceChanges* slowdown = SlowdownOf(study, run);
+  if (slowdown == nullptr || slowdown->Growth(Part::kAfterSync, Part::kAfterSync) < slowdown->Slowdown() / 3)
+    return false;
+  const auto added = std::ranges::find_if(slowdown->work, [](const WorkChange& change) {
+    return change.kind == WorkKind::kSync && change.calls[1] >= change.calls[0] + 1;
+  });
+  if (added == slowdown->work.end()) return false;
+  const double idle = std::min(slowdown->Growth(Part::kAfterSync, Part::kLaunching), slowdown->Slowdown());
+  Add(run, true, out)
+      .Because(fmt::format("The GPU idles {} more in each step, after {}.", FormatSeconds(idle), Describe(*added)))
+      .Costs(idle / slowdown->steps[1].duration)
+      .Cite(run.timing_source);
+  return true;
+}
+
+void CheckRun(const Study& study, const Run& run, Findings& out) {
+  if (CheckGrowth(study, run, out)) return;
   for (const ProfileBreakdown& profile : ProfilesOf(run)) {
     const std::optional<double> busy = BusyShare(run, profile);
     if (!busy || *busy > kBusyShare || profile.host_reads.calls < kManyReads) continue;
-    out.Add(&run, profile.step_row != nullptr, "The GPU idles because the CPU keeps stopping to read from it.")
+    Add(run, profile.step.has_value(), out)
         .Because(fmt::format("Each step of {} waits for the device {:.0f} times, and kernels fill only {} of it.",
                              FormatSeconds(profile.step_seconds), profile.host_reads.calls, FormatPercent(*busy)))
         .Costs(1 - *busy)
         .Cite(profile.host_reads.largest)
-        .Cite(profile.step_row)
-        .Cite(profile.profile)
-        .Fix("Take .item(), .cpu() and boolean indexing out of the step. This warns at each:",
-             {R"(torch.cuda.set_sync_debug_mode("warn"))"});
+        .Cite(profile.step)
+        .Cite(profile.whole);
     return;
   }
 }

@@ -3,6 +3,7 @@
 #include "checks/registry.h"
 #include "checks/support/recorded.h"
 #include "checks/support/speed.h"
+#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -34,6 +35,17 @@ struct Wait {
 
 std::vector<Wait> WaitsOf(const Run& run) {
   std::vector<Wait> waits;
+  // A trace tells a wait that idles the GPU from one during which it still has work.
+  if (const std::optional<TracedRun> traced = TracedRun::Of(run);
+      traced && traced->mean().in_loader > 0 && traced->first().has_steps) {
+    for (const Fact<SharedTrace>& rank : traced->ranks()) {
+      const StepTimes<double>& mean = rank.value->mean;
+      waits.push_back(
+          {rank.scope.rank, mean[Part::kData], mean.duration,
+           Source{rank.source.file, 0, fmt::format("DataLoader: {} a step", FormatSeconds(mean.in_loader))}});
+    }
+    return waits;
+  }
   const std::optional<double> step = run.seconds[Phase::kStep];
   for (const Timing* timing : run.RankTimings()) {
     if (timing->seconds[Phase::kData] && step)
@@ -43,9 +55,8 @@ std::vector<Wait> WaitsOf(const Run& run) {
     waits.push_back({-1, *run.seconds[Phase::kData], *step, run.timing_source});
   if (!waits.empty()) return waits;
   for (const ProfileBreakdown& profile : ProfilesOf(run)) {
-    if (profile.data.largest != nullptr)
-      waits.push_back(
-          {profile.profile->scope.rank, profile.data.seconds, profile.step_seconds, profile.data.largest->source});
+    if (profile.data.largest)
+      waits.push_back({profile.rank, profile.data.seconds, profile.step_seconds, *profile.data.largest});
   }
   const auto* of_epoch = run.facts.Find(Measure::kEpochDataSeconds);
   if (of_epoch != nullptr && run.epoch_seconds)
@@ -62,10 +73,20 @@ void RemoveDataWait(Workload& workload, Cluster& /*cluster*/) {
   }
 }
 
-void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+// A shorter wait counts too, where it is what makes a rank late or a run slower than before.
+bool IsTheDifference(const Study& study, const Run& run) {
+  const TraceChanges* slowdown = SlowdownOf(study, run);
+  if (slowdown != nullptr && slowdown->Growth(Part::kData, Part::kData) > slowdown->Slowdown() / 2) return true;
+  const auto is_late_by_data = [](const MatchedRanks::Rank& rank) {
+    return rank.lateness > 0 && rank.excess_part == Part::kData;
+  };
+  return run.matched && std::ranges::any_of(run.matched->ranks, is_late_by_data);
+}
+
+void CheckRun(const Study& study, const Run& run, Findings& out) {
   const std::vector<Wait> waits = WaitsOf(run);
   const auto worst = std::ranges::max_element(waits, {}, &Wait::share);
-  if (worst == waits.end() || worst->share() < kLargeShare) {
+  if (worst == waits.end() || (worst->share() < kLargeShare && !IsTheDifference(study, run))) {
     if (const auto* warning = run.facts.Find(EventKind::kFewWorkersWarning)) {
       const std::string& loader = warning->value.subject;
       out.AddHarmless(&run, loader.starts_with("val") || loader.starts_with("test")

@@ -9,7 +9,8 @@ constexpr Explanation kExplanation = {
     .id = "narrow-pcie",
     .kind = FindingKind::kSlows,
     .title = "A GPU sits on a narrow PCIe link",
-    .detects = "A GPU under load has a link of four lanes or fewer.",
+    .detects =
+        "A GPU under load has a link of four lanes or fewer; or in a trace, its copies of pinned memory are that slow.",
     .why =
         "Gradients and batches pass through that link, and a ring runs at the pace of its slowest hop. One lane of "
         "generation 3 carries 0.8 GB/s.",
@@ -20,6 +21,8 @@ constexpr Explanation kExplanation = {
 constexpr double kWidestNarrowLink = 4;
 constexpr double kLoadedPercent = 30;
 constexpr double kClearLoss = 0.15;
+constexpr const char* kWidthCommand =
+    "nvidia-smi --query-gpu=index,utilization.gpu,pcie.link.width.current --format=csv";
 
 void Report(const Study& study, const Fact<GpuState>& fact, bool is_loaded, Findings& out) {
   const GpuState& gpu = fact.value;
@@ -51,8 +54,25 @@ void Report(const Study& study, const Fact<GpuState>& fact, bool is_loaded, Find
       .Cite(&fact)
       .Cite(gradients ? gradients->source : std::nullopt)
       .Cite(slowest != nullptr ? slowest->timing_source : std::nullopt)
-      .Fix("Move the card to a slot wired for x8 or x16, with no x1 riser. Check under load:",
-           {"nvidia-smi --query-gpu=index,utilization.gpu,pcie.link.width.current --format=csv"});
+      .Fix("Move the card to a slot wired for x8 or x16, with no x1 riser. Check under load:", {kWidthCommand});
+}
+
+// Pinned memory leaves nothing but the bus to slow a large copy. Other GPUs' copies may share it, though.
+void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+  for (const Fact<SharedTrace>& fact : run.facts.Of<SharedTrace>()) {
+    const Trace& trace = *fact.value;
+    const double rate = trace.pinned_bytes_per_second;
+    const double share = (trace.mean.Copies() + trace.mean[Part::kCommunication]) / trace.mean.duration;
+    if (rate == 0 || 8 * rate > PcieBitsPerSecond(3, kWidestNarrowLink) || share < kClearLoss) continue;
+    out.Add(&run, false, fmt::format("The GPU of rank {} probably sits on a narrow PCIe link.", trace.rank))
+        .Because(
+            fmt::format("Its fastest large copy of pinned memory reaches {}/s, where 16 lanes carry 12 GB/s or more.",
+                        FormatBytes(rate)))
+        .Blame(trace.knows_rank ? trace.rank : -1)
+        .Cite(&fact)
+        .Fix("Check the link's width under load:", {kWidthCommand});
+    return;
+  }
 }
 
 void CheckStudy(const Study& study, Findings& out) {
@@ -72,6 +92,7 @@ void CheckStudy(const Study& study, Findings& out) {
 Check NarrowPcieCheck() {
   return {.explanation = kExplanation,
           .explains = {"slow-gpu-link", "slow-rank", "device-copies"},
+          .check_run = CheckRun,
           .check_study = CheckStudy};
 }
 

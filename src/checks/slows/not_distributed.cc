@@ -4,6 +4,7 @@
 #include "checks/registry.h"
 #include "checks/support/recorded.h"
 #include "checks/support/speed.h"
+#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -59,7 +60,21 @@ void CheckRecording(const Run& run, const Fact<Recording>& fact, Findings& out) 
       .Cite(&fact);
 }
 
+// A few steps cannot rule out that the script averages its models now and then.
+void CheckTraces(const Run& run, const TracedRun& traced, Findings& out) {
+  const Trace& trace = traced.first();
+  if (trace.world_size < 2 || trace.is_cut || trace.lacks_gpu || !trace.collectives.empty() || trace.exchanges > 0 ||
+      trace.updates * static_cast<double>(trace.steps.size()) < 2)
+    return;
+  Add(run, false, trace.world_size, out)
+      .Because(fmt::format("The {} ranks form a group, but rank {} updates its model with no collective at all.",
+                           trace.world_size, trace.rank))
+      .Cite(&traced.ranks()[0]);
+}
+
 void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+  if (const std::optional<TracedRun> traced = TracedRun::Of(run); traced && run.announced_size > 1)
+    return CheckTraces(run, *traced, out);
   if (const auto recordings = RecordingsOf(run); !recordings.empty()) return CheckRecording(run, *recordings[0], out);
   const auto* off = run.facts.Find(EventKind::kDistributedOff);
   const bool several = run.launched_size > 1 || run.facts.Has(EventKind::kLauncherBanner);

@@ -2,6 +2,7 @@
 #include "checks/registry.h"
 #include "checks/support/recorded.h"
 #include "checks/support/speed.h"
+#include "checks/support/traced.h"
 #include "simulator/exchange_cost.h"
 
 namespace paceline {
@@ -54,7 +55,19 @@ void CheckReplay(const Run& run, const ReplayedRun& replayed, Findings& out) {
            {fmt::format("DistributedDataParallel(model, bucket_cap_mb={})", replayed.SmallBucketMegabytes())});
 }
 
+void CheckTraces(const Run& run, const TracedRun& traced, Findings& out) {
+  const double share = traced.LeastExposed() / traced.mean().duration;
+  if (share < kLargeShare || !traced.CouldOverlap()) return;
+  Add(run, traced.whole() != nullptr, out)
+      .Because(fmt::format("Collectives run for {} with nothing beside them. They would fit behind the {} of backward.",
+                           FormatSeconds(traced.LeastExposed()), FormatSeconds(traced.mean()[Part::kBackward])))
+      .Costs(share)
+      .Cite(traced.CiteCollective(0))
+      .Cite(run.timing_source);
+}
+
 void CheckRun(const Study& study, const Run& run, Findings& out) {
+  if (const std::optional<TracedRun> traced = TracedRun::Of(run)) return CheckTraces(run, *traced, out);
   if (const std::optional<ReplayedRun> replayed = ReplayedRun::Of(run)) return CheckReplay(run, *replayed, out);
   if (const auto recordings = RecordingsOf(run); !recordings.empty()) {
     // Without DDP, an all-reduce of the gradients written after backward is the one thing that is sure not to overlap.
@@ -99,7 +112,7 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
                              FormatSeconds(exchange.seconds), FormatSeconds(profile.step_seconds)))
         .Costs(exchange.seconds / profile.step_seconds)
         .Cite(exchange.largest)
-        .Cite(profile.profile)
+        .Cite(profile.whole)
         .Cite(reason);
     return;
   }

@@ -4,6 +4,7 @@
 #include "checks/registry.h"
 #include "checks/support/recorded.h"
 #include "checks/support/speed.h"
+#include "checks/support/traced.h"
 #include "simulator/exchange_cost.h"
 
 namespace paceline {
@@ -28,6 +29,8 @@ constexpr Explanation kExplanation = {
 constexpr double kSlowestBusBytesPerSecond = 1e9;
 constexpr double kFastestBusBytesPerSecond = 16e9;
 constexpr double kClearLoss = 0.2;
+constexpr std::string_view kFixOfMeasuredPath =
+    "Choose GPUs that are close in `nvidia-smi topo -m`, use a larger batch, or accumulate gradients under no_sync().";
 
 bool UsesGpu(const Run& run, int gpu) {
   const std::string_view visible = run.facts.Value("CUDA_VISIBLE_DEVICES");
@@ -62,8 +65,24 @@ FindingBuilder Add(const Run& run, bool decides, const Contrast& loss, Findings&
            "model.register_comm_hook(None, default_hooks.fp16_compress_hook)"});
 }
 
+void CheckTraces(const Run& run, const TracedRun& traced, Findings& out) {
+  const MatchedRanks& matched = *traced.whole();
+  const double share = matched.exposed_transfer / traced.mean().duration;
+  if (run.hosts != 1 || share < kClearLoss || traced.CouldOverlap() || !matched.bits_per_second ||
+      *matched.bits_per_second / 8 > kFastestBusBytesPerSecond)
+    return;
+  out.Add(&run, true, "The path between the GPUs is too slow for this model's gradients.")
+      .Because(fmt::format("{} cross it in each step at {}/s, once every rank has arrived.", FormatBytes(matched.bytes),
+                           FormatBytes(*matched.bits_per_second / 8)))
+      .Costs(share)
+      .Cite(traced.CiteCollective(0))
+      .Fix(std::string(kFixOfMeasuredPath));
+}
+
 void CheckRun(const Study& study, const Run& run, Findings& out) {
   if (run.SpansHosts() || !(run.world_size > 1) || !run.IsTimed() || run.facts.Value(kBackend) == "gloo") return;
+  if (const std::optional<TracedRun> traced = TracedRun::Of(run); traced && traced->whole() != nullptr)
+    return CheckTraces(run, *traced, out);
   if (const std::optional<ReplayedRun> replayed = ReplayedRun::Of(run)) {
     if (!replayed->workload().on_gpu || replayed->GainOfInstantLink() < kClearLoss) return;
     out.Add(&run, true, "The path between the GPUs is too slow for this model's gradients.")
@@ -72,9 +91,7 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
                              FormatBytes(replayed->BitsPerSecond() / 8)))
         .Costs(replayed->GainOfInstantLink())
         .Cite(run.timing_source)
-        .Fix(
-            "Choose GPUs that are close in `nvidia-smi topo -m`, use a larger batch, or accumulate gradients under "
-            "no_sync().");
+        .Fix(std::string(kFixOfMeasuredPath));
     return;
   }
   const auto control = ControlledLoss(study, run, [&](const Run& other) { return !FindFarPath(study, other); });

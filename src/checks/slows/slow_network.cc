@@ -3,6 +3,7 @@
 #include "checks/support/network.h"
 #include "checks/support/recorded.h"
 #include "checks/support/speed.h"
+#include "checks/support/traced.h"
 #include "simulator/exchange_cost.h"
 
 namespace paceline {
@@ -29,6 +30,10 @@ constexpr double kSmallestTransferShare = 0.5;
 // Gradients in half precision or frozen layers can halve the bytes. Beyond that, they go by another road.
 constexpr double kLargestFloorShare = 2.2;
 constexpr double kSlowLinkBitsPerSecond = 2.5e9;
+// Inside a host, gloo on busy cores and NCCL on one lane of PCIe are still faster than these.
+constexpr double kSlowestLoopbackBitsPerSecond = 1.2e9;
+constexpr double kSlowestBusBitsPerSecond = 3e9;
+constexpr double kLongCollectiveSeconds = 2e-3;  // Shorter ones are mostly latency.
 
 std::string AdviseOnHardware(const Study& study, const Run& run) {
   for (const Run& other : study.runs) {
@@ -100,7 +105,42 @@ void CheckReplay(const Run& run, const ReplayedRun& replayed, Findings& out) {
   finding.Fix(advice + " " + offer.text, offer.commands);
 }
 
+// Traces may not name their hosts, and containers may share a name, so the rate has the last word.
+void CheckTraces(const Run& run, const TracedRun& traced, const MatchedRanks& matched, Findings& out) {
+  const double share = matched.exposed_transfer / traced.mean().duration;
+  if (share < kLargeShare || traced.CouldOverlap() || matched.transfer < kLongCollectiveSeconds * matched.calls) return;
+  const bool is_gloo = traced.first().backend == "gloo";
+  const std::optional<GradientSize> gradients = GradientsOf(run);
+  std::optional<double> rate = matched.bits_per_second;
+  if (!rate && gradients) rate = 8 * RingBytes(gradients->bytes, *run.world_size) / matched.transfer;
+  const double slowest_inside = is_gloo || run.hosts == 1 ? kSlowestLoopbackBitsPerSecond : kSlowestBusBitsPerSecond;
+  const bool decides = run.SpansHosts() || (rate && *rate < slowest_inside);
+  if (!decides && (rate || !is_gloo)) return;
+
+  std::string summary = fmt::format("Once every rank has arrived, the collectives still take {} of the {} step",
+                                    FormatSeconds(matched.transfer), FormatSeconds(traced.mean().duration));
+  summary += rate ? fmt::format(", at {}.", FormatBitsPerSecond(*rate))
+                  : ". The traces have no shapes, which would give the rate.";
+  if (decides && run.hosts == 1) summary += " The ranks give one host name, but no path inside a host is this slow.";
+  const Advice offer =
+      rate && gradients && run.seconds[Phase::kStep]
+          ? OfferCompression(run, gradients->bytes, *rate, traced.mean().duration - matched.exposed_transfer)
+          : OfferCompression(run);
+  out.Add(
+         &run, decides,
+         decides ? "The network between the hosts is the limit." : "The network between the hosts is the likely limit.")
+      .Because(summary)
+      .Costs(share)
+      .Cite(traced.CiteCollective(0))
+      .Cite(traced.CiteCollective(1))
+      .Fix("Keep the job on one host, or get a faster link. " + offer.text, offer.commands);
+}
+
 void CheckRun(const Study& study, const Run& run, Findings& out) {
+  if (const std::optional<TracedRun> traced = TracedRun::Of(run)) {
+    if (traced->whole() != nullptr) return CheckTraces(run, *traced, *traced->whole(), out);
+    if (traced->LeastExposed() < kLargeShare * traced->mean().duration) return;
+  }
   if (!run.SpansHosts() || !run.IsTimed()) return;
   if (const std::optional<ReplayedRun> replayed = ReplayedRun::Of(run)) return CheckReplay(run, *replayed, out);
   // A recording has measured its waits, which no arithmetic may overrule.

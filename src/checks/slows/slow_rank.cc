@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <functional>
 
+#include "analysis/trace/changes.h"
 #include "base/statistics.h"
 #include "checks/registry.h"
 #include "checks/support/recorded.h"
 #include "checks/support/speed.h"
+#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -132,16 +134,44 @@ void CheckRecordings(const Run& run, const std::vector<const Fact<Recording>*>& 
       .Cite(recordings[punctual]);
 }
 
+void CheckTraces(const Run& run, const TracedRun& traced, Findings& out) {
+  std::vector<size_t> late = traced.LateRanks();
+  const std::vector<MatchedRanks::Rank>& matched = run.matched->ranks;
+  const auto punctual =
+      static_cast<size_t>(std::ranges::max_element(matched, {}, &MatchedRanks::Rank::waiting) - matched.begin());
+  std::erase_if(late, [&](size_t rank) { return matched[rank].excess_part == Part::kData; });
+  if (late.empty()) return;
+  std::vector<int> ranks(late.size());
+  std::ranges::transform(late, ranks.begin(), [&](size_t rank) { return traced.ranks()[rank].scope.rank; });
+  const size_t latest = std::ranges::max(late, {}, [&](size_t rank) { return matched[rank].lateness; });
+  const MatchedRanks::Rank& worst = matched[latest];
+  std::string summary =
+      fmt::format("Rank {} comes {} late to the collectives of a step. It spends {} more than the others {}.",
+                  traced.ranks()[latest].scope.rank, FormatSeconds(worst.lateness), FormatSeconds(worst.excess_seconds),
+                  Describe(worst.excess_part));
+  const TraceChanges changes =
+      CompareTraces({{traced.ranks()[punctual].value.get()}}, {{traced.ranks()[latest].value.get()}});
+  if (const WorkChange* work = LargestGrowth(changes); work != nullptr && work->Growth() > worst.lateness / 4)
+    summary += fmt::format(" The largest part is {}, with {}.", Describe(*work), FormatSeconds(work->Growth()));
+  Add(run, ranks, out)
+      .Because(summary)
+      .Costs(worst.lateness / traced.mean().duration)
+      .Cite(traced.CiteCollective(latest))
+      .Cite(traced.CiteCollective(punctual));
+}
+
 void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+  if (const std::optional<TracedRun> traced = TracedRun::Of(run); traced && run.matched)
+    return CheckTraces(run, *traced, out);
   const std::vector<const Fact<Recording>*> recordings = RecordingsOf(run);
   if (!recordings.empty() && recordings[0]->value.total.exchanges > 0) return CheckRecordings(run, recordings, out);
   if (!recordings.empty() && recordings[0]->value.total.calls == 0) return;
   std::vector<RankTime> profiled;
   double step = run.seconds[Phase::kStep].value_or(0);
   for (const ProfileBreakdown& profile : ProfilesOf(run)) {
-    if (profile.communication.largest == nullptr || profile.profile->scope.rank < 0) continue;
-    profiled.push_back({profile.profile->scope.rank, profile.communication.seconds + profile.data.seconds,
-                        profile.communication.largest->source});
+    if (!profile.communication.largest || profile.rank < 0 || profile.is_trace) continue;
+    profiled.push_back(
+        {profile.rank, profile.communication.seconds + profile.data.seconds, *profile.communication.largest});
     step = std::max(step, profile.step_seconds);
   }
   if (step == 0) {

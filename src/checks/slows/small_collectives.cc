@@ -60,7 +60,7 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
                              FormatSeconds(profile.step_seconds)))
         .Costs(share)
         .Cite(part.largest)
-        .Cite(profile.step_row);
+        .Cite(profile.step);
     return;
   }
   for (const Timing& timing : run.timings) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/hang.h"
 #include "base/text.h"
 #include "checks/registry.h"
 #include "checks/support/speed.h"
@@ -48,37 +49,71 @@ std::string GroupOf(const Run& run, const Fact<CollectiveWait>& wait) {
   return "0";
 }
 
+struct Caller {
+  int rank;
+  Source source;
+};
+using Callers = std::map<std::string, std::vector<Caller>>;  // By what they called.
+
+// Those in the minority are to blame.
+void Report(const Run& run, const std::string& collective, const Callers& callers, Findings& out) {
+  const auto by_count = [](const auto& entry) { return entry.second.size(); };
+  const size_t most = std::ranges::max_element(callers, {}, by_count)->second.size();
+  FindingBuilder finding = out.Add(&run, true, std::string(kHeadline));
+  std::vector<std::string> parts;
+  for (const auto& [call, alike] : callers) {
+    std::vector<int> ranks;
+    for (const Caller& caller : alike) ranks.push_back(caller.rank);
+    std::ranges::sort(ranks);
+    parts.push_back(fmt::format("{} on {}", call, DescribeRanks(ranks)));
+    finding.Cite(alike[0].source);
+    for (const int rank : ranks) finding.Blame(alike.size() < most ? rank : -1);
+  }
+  finding.Because(fmt::format("{} is {}.", collective, Join(parts, ", but "))).Fix(std::string(kFix));
+}
+
+bool CheckDumps(const Run& run, Findings& out) {
+  const std::optional<Hang> hang = TraceHang(run);
+  if (!hang || (hang->mismatch.empty() && hang->kind != Hang::Roots::kCircle)) return false;
+  Callers callers;
+  for (const auto& [signature, calls] : hang->mismatch) {
+    for (const Call& call : calls) callers[signature].push_back({call.rank, call.AsSource()});
+  }
+  if (!callers.empty()) {
+    const Call& call = hang->mismatch.begin()->second[0];
+    Report(run, fmt::format("Collective {} of {}", call.entry->sequence, call.group), callers, out);
+    return true;
+  }
+  // Calls that are rightly pending in several groups may look like this too.
+  FindingBuilder finding = out.Add(&run, false, std::string(kHeadline));
+  for (const Call& call : hang->calls) finding.Cite(call.AsSource());
+  finding
+      .Because(fmt::format("The ranks wait for each other in a circle: rank {} in {}, and rank {} in {}.",
+                           hang->calls[0].rank, hang->calls[0].Describe(), hang->calls[1].rank,
+                           hang->calls[1].Describe()))
+      .Fix("Make all ranks use their groups in the same order.");
+  return true;
+}
+
 bool CheckTimeouts(const Run& run, Findings& out) {
-  using Callers = std::map<std::string, std::vector<const Fact<CollectiveWait>*>>;
   std::map<std::pair<double, std::string>, Callers> collectives;
   for (const Fact<CollectiveWait>& wait : run.facts.Of<CollectiveWait>()) {
     if (!wait.value.sequence || wait.value.operation.empty() ||
         IsOneOf(wait.value.operation, {"SEND", "RECV", "COALESCED"}))
       continue;
-    collectives[{*wait.value.sequence, GroupOf(run, wait)}][CallOf(wait.value)].push_back(&wait);
+    collectives[{*wait.value.sequence, GroupOf(run, wait)}][CallOf(wait.value)].push_back(
+        {wait.scope.rank, wait.source});
   }
   for (const auto& [place, callers] : collectives) {
     if (callers.size() < 2) continue;
-    const auto by_count = [](const auto& entry) { return entry.second.size(); };
-    const size_t most = std::ranges::max_element(callers, {}, by_count)->second.size();
-    FindingBuilder finding = out.Add(&run, true, std::string(kHeadline));
-    std::vector<std::string> parts;
-    for (const auto& [call, waits] : callers) {
-      std::vector<int> ranks;
-      for (const auto* wait : waits) ranks.push_back(wait->scope.rank);
-      std::ranges::sort(ranks);
-      parts.push_back(fmt::format("{} on {}", call, DescribeRanks(ranks)));
-      finding.Cite(waits[0]);
-      for (const int rank : ranks) finding.Blame(waits.size() < most ? rank : -1);
-    }
-    finding.Because(fmt::format("Collective {:.0f} is {}.", place.first, Join(parts, ", but "))).Fix(std::string(kFix));
+    Report(run, fmt::format("Collective {:.0f}", place.first), callers, out);
     return true;
   }
   return false;
 }
 
 void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
-  if (CheckTimeouts(run, out)) return;
+  if (CheckDumps(run, out) || CheckTimeouts(run, out)) return;
   const auto* stated = run.facts.Find(EventKind::kCollectivesDisagree);
   const auto* truncated = run.facts.Find(EventKind::kMessageTruncated);
   if (stated == nullptr && truncated == nullptr) return;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/hang.h"
 #include "base/text.h"
 #include "checks/registry.h"
 #include "checks/support/speed.h"
@@ -14,7 +15,8 @@ constexpr Explanation kExplanation = {
     .title = "Some ranks never reach the collective",
     .detects =
         "Ranks time out in a collective that others have not entered, or a rank is killed and its peers lose their "
-        "connections.",
+        "connections. In Flight Recorder dumps, the waits are followed across groups to the ranks that wait for "
+        "nobody.",
     .why =
         "A collective ends only when every rank has called it. The ranks that report the timeout are the healthy ones; "
         "the culprit is busy, frozen or dead, and says nothing.",
@@ -142,8 +144,50 @@ void CheckTimeouts(const Run& run, Findings& out) {
          evidence, out);
 }
 
+std::string DescribeRoots(const Hang& hang) {
+  const Call& call = hang.calls[0];
+  const std::string roots = DescribeRanks({hang.roots.begin(), hang.roots.end()});
+  const std::string where = call.entry->line.empty() ? "" : fmt::format(", called at {}", call.entry->line);
+  std::string text =
+      hang.kind == Hang::Roots::kStalled
+          ? fmt::format("{}{} has ended for its other members but not for rank {}, whose GPU has stopped or failed.",
+                        call.Describe(), where, call.rank)
+          : fmt::format("Rank {} waits in {}{}. Following all such waits leads to {}, where nothing is pending.",
+                        call.rank, call.Describe(), where, roots);
+  if (!hang.roots_without_dump.empty())
+    text = fmt::format("Rank {} waits in {}{}. No dump is here from {}: a rank that died leaves none.", call.rank,
+                       call.Describe(), where, roots);
+  if (hang.waiting.empty()) return text;
+  return text +
+         fmt::format(" Held up, directly or not: {}.", DescribeRanks({hang.waiting.begin(), hang.waiting.end()}));
+}
+
+bool CheckDumps(const Run& run, Findings& out) {
+  const std::optional<Hang> hang = TraceHang(run);
+  if (!hang) return false;
+  if (hang->roots.empty()) {
+    if (!hang->calls.empty() && hang->missing.empty()) {
+      out.Ask(fmt::format("Every rank has called {}. Why does it not end?", hang->calls[0].Describe()),
+              "Look at the path between the hosts, and give the output with this set:", {"export NCCL_DEBUG=INFO"});
+    } else if (!hang->calls.empty()) {
+      out.Ask(
+          fmt::format("Whom does {} wait for? Only {} ranks' dumps are here.", hang->calls[0].Describe(), hang->dumps),
+          "Add those of every host.", {});
+    }
+    return false;
+  }
+  std::vector<std::optional<Source>> evidence;
+  for (size_t i = 0; i < std::min<size_t>(hang->calls.size(), 3); ++i) evidence.emplace_back(hang->calls[i].AsSource());
+  for (const Fact<SharedFlightRecord>& dump : run.facts.Of<SharedFlightRecord>()) {
+    if (hang->roots.contains(dump.scope.rank)) evidence.emplace_back(dump.source);
+  }
+  Report(run, hang->is_certain, {hang->roots.begin(), hang->roots.end()}, DescribeRoots(*hang), evidence, out);
+  return true;
+}
+
 void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
-  if (!CheckBarrier(run, out) && !CheckDeath(run, out) && !CheckStacks(run, out)) CheckTimeouts(run, out);
+  if (!CheckDumps(run, out) && !CheckBarrier(run, out) && !CheckDeath(run, out) && !CheckStacks(run, out))
+    CheckTimeouts(run, out);
 }
 
 }  // namespace

@@ -62,6 +62,11 @@ std::optional<GradientSize> GradientsOf(const Run& run) {
     }
   }
   const Fact<Quantity>* parameters = run.facts.Find(Measure::kParameters);
+  if (const auto& traces = run.facts.Of<SharedTrace>();
+      parameters == nullptr && !traces.empty() && traces[0].value->gradient_bytes > 0) {
+    const double bytes = traces[0].value->gradient_bytes;
+    return GradientSize{bytes, FormatBytes(bytes) + " of gradients", traces[0].source};
+  }
   if (parameters == nullptr) return std::nullopt;
   const double count = parameters->value.value;
   return GradientSize{count * kGradientBytesPerParameter, FormatCount(count) + " parameters", parameters->source};
@@ -72,6 +77,8 @@ std::vector<ProfileBreakdown> ProfilesOf(const Run& run) {
   for (const Fact<Profile>& profile : run.facts.Of<Profile>()) {
     if (const std::optional<ProfileBreakdown> parts = BreakDown(profile)) profiles.push_back(*parts);
   }
+  for (const Fact<SharedTrace>& trace : run.facts.Of<SharedTrace>())
+    profiles.push_back(BreakDown(trace, run.matched ? run.matched->exposed_transfer : trace.value->mean.duration));
   return profiles;
 }
 

@@ -2,6 +2,7 @@
 #include "checks/support/network.h"
 #include "checks/support/recorded.h"
 #include "checks/support/speed.h"
+#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -49,7 +50,26 @@ void ReportReplay(const Run& run, const ReplayedRun& replayed, Findings& out) {
           {RecordCommand(run)});
 }
 
+void ReportTraces(const Study& study, const Run& run, const TracedRun& traced, Findings& out) {
+  const double exposed = traced.mean()[Part::kCommunication];
+  const MatchedRanks* matched = traced.whole();
+  if (matched == nullptr) return Report(study, run, exposed, traced.mean().duration, traced.CiteCollective(0), out);
+  if (exposed < kLargeShare * traced.mean().duration) return;
+  out.Add(&run, false, "Communication takes much of each step, and no one rank is to blame.")
+      .Because(fmt::format(
+          "Of the {} step, {} is transfer{}, and {} is waiting for ranks that {}.",
+          FormatSeconds(traced.mean().duration), FormatSeconds(matched->exposed_transfer),
+          matched->bits_per_second ? " at " + FormatBitsPerSecond(*matched->bits_per_second) : "",
+          FormatSeconds(std::max(0.0, exposed - matched->exposed_transfer)),
+          matched->steps > 1 ? "are late in turn" : "are late, or in this one step only began their profile later"))
+      .Costs(exposed / traced.mean().duration)
+      .Cite(traced.CiteCollective(0))
+      .Fix("A larger batch makes the exchange rarer, and batches of even cost shorten the waits. To time many steps:",
+           {RecordCommand(run)});
+}
+
 void CheckRun(const Study& study, const Run& run, Findings& out) {
+  if (const std::optional<TracedRun> traced = TracedRun::Of(run)) return ReportTraces(study, run, *traced, out);
   if (const std::optional<ReplayedRun> replayed = ReplayedRun::Of(run); replayed && run.seconds[Phase::kStep])
     return ReportReplay(run, *replayed, out);
   const PhaseSeconds& seconds = run.seconds;
@@ -61,10 +81,10 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
                   *seconds[Phase::kStep], run.timing_source, out);
   }
   for (const ProfileBreakdown& profile : ProfilesOf(run)) {
-    if (profile.communication.largest == nullptr || !profile.device_seconds) continue;
+    if (!profile.communication.largest || !profile.device_seconds) continue;
     const double not_computing = profile.step_seconds - (*profile.device_seconds - profile.communication.seconds);
     Report(study, run, std::min(profile.communication.seconds, not_computing), profile.step_seconds,
-           profile.communication.largest->source, out);
+           *profile.communication.largest, out);
   }
 }
 

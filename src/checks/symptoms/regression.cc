@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "checks/registry.h"
 #include "checks/support/speed.h"
+#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -21,13 +22,6 @@ constexpr Explanation kExplanation = {
 };
 
 constexpr double kClearLoss = 0.1;
-
-bool ChangesTheWork(const Difference& difference) {
-  return IsOneOf(difference.key,
-                 {"world size", "hosts", "global batch", "batch", "accumulation", "parameters", "examples"}) ||
-         (difference.baseline && difference.other &&
-          IsOneOf(difference.key, {kGpuModel, kModel, kPrecision, "amp", "fp16", "bf16"}));
-}
 
 // Rows and files come in any order, so only versions or the user can say which run came first.
 bool IsLater(const Study& study, const Run& run, const Run& earlier) {
@@ -53,26 +47,37 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
   if (!loss || loss->lost_share < kClearLoss) return;
   const Run& earlier = *loss->reference;
   std::string summary = fmt::format("It takes {}, against {} before.", DescribePace(run), DescribePace(earlier));
+  const WorkChange* work = nullptr;
   for (const Comparison& comparison : study.comparisons) {
-    if (comparison.baseline != study.IndexOf(earlier) || comparison.other != study.IndexOf(run) ||
-        !comparison.grown_phase)
-      continue;
-    summary += fmt::format(" The phase that grew is {}, by {}.", *comparison.grown_phase,
-                           FormatSeconds(comparison.grown_seconds));
+    if (comparison.baseline != study.IndexOf(earlier) || comparison.other != study.IndexOf(run)) continue;
+    if (comparison.changes && run.timed_by_profile && comparison.changes->is_noise.value_or(false)) return;
+    if (comparison.grown_phase)
+      summary += fmt::format(" The phase that grew is {}, by {}.", *comparison.grown_phase,
+                             FormatSeconds(comparison.grown_seconds));
+    if (comparison.changes) work = LargestGrowth(*comparison.changes);
+    if (work != nullptr && work->Growth() < comparison.changes->Slowdown() / 5) work = nullptr;
   }
+  if (work != nullptr)
+    summary += fmt::format(" The largest growth, {} a step, is in {}.", FormatSeconds(work->Growth()), Describe(*work));
   for (const Difference& difference : FindDifferences(earlier, run)) {
     if (!difference.bears_on_speed || !difference.baseline || !difference.other) continue;
     summary += fmt::format(" Among the differences, {} went from {} to {}.", difference.key, *difference.baseline,
                            *difference.other);
     break;
   }
+  Advice advice{"Record both set-ups, then give the two folders to `paceline compare`:", {RecordCommand(run)}};
+  if (work != nullptr)
+    advice = {work->line.empty() ? "Profile both again with with_stack=True, to see which line of Python calls it."
+                                 : "Look at what that line calls."};
   out.Add(&run, false,
-          fmt::format("The same work now takes {:.2f}x as long. The input does not show why.", 1 / loss->speedup.ratio))
+          fmt::format(
+              "The same work now takes {:.2f}x as long. {}", 1 / loss->speedup.ratio,
+              work == nullptr ? "The input does not show why." : fmt::format("What grew most is {}.", work->name)))
       .Because(summary)
       .Costs(loss->lost_share)
       .Cite(earlier.timing_source)
       .Cite(run.timing_source)
-      .Fix("Record both set-ups, then give the two folders to `paceline compare`:", {RecordCommand(run)});
+      .Fix(advice.text, advice.commands);
 }
 
 }  // namespace

@@ -1,0 +1,149 @@
+#include "importers/flight/flight_recorder.h"
+
+#include <fmt/core.h>
+
+#include <span>
+
+#include "base/error.h"
+#include "base/python_frames.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "importers/flight/plain_data.h"
+#include "importers/trace/json_text.h"
+
+namespace paceline {
+namespace {
+
+constexpr size_t kLargestDumpBytes = 256 << 20;
+constexpr size_t kLatestEntriesKept = 128;
+constexpr size_t kMostPendingKept = 2000;
+constexpr size_t kMostGroups = 4096;
+constexpr size_t kMostMembers = 1 << 22;  // Of all groups together.
+constexpr int kMostRanks = 1 << 20;
+
+using Items = std::span<const PlainValue* const>;
+
+// A pickle can list one long thing many times, so no walk may be as long as it says.
+Items First(size_t count, const PlainValue& list) {
+  return Items(list.items).first(std::min(count, list.items.size()));
+}
+
+std::string TextOf(const PlainValue& value) {
+  return value.kind == PlainValue::kNumber ? std::to_string(value.number) : ToUtf8(value.text.substr(0, 200));
+}
+
+bool IsPickle(std::string_view head) { return head.size() > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5; }
+
+// They come as text, such as "[0, 1]".
+std::vector<int> RanksOf(const PlainValue& list) {
+  std::vector<int> ranks;
+  const auto add = [&](std::optional<int64_t> rank) {
+    if (rank >= 0 && rank < kMostRanks) ranks.push_back(static_cast<int>(*rank));
+  };
+  for (const PlainValue* item : list.items) add(item->Integer());
+  for (const std::string_view item : Split(Trim(list.text, "[]"), ",")) add(IntegerAt(item));
+  return ranks;
+}
+
+std::string PayloadOf(const PlainValue& entry) {
+  double values = 0;
+  for (const PlainValue* shape : First(64, entry["input_sizes"])) {
+    double product = 1;
+    for (const PlainValue* size : First(16, *shape)) product *= static_cast<double>(size->number);
+    values += product;
+  }
+  const std::string type = TextOf(entry["input_dtypes"].At(0));
+  return type.empty() ? "" : fmt::format("{:.0f} {}", values, type);
+}
+
+std::string LineOf(const PlainValue& entry) {
+  std::string outside_torch;
+  for (const PlainValue* frame : First(100, entry["frames"])) {
+    const std::string file = TextOf((*frame)["filename"]);
+    std::string line = fmt::format("{}:{} in {}", file, TextOf((*frame)["line"]), TextOf((*frame)["name"]));
+    if (Contains(file, "/torch/")) continue;
+    if (IsUsersFrame(file)) return line;
+    if (outside_torch.empty() && file.ends_with(".py")) outside_torch = std::move(line);
+  }
+  return outside_torch;
+}
+
+// An entry's pg_id is its process's own number for the group. The oldest dumps have nothing else.
+std::string GroupOf(const PlainValue& entry) {
+  const PlainValue& group = entry["process_group"];
+  return TextOf(group.kind == PlainValue::kList ? group.At(0) : entry["pg_id"]);
+}
+
+FlightEntry ReadEntry(const PlainValue& entry) {
+  const std::string name = TextOf(entry["profiling_name"]);
+  const std::string_view call = Contains(name, ":") ? After(name, ":") : name;  // `send 0->1`
+  FlightEntry read{.group = GroupOf(entry),
+                   .sequence = entry["collective_seq_id"].Integer().value_or(entry["seq_id"].number),
+                   .operation = std::string(Before(call, " ")),
+                   // gloo leaves the state at `scheduled`, and NCCL retires an entry some time after it has completed.
+                   .is_pending = entry["retired"].number == 0 && entry["state"].text != "completed"};
+  read.is_point_to_point = entry["is_p2p"].number != 0 || StartsWithAny(call, {"send", "recv"});
+  if (read.is_point_to_point) read.peer = ParseInt(After(call, Contains(call, "->") ? "->" : "<-")).value_or(-1);
+  return read;
+}
+
+void ReadGroups(const PlainValue& config, FlightRecord& record) {
+  size_t members = 0;
+  for (size_t i = 0; i + 1 < std::min(config.items.size(), 2 * kMostGroups); i += 2) {
+    const PlainValue& group = config.At(i + 1);
+    if ((members += group["ranks"].text.size() / 2 + group["ranks"].items.size()) > kMostMembers)
+      throw Error(fmt::format("its groups have over {} members, which is the limit", FormatCount(kMostMembers)));
+    // gloo describes only its latest group, and under no name.
+    if (const std::string name = TextOf(config.At(i)); !name.empty())
+      record.groups[name] = {TextOf(group["desc"]), RanksOf(group["ranks"])};
+  }
+}
+
+FlightRecord Convert(const PlainValue& dump) {
+  const PlainValue& entries = dump.kind == PlainValue::kList ? dump : dump["entries"];
+  if (entries.kind != PlainValue::kList && dump["pg_config"].kind != PlainValue::kDictionary)
+    throw Error("it is not a dump of the Flight Recorder");
+  FlightRecord record{.nccl_version = TextOf(dump["nccl_version"])};
+  ReadGroups(dump["pg_config"], record);
+  size_t pending = 0;
+  for (size_t i = 0; i < entries.items.size(); ++i) {
+    const PlainValue& item = entries.At(i);
+    if (item.kind != PlainValue::kDictionary) continue;
+    FlightEntry entry = ReadEntry(item);
+    if (record.groups.size() > kMostGroups)
+      throw Error(fmt::format("it has over {} groups, which is the limit", kMostGroups));
+    FlightGroup& group = record.groups[entry.group];
+    if (group.description.empty()) group.description = TextOf(item["process_group"].At(1));
+    if (record.backend.empty()) record.backend = Before(TextOf(item["profiling_name"]), ":");
+    if (!entry.is_point_to_point) {
+      group.enqueued = std::max(group.enqueued.value_or(0), entry.sequence);
+      if (!entry.is_pending) group.completed = std::max(group.completed.value_or(0), entry.sequence);
+    }
+    const bool is_kept = entry.is_pending && ++pending <= kMostPendingKept;
+    if (!is_kept && i + kLatestEntriesKept < entries.items.size()) continue;
+    entry.payload = PayloadOf(item);
+    entry.line = LineOf(item);
+    record.entries.push_back(std::move(entry));
+  }
+  return record;
+}
+
+}  // namespace
+
+bool LooksLikeFlightRecord(std::string_view head) {
+  if (IsPickle(head)) return ContainsAny(head, {"pg_config", "pg_status", "profiling_name", "entries"});
+  return Trim(head, kJsonSpace).starts_with('{') &&
+         ContainsAny(head, {"\"pg_config\"", "\"pg_status\"", "\"collective_seq_id\""});
+}
+
+FlightRecord ReadFlightRecord(ByteSource& source) {
+  std::string bytes;
+  for (std::string_view chunk = source.Next(); !chunk.empty(); chunk = source.Next()) {
+    if ((bytes += chunk).size() > kLargestDumpBytes)
+      throw Error(fmt::format("it is over {}, which is the limit for a dump", FormatBytes(kLargestDumpBytes)));
+  }
+  PlainData data;
+  return Convert(IsPickle(bytes) ? ReadPickle(bytes, data) : ReadJson(bytes, data));
+}
+
+}  // namespace paceline

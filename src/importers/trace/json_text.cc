@@ -1,0 +1,79 @@
+#include "importers/trace/json_text.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstring>
+
+#include "base/text.h"
+
+namespace paceline {
+namespace {
+
+// Sums and differences of two times must fit in 63 bits. This is the year 2096.
+constexpr int64_t kLargestMicroseconds = 4'000'000'000'000'000;
+
+std::string_view SkipSpace(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(kJsonSpace), text.size()));
+}
+
+std::string_view Unquoted(std::string_view text) { return text.substr(text.starts_with('"') ? 1 : 0); }
+
+}  // namespace
+
+std::string_view AtKey(std::string_view json, std::string_view key) {
+  while (const void* found = json.empty() ? nullptr : memmem(json.data(), json.size(), key.data(), key.size())) {
+    json = SkipSpace(json.substr(static_cast<const char*>(found) - json.data() + key.size()));
+    if (json.starts_with(':')) return SkipSpace(json.substr(1));
+  }
+  return {};
+}
+
+std::string_view StringAt(std::string_view text) {
+  if (!text.starts_with('"')) return {};
+  size_t end = 1;
+  while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;
+  return text.substr(1, end - 1);
+}
+
+std::string_view ContainerAt(std::string_view text) {
+  if (!text.starts_with('{') && !text.starts_with('[')) return {};
+  int depth = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') {
+      i += StringAt(text.substr(i)).size() + 1;
+    } else if (text[i] == '{' || text[i] == '[') {
+      ++depth;
+    } else if ((text[i] == '}' || text[i] == ']') && --depth == 0) {
+      return text.substr(0, i + 1);
+    }
+  }
+  return text;
+}
+
+std::optional<int64_t> IntegerAt(std::string_view text) {
+  text = Unquoted(text);
+  int64_t value = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), value).ec != std::errc()) return std::nullopt;
+  return value;
+}
+
+std::optional<int64_t> MicrosecondsAsNanoseconds(std::string_view text) {
+  text = Unquoted(text);
+  const char* const end = text.data() + text.size();
+  int64_t whole = 0;
+  auto [next, error] = std::from_chars(text.data(), end, whole);
+  if (error != std::errc() || whole > kLargestMicroseconds || whole < -kLargestMicroseconds) return std::nullopt;
+  int64_t fraction = 0;
+  if (next != end && *next == '.') {
+    // A tenth of a nanosecond is read too, for files that were saved again through doubles.
+    for (int64_t weight = 1000; ++next != end && IsDigit(*next); weight /= 10) fraction += (*next - '0') * weight;
+  }
+  if (next == end || (*next != 'e' && *next != 'E'))
+    return whole * 1000 + (text.starts_with('-') ? -1 : 1) * ((fraction + 5) / 10);
+  double value = 0;
+  std::from_chars(text.data(), end, value);
+  return std::abs(value) <= kLargestMicroseconds ? std::optional(std::llround(value * 1000)) : std::nullopt;
+}
+
+}  // namespace paceline

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace paceline {
+
+// One collective, or one send or receive, in a Flight Recorder's dump.
+struct FlightEntry {
+  std::string group;
+  int64_t sequence = 0;
+  std::string operation;  // `all_reduce`
+  std::string payload;    // `1024 Float`
+  std::string line;       // Where the user's code called it, if the dump has stacks.
+  bool is_pending = false;
+  bool is_point_to_point = false;
+  int peer = -1;  // Its index in the group.
+};
+
+struct FlightGroup {
+  std::string description;
+  std::vector<int> ranks;  // Empty if the dump does not say.
+  // The last collective that this rank called, and the last that it saw end.
+  std::optional<int64_t> enqueued;
+  std::optional<int64_t> completed;
+};
+
+// What is kept of one rank's dump.
+struct FlightRecord {
+  std::string backend;
+  std::string nccl_version;
+  std::map<std::string, FlightGroup> groups;
+  std::vector<FlightEntry> entries;  // The pending ones and the latest others, oldest first.
+};
+
+using SharedFlightRecord = std::shared_ptr<const FlightRecord>;
+
+}  // namespace paceline
