@@ -40,6 +40,7 @@ Run SegmentOfDump(FlightRecord record, const std::string& file) {
     if (group.description == "default_pg" && !group.ranks.empty()) size = static_cast<int>(group.ranks.size());
   }
   add(Member{.group_size = size}, fmt::format("rank {}", *rank));
+  add(Event{EventKind::kGroupUp}, "a dump");
   if (IsOneOf(record.backend, {"nccl", "gloo"}))
     add(Setting{SettingKind::kOption, std::string(kBackend), record.backend}, record.backend);
   if (!record.nccl_version.empty() && IsDigit(record.nccl_version[0]))

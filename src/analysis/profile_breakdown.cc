@@ -108,6 +108,7 @@ ProfileBreakdown BreakDown(const Fact<SharedTrace>& fact, double most_exposed) {
   // Past a cut, a GPU may only seem idle.
   if (trace.gpu && !trace.is_cut) parts.device_seconds = mean.duration - mean.Idle();
   parts.launches = Sum(trace, [](const NameTotal& total) { return total.kind == WorkKind::kKernel; });
+  parts.launches.seconds = mean[Part::kLaunching];
   parts.copies =
       Sum(trace, [](const NameTotal& total) { return total.kind == WorkKind::kCopy && Contains(total.name, "host"); });
   parts.copies.seconds = mean.Sum(Part::kCopyToDevice, Part::kCopyToHost);
@@ -129,7 +130,7 @@ ProfileBreakdown BreakDown(const Fact<SharedTrace>& fact, double most_exposed) {
 
 Source SourceOf(const Trace& trace, const NameTotal& total) {
   return {trace.file, 0,
-          fmt::format("{}: {} calls, {}{}{}", total.name, FormatNumber(total.calls), FormatSeconds(total.seconds),
+          fmt::format("{}: {}, {}{}{}", total.name, FormatCalls(total.calls), FormatSeconds(total.seconds),
                       trace.has_steps ? " a step" : "", total.line.empty() ? "" : ", at " + std::string(total.line))};
 }
 

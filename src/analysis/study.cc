@@ -140,9 +140,11 @@ void AddTraceChanges(const Run& baseline, const Run& other, Comparison& comparis
   if (other.timed_by_profile && comparison.changes->is_noise.value_or(false)) comparison.grown_phase.reset();
   for (const WorkChange& change : comparison.changes->work) {
     const auto [before, after] = change.calls;
-    if (change.kind != WorkKind::kCopy || std::abs(after - before) < 1 || Near(before, after, kManyMoreCalls)) continue;
+    if (change.kind != WorkKind::kCopy || !Contains(change.name, " to ") || std::abs(after - before) < 1 ||
+        Near(before, after, kManyMoreCalls))
+      continue;
     comparison.differences.push_back(
-        {fmt::format("copies a step, {}", change.name), FormatNumber(before), FormatNumber(after), true});
+        {fmt::format("{} copies", change.name), FormatNumber(before), FormatNumber(after), true});
   }
 }
 

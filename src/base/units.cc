@@ -209,6 +209,11 @@ std::string FormatSeconds(double seconds) {
 
 std::string FormatPercent(double share) { return fmt::format("{:.0f}%", share * 100); }
 
+std::string FormatCalls(double calls) {
+  return std::abs(calls - std::round(calls)) < 0.005 ? Plural(std::round(calls), "call")
+                                                     : FormatNumber(calls) + " calls";
+}
+
 std::string Plural(double count, std::string_view noun) {
   const std::string_view ending = std::round(count) == 1 ? "" : noun.ends_with('s') ? "es" : "s";
   return fmt::format("{:.0f} {}{}", count, noun, ending);

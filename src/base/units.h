@@ -33,6 +33,8 @@ std::string FormatBytes(double bytes);
 std::string FormatBitsPerSecond(double bits_per_second);
 std::string FormatSeconds(double seconds);
 std::string FormatPercent(double share);
+// `1 call`, `40 calls`; or `2.33 calls`, as the mean of several steps.
+std::string FormatCalls(double calls);
 // `1 host`, `2 hosts`.
 std::string Plural(double count, std::string_view noun);
 

@@ -74,6 +74,8 @@ std::optional<std::string> FindHealth(const Study& study) {
     is_scaling |= scales;
   }
   if (is_scaling || study.comparisons.empty()) return health;
+  if (study.comparisons[0].changes && std::ranges::any_of(study.comparisons[0].differences, ChangesTheWork))
+    return std::nullopt;
   const std::optional<double> speedup = study.comparisons[0].speedup;
   if (!speedup) return health;
   const Comparison& comparison = study.comparisons[0];
@@ -138,6 +140,18 @@ void NoteWhatIsNotSeen(const Study& study, Report& report) {
   }
 }
 
+std::string SumUpTraces(const Study& study, const Trace& trace) {
+  if (!study.comparisons.empty() && study.comparisons[0].changes && trace.has_steps) {
+    const auto& [before, after] = study.comparisons[0].changes->steps;
+    return fmt::format("A step takes {} against {}.", FormatSeconds(before.duration), FormatSeconds(after.duration));
+  }
+  const double idle = trace.mean.Idle() / trace.mean.duration;
+  if (trace.gpu && !trace.is_cut && idle > 1 - kGoodEfficiency)
+    return fmt::format("The GPU idles for {} of the {}, but nothing in it decides why.", FormatPercent(idle),
+                       trace.has_steps ? "traced step" : "trace");
+  return "Nothing in the traces points to a cause, but they are too little to call the job healthy.";
+}
+
 void LeaveOpen(const Study& study, Report& report) {
   const Run none;
   const Run& run = study.runs.empty() ? none : study.runs.back();
@@ -149,7 +163,7 @@ void LeaveOpen(const Study& study, Report& report) {
     return;
   }
   if (!run.Traces().empty()) {
-    report.headline = "Nothing in the traces points to a cause, but they are too little to call the job healthy.";
+    report.headline = SumUpTraces(study, *run.Traces()[0]);
     if (run.facts.Of<Recording>().empty())
       report.next_steps.push_back(
           {"Where does a step go without the profiler?", {"Record a few:", {RecordCommand(run)}}});

@@ -18,10 +18,16 @@ constexpr size_t kMostChanges = 10;
 constexpr double kVisibleShare = 0.002;               // Of a step.
 constexpr std::string_view kLetters = "fbo#cccd...";  // By part.
 
-std::string Milliseconds(double seconds) { return FormatNumber(std::round(seconds * 1e5) / 100); }
+std::string Milliseconds(double seconds) {
+  return fmt::format("{:.{}f}", seconds * 1000, seconds < 0.01 ? 2 : seconds < 0.1 ? 1 : 0);
+}
 std::string Signed(double seconds) { return (seconds < 0 ? "-" : "+") + Milliseconds(std::abs(seconds)); }
-std::string Calls(double calls) {
-  return calls == std::round(calls) ? fmt::format("{:.0f}", calls) : FormatNumber(calls);
+
+std::string DescribeCalls(const WorkChange& change) {
+  const std::string before = FormatCalls(change.calls[0]);
+  const std::string after = FormatCalls(change.calls[1]);
+  if (change.IsNew() || change.IsGone()) return change.IsNew() ? "NEW, " + after : "GONE, " + before;
+  return before == after ? after : fmt::format("{} to {}", Before(before, " "), after);
 }
 
 void WriteIdleReasons(const RankSummary& rank, Page& page) {
@@ -72,8 +78,8 @@ void WriteTracedRanks(const RunSummary& run, Page& page) {
   if (first.gpu) WriteIdleReasons(*ranks[0], page);
   if (const std::optional<MatchedRanks>& matched = run.matched) {
     page.Paragraph(
-        fmt::format("Once all these ranks have arrived, {} collectives take {}{}.", Calls(matched->calls),
-                    FormatSeconds(matched->transfer),
+        fmt::format("Once all these ranks have arrived, collectives take {} in {}{}.", FormatSeconds(matched->transfer),
+                    FormatCalls(matched->calls),
                     matched->bits_per_second ? ", at " + FormatBitsPerSecond(*matched->bits_per_second) : ""),
         2, Style::kDim);
   }
@@ -102,13 +108,9 @@ void WriteChanges(const TraceChanges& changes, Page& page) {
   for (const WorkChange& change : changes.work) {
     if (change.is_noise || std::abs(change.Growth()) < visible || shown == kMostChanges) break;
     if (shown++ == 0) page.Blank();
-    const std::string calls = change.IsNew() ? fmt::format("NEW, {} calls", Calls(change.calls[1]))
-                              : change.IsGone()
-                                  ? fmt::format("GONE, {} calls", Calls(change.calls[0]))
-                                  : fmt::format("{} to {} calls", Calls(change.calls[0]), Calls(change.calls[1]));
     page.Heading(
         fmt::format("  {:>7}  {:<10} {}", Signed(change.Growth()), NameOf(change.kind), ToUtf8(change.name, 36)),
-        change.IsNew() || change.IsGone() ? Style::kYellow : Style::kPlain, calls);
+        change.IsNew() || change.IsGone() ? Style::kYellow : Style::kPlain, DescribeCalls(change));
     if (!change.line.empty()) page.Paragraph(change.line, 22, Style::kDim);
   }
 }

@@ -9,7 +9,8 @@
 namespace paceline {
 namespace {
 
-constexpr double kLargeCopyBytes = 4 << 20;  // Its time is the bus's, and not the call's.
+constexpr int64_t kLongKernelNanoseconds = 100'000;  // An idle GPU ends shorter ones before their launch returns.
+constexpr double kLargeCopyBytes = 4 << 20;          // Its time is the bus's, and not the call's.
 
 const DeviceLaunch* LaunchOf(const Span& span, const CpuActivity& cpu) {
   const auto launch = std::ranges::lower_bound(cpu.launches, span.link, {}, &DeviceLaunch::link);
@@ -75,9 +76,11 @@ DeviceActivity WalkStreams(const TraceEvents& events, std::span<const Meaning> m
         TracedCollective collective = Describe(span, meaning.name, PayloadOf(span, events), call);
         name = collective.operation;
         if (step >= 0) collective.step = steps.numbers[step], device.collectives.push_back(collective);
-      } else if (meaning.role == Role::kKernel && launch != nullptr) {
-        ++device.kernels;
-        device.awaited_kernels += span.start >= launch->time.start && span.end() <= launch->time.end;
+      } else if (meaning.role == Role::kKernel) {
+        if (launch != nullptr && span.duration > kLongKernelNanoseconds) {
+          ++device.long_kernels;
+          device.awaited_kernels += span.start >= launch->time.start && span.end() <= launch->time.end;
+        }
       } else if (events.names[span.name].category == Category::kCopy) {
         ++device.copies;
         if (const double bytes = PayloadOf(span, events).bytes; bytes >= kLargeCopyBytes && span.duration > 0)

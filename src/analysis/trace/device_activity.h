@@ -11,7 +11,7 @@ struct DeviceActivity {
   std::vector<int64_t> caught_up;
   std::optional<int64_t> index;
   int64_t copies = 0;
-  double kernels = 0;
+  double long_kernels = 0;
   double awaited_kernels = 0;  // Those that ended before their launch returned.
   double pinned_bytes_per_second = 0;
 };

@@ -64,6 +64,8 @@ std::string KernelName(std::string_view signature) {
   const std::string_view function = FunctionOf(signature);
   if (function.starts_with("triton_")) return std::string(WithoutNumber(function));
   const std::string_view arguments = After(signature, "<");
+  if (IsOneOf(function, {"Kernel", "Kernel2", "device_kernel"}) && !arguments.empty())
+    return std::string(FunctionOf(Before(arguments, ">")));  // CUTLASS
   for (size_t start = 0, end = 0; start < arguments.size(); start = end + 1) {
     for (end = start; end < arguments.size() && IsWordChar(arguments[end]);) ++end;
     const std::string_view word = arguments.substr(start, end - start);
@@ -106,7 +108,8 @@ Meaning OfRuntimeCall(std::string_view text) {
   text = Before(Before(text, "_v"), "_pt");
   const bool waits = text.ends_with("Synchronize") ||
                      IsOneOf(text, {"cudaMemcpy", "hipMemcpy", "hipMemcpyWithStream", "hipMemcpyDtoH"});
-  return Make(waits ? Role::kSync : Role::kRuntime, waits ? WorkKind::kSync : WorkKind::kOperator, text);
+  if (waits) return Make(Role::kSync, WorkKind::kSync, text);
+  return Make(Role::kRuntime, Contains(text, "Memcpy") ? WorkKind::kCopy : WorkKind::kOperator, text);
 }
 
 Role RoleOnCpu(const EventName& event) {

@@ -14,7 +14,7 @@
 namespace paceline {
 namespace {
 
-constexpr double kFewestKernels = 50;
+constexpr double kFewestKernels = 20;
 
 void SortTracks(TraceEvents& events) {
   // Of two that start together, the longer holds the other.
@@ -119,7 +119,7 @@ void AddSetUp(const TraceEvents& events, const CpuActivity& cpu, const DeviceAct
 
 // Options that the trace does not state, but that leave a mark in it.
 void AddMarksOfOptions(const CpuActivity& cpu, const DeviceActivity& device, const Trace& trace, FactWriter& out) {
-  if (device.kernels >= kFewestKernels && device.awaited_kernels > 0.95 * device.kernels)
+  if (device.long_kernels >= kFewestKernels && device.awaited_kernels > 0.95 * device.long_kernels)
     out.Set(SettingKind::kVariable, "CUDA_LAUNCH_BLOCKING", "1", "each kernel ends before its launch returns");
   if (cpu.backward_nodes > 0 && cpu.nan_checks > cpu.backward_nodes / 2)
     out.Set(SettingKind::kOption, kDetectAnomaly, "true", "aten::isnan follows each node of backward");

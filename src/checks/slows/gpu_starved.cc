@@ -18,6 +18,7 @@ constexpr Explanation kExplanation = {
 };
 
 constexpr double kBusyShare = 0.6;
+constexpr double kLaunchingShare = 0.25;
 constexpr double kManyLaunches = 200;
 constexpr double kShortKernelSeconds = 40e-6;
 
@@ -31,12 +32,15 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
     const std::optional<double> busy = BusyShare(run, profile);
     if (!busy || *busy > kBusyShare || profile.launches.calls < kManyLaunches) continue;
     const double kernel_seconds = profile.kernel_seconds / profile.launches.calls;
-    if (kernel_seconds > kShortKernelSeconds) continue;
+    // A trace shows what the CPU does while the GPU idles. A table leaves that to be inferred from short kernels.
+    if (profile.is_trace ? profile.launches.seconds < kLaunchingShare * profile.step_seconds
+                         : kernel_seconds > kShortKernelSeconds)
+      continue;
     // The profiler slows the CPU, so only an unprofiled step time can decide.
     out.Add(&run, run.seconds[Phase::kStep] && !run.timed_by_profile,
             "The GPU idles while the CPU launches its kernels.")
-        .Because(fmt::format("A step launches {:.0f} kernels of {:.0f} us on average, and they fill only {} of it.",
-                             profile.launches.calls, kernel_seconds * 1e6, FormatPercent(*busy)))
+        .Because(fmt::format("A step launches {:.0f} kernels of {:.0f} us on average, and the GPU idles for {} of it.",
+                             profile.launches.calls, kernel_seconds * 1e6, FormatPercent(1 - *busy)))
         .Costs(1 - *busy)
         .Cite(profile.launches.largest)
         .Cite(profile.whole)

@@ -33,7 +33,9 @@ constexpr double kSlowLinkBitsPerSecond = 2.5e9;
 // Inside a host, gloo on busy cores and NCCL on one lane of PCIe are still faster than these.
 constexpr double kSlowestLoopbackBitsPerSecond = 1.2e9;
 constexpr double kSlowestBusBitsPerSecond = 3e9;
-constexpr double kLongCollectiveSeconds = 2e-3;  // Shorter ones are mostly latency.
+// Smaller or shorter ones are mostly latency.
+constexpr double kSmallCollectiveBytes = 64 << 10;
+constexpr double kLongCollectiveSeconds = 2e-3;
 
 std::string AdviseOnHardware(const Study& study, const Run& run) {
   for (const Run& other : study.runs) {
@@ -108,7 +110,9 @@ void CheckReplay(const Run& run, const ReplayedRun& replayed, Findings& out) {
 // Traces may not name their hosts, and containers may share a name, so the rate has the last word.
 void CheckTraces(const Run& run, const TracedRun& traced, const MatchedRanks& matched, Findings& out) {
   const double share = matched.exposed_transfer / traced.mean().duration;
-  if (share < kLargeShare || traced.CouldOverlap() || matched.transfer < kLongCollectiveSeconds * matched.calls) return;
+  const bool is_latency = matched.bytes > 0 ? matched.bytes < kSmallCollectiveBytes * matched.calls
+                                            : matched.transfer < kLongCollectiveSeconds * matched.calls;
+  if (share < kLargeShare || is_latency || traced.CouldOverlap()) return;
   const bool is_gloo = traced.first().backend == "gloo";
   const std::optional<GradientSize> gradients = GradientsOf(run);
   std::optional<double> rate = matched.bits_per_second;

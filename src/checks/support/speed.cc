@@ -26,7 +26,8 @@ std::optional<Contrast> ScalingLoss(const Study& study, const Run& run) {
   std::optional<Contrast> worst;
   for (const Run& reference : study.runs) {
     const std::optional<Speedup> speedup = IsSmaller(reference, run) ? MeasureSpeedup(reference, run) : std::nullopt;
-    if (!speedup) continue;
+    const bool is_traced = !run.Traces().empty() && !reference.Traces().empty();
+    if (!speedup || (is_traced && run.facts.Value(kGpuModel) != reference.facts.Value(kGpuModel))) continue;
     // Tables that count only hosts have as many ranks on each.
     const double efficiency =
         speedup->efficiency ? *speedup->efficiency : speedup->ratio * *reference.hosts / *run.hosts;

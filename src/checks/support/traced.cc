@@ -6,6 +6,7 @@
 
 #include "analysis/comparison.h"
 #include "analysis/trace/changes.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "checks/support/speed.h"
 
@@ -85,8 +86,9 @@ std::string Describe(const WorkChange& change) {
   std::string text(change.name);
   if (change.kind == WorkKind::kPython)
     return "Python in " + std::string(change.line.empty() ? change.name : change.line);
-  if (change.calls[0] != change.calls[1])
-    text += fmt::format(" ({} calls a step, against {})", FormatNumber(change.calls[1]), FormatNumber(change.calls[0]));
+  if (FormatCalls(change.calls[0]) != FormatCalls(change.calls[1]))
+    text += fmt::format(" ({} a step, against {})", FormatCalls(change.calls[1]),
+                        Before(FormatCalls(change.calls[0]), " "));
   return change.line.empty() ? text : text + " at " + std::string(change.line);
 }
 
