@@ -19,8 +19,7 @@ import train_transformer
 from paired import mean_and_margin, stop_communication
 from torch.nn.parallel import DistributedDataParallel
 
-HELD_OUT_SAMPLES = 8000
-STRETCH = 128  # Every fifth stretch of this many rows is held out, and no sample spans both kinds.
+LINES_OF_FILE = 100  # Few enough for the CNN to converge, without which two exact runs differ by a point.
 WARM_UP_SHARE = 0.05
 
 
@@ -40,11 +39,11 @@ WAYS: dict[str, Callable[[Any], object]] = {
 }
 
 
-def split(starts: Any, rows: int) -> tuple[Any, Any]:
-    """Of samples that have this many rows."""
-    first, last = (starts // STRETCH) % 5 == 0, ((starts + rows - 1) // STRETCH) % 5 == 0
-    held_out = starts[first & last]
-    return starts[~first & ~last], held_out[:: math.ceil(len(held_out) / HELD_OUT_SAMPLES)]
+def split(count: int, stretch: int, held_out_count: int) -> tuple[Any, Any]:
+    """Every fifth stretch of samples is held out, and some of those are scored."""
+    starts = torch.arange(count)
+    is_held_out = (starts // stretch) % 5 == 0
+    return starts[~is_held_out], starts[is_held_out][:: math.ceil(count / 5 / held_out_count)]
 
 
 class TextTask:
@@ -54,8 +53,7 @@ class TextTask:
         self._size = (width, depth)
         text = torch.tensor(list(train_transformer.LibraryText().text))
         self._rows = text[: len(text) // 65 * 65].view(-1, train_transformer.CONTEXT + 1)
-        self.training, self.held_out = split(torch.arange(len(self._rows)), 1)
-        self.held_out = self.held_out[::4]
+        self.training, self.held_out = split(len(self._rows), 128, 1600)
 
     def build(self) -> tuple[Any, Any]:
         network = train_transformer.Transformer(*self._size)
@@ -78,10 +76,12 @@ class PatchTask:
             (list(line[:side].ljust(side)), label)
             for label, package in enumerate(train_cnn.PACKAGES)
             for file in sorted(Path(sysconfig.get_path("stdlib"), package).rglob("*.py"))
-            for line in file.read_bytes().splitlines()
+            for line in file.read_bytes().splitlines()[:LINES_OF_FILE]
         ]
         self._rows, self._labels = map(torch.tensor, zip(*lines))
-        self.training, self.held_out = split(torch.arange(len(lines) - side), side)
+        # Held-out patches share lines with trained ones. With whole stretches held out, two exact runs differ by
+        # over two points, which would hide any harm.
+        self.training, self.held_out = split(len(lines) - side, 1, 10000)
 
     def build(self) -> tuple[Any, Any]:
         network = train_cnn.ResNet(*self._size)

@@ -77,9 +77,11 @@ def test_what_cannot_be_compressed_stays_exact(job):
     assert "a process group of its own is left as it is" in job.stderr[0]
 
 
-def test_halves_and_compiled_models(tmp_path):
-    outcome = launch(tmp_path, [1, 1], "--compress 4", ["bfloat16", "float16", "compiled"])
+def test_halves_a_compiled_model_and_a_second_group(tmp_path):
+    scenarios = ["bfloat16", "float16", "compiled", "new_group_of_all"]
+    outcome = launch(tmp_path, [1, 1], "--compress 4", scenarios, JOB_STORE=tmp_path / "store")
     assert_compressed(outcome.agreed("compiled"), 4)
+    assert_compressed(outcome.agreed("new_group_of_all"), 4)
     for scenario in ("bfloat16", "float16"):
         line = outcome.agreed(scenario)
         assert ERROR_RANGES[4][0] < line["error"] < ERROR_RANGES[4][1]

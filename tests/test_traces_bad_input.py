@@ -165,3 +165,12 @@ def test_waits_are_followed_to_their_roots(entries, expected, tmp_path):
     report = report_of("diagnose", tmp_path)
     assert [(finding["id"], finding["ranks"]) for finding in blamed(report)] == expected
     assert report["verdict"] == "problem" if expected else report["next_steps"]
+
+
+@pytest.mark.parametrize(("others_count", "roots"), [(5, [0]), (4, [1, 2, 3])])
+def test_dumps_of_pending_entries_alone_are_read_with_their_counts(others_count, roots, tmp_path):
+    for rank in range(4):
+        status = {"0": {"last_enqueued_collective": others_count if rank else 5}}
+        dump = {**dump_of([] if rank else AT_FIVE, {"0": GROUPS["0"]}), "pg_status": status}
+        (tmp_path / f"dump_{rank}").write_bytes(pickle.dumps(dump, 2))
+    assert blamed(report_of("diagnose", tmp_path))[0]["ranks"] == roots

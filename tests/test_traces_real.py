@@ -68,7 +68,9 @@ def test_one_rank_alone_says_what_it_cannot_know(traces, rank):
 
 def test_options_are_recognised_by_their_marks(traces):
     assert "debug-mode-on" in blamed_ids(report_of("diagnose", traces / "debugging"))
-    assert "unused_parameters" in paceline("compare", traces / "healthy", traces / "debugging", "--json").stdout.decode()
+    assert (
+        "unused_parameters" in paceline("compare", traces / "healthy", traces / "debugging", "--json").stdout.decode()
+    )
 
 
 def test_two_jobs_in_one_folder_are_told_apart(traces, tmp_path):

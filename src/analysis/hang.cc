@@ -9,6 +9,8 @@
 namespace paceline {
 namespace {
 
+constexpr int64_t kNearCount = 64;
+
 bool NeedsAllRanks(const FlightEntry& entry) {
   return ContainsAny(entry.operation, {"all", "barrier", "reduce_scatter"});
 }
@@ -31,8 +33,11 @@ class Tracer {
 
   Hang Trace() && {
     FindMismatch();
-    if (!FindRootsElsewhere(false) && !FindStalledRoots() && !FindRootsElsewhere(true)) FindCircle();
-    for (const int root : hang_.roots) hang_.waiting.erase(root);
+    FindRootsElsewhere(false);
+    FindStalledRoots();
+    if (hang_.Roots().empty()) FindRootsElsewhere(true);
+    if (hang_.Roots().empty()) FindCircle();
+    for (const int root : hang_.Roots()) hang_.waiting.erase(root);
     return std::move(hang_);
   }
 
@@ -76,7 +81,12 @@ class Tracer {
 
   bool HasCalled(int rank, const FlightEntry& entry) const {
     const FlightGroup* group = GroupOf(rank, entry.group);
-    return group != nullptr && group->enqueued >= entry.sequence;
+    if (group == nullptr) return false;
+    if (group->enqueued) return *group->enqueued >= entry.sequence;
+    // Some dumps hold only pending entries. Ranks mostly number a group alike, which a near count confirms.
+    const std::map<int64_t, int64_t>& counts = dumps_.at(rank)->value->enqueued_by_id;
+    const auto count = counts.find(entry.group_id);
+    return count != counts.end() && count->second >= entry.sequence && count->second - entry.sequence < kNearCount;
   }
 
   // gloo retires a collective that has timed out as if it had ended. It cannot have, if a member never called it.
@@ -111,7 +121,7 @@ class Tracer {
 
   // A rank with no dump may as well be one whose dump was not copied, so those count only when nothing else explains
   // it.
-  bool FindRootsElsewhere(bool by_missing_dumps) {
+  void FindRootsElsewhere(bool by_missing_dumps) {
     const bool few_are_missing = hang_.missing.size() <= dumps_.size();
     const auto is_root = [&](int rank) {
       return dumps_.contains(rank) ? !hang_.waiting.contains(rank) : by_missing_dumps && few_are_missing;
@@ -121,25 +131,22 @@ class Tracer {
       hang_.calls.push_back(wait.call);
       for (const int rank : wait.absent) {
         if (!is_root(rank)) continue;
-        hang_.roots.insert(rank);
+        (dumps_.contains(rank) ? hang_.elsewhere : hang_.without_dump).insert(rank);
         const FlightGroup* group = GroupOf(rank, wait.call.entry->group);
         // Dumps of a job that runs, taken at different moments, differ by more than one call.
         if (!wait.call.entry->is_pending && group != nullptr &&
             group->enqueued.value_or(0) < wait.call.entry->sequence - 1)
           hang_.is_certain = false;
-        if (!dumps_.contains(rank)) hang_.roots_without_dump.insert(rank);
       }
     };
     for (const auto& [key, wait] : collectives_) follow(wait);
     for (const Wait& wait : transfers_) follow(wait);
-    if (hang_.roots.empty()) return false;
-    hang_.kind = Hang::Roots::kElsewhere;
+
     if (by_missing_dumps && hang_.missing.size() >= dumps_.size()) hang_.is_certain = false;
     // The call that the most ranks share may be far from the root; the one in the smallest group is next to it.
     std::ranges::stable_sort(hang_.calls, {}, [&](const Call& call) {
       return std::pair(call.entry->is_point_to_point, members_[call.entry->group].size());
     });
-    return true;
   }
 
   bool HasFinished(int rank, const FlightEntry& entry) const {
@@ -149,17 +156,15 @@ class Tracer {
     });
   }
 
-  bool FindStalledRoots() {
+  void FindStalledRoots() {
     for (const auto& [key, wait] : collectives_) {
       const FlightEntry& entry = *wait.call.entry;
       const std::vector<int>& members = members_[entry.group];
       const auto finished = std::ranges::count_if(members, [&](int member) { return HasFinished(member, entry); });
       if (!NeedsAllRanks(entry) || finished < std::ssize(wait.callers)) continue;
-      hang_.roots.insert(wait.callers.begin(), wait.callers.end());
-      hang_.calls.push_back(wait.call);
+      hang_.stalled.insert(wait.callers.begin(), wait.callers.end());
+      hang_.stalled_calls.push_back(wait.call);
     }
-    if (!hang_.roots.empty()) hang_.kind = Hang::Roots::kStalled;
-    return !hang_.roots.empty();
   }
 
   void FindCircle() {
@@ -167,7 +172,7 @@ class Tracer {
       const auto waits_too = [&](int rank) { return hang_.waiting.contains(rank); };
       if (!wait.absent.empty() && std::ranges::all_of(wait.absent, waits_too)) hang_.calls.push_back(wait.call);
     }
-    if (hang_.calls.size() > 1 && hang_.missing.empty()) hang_.kind = Hang::Roots::kCircle;
+    hang_.is_circle = hang_.calls.size() > 1 && hang_.missing.empty();
     if (hang_.calls.empty() && !collectives_.empty()) hang_.calls.push_back(collectives_.begin()->second.call);
   }
 
@@ -199,6 +204,13 @@ class Tracer {
 };
 
 }  // namespace
+
+std::vector<int> Hang::Roots() const {
+  std::set<int> roots = elsewhere;
+  roots.insert(without_dump.begin(), without_dump.end());
+  roots.insert(stalled.begin(), stalled.end());
+  return {roots.begin(), roots.end()};
+}
 
 std::string Call::Describe() const {
   if (entry->is_point_to_point) return fmt::format("a {} of {}", entry->operation, group);

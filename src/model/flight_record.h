@@ -12,6 +12,7 @@ namespace paceline {
 // One collective, or one send or receive, in a Flight Recorder's dump.
 struct FlightEntry {
   std::string group;
+  int64_t group_id = 0;  // Its process's own number for the group.
   int64_t sequence = 0;
   std::string operation;  // `all_reduce`
   std::string payload;    // `1024 Float`
@@ -23,10 +24,8 @@ struct FlightEntry {
 
 struct FlightGroup {
   std::string description;
-  std::vector<int> ranks;  // Empty if the dump does not say.
-  // The last collective that this rank called, and the last that it saw end.
-  std::optional<int64_t> enqueued;
-  std::optional<int64_t> completed;
+  std::vector<int> ranks;           // Empty if the dump does not say.
+  std::optional<int64_t> enqueued;  // The last collective that this rank called, if an entry shows it.
 };
 
 // What is kept of one rank's dump.
@@ -34,7 +33,8 @@ struct FlightRecord {
   std::string backend;
   std::string nccl_version;
   std::map<std::string, FlightGroup> groups;
-  std::vector<FlightEntry> entries;  // The pending ones and the latest others, oldest first.
+  std::map<int64_t, int64_t> enqueued_by_id;  // For the groups that have no entries, whose names are not known.
+  std::vector<FlightEntry> entries;           // The pending ones and the latest others, oldest first.
 };
 
 using SharedFlightRecord = std::shared_ptr<const FlightRecord>;

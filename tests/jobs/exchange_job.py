@@ -26,6 +26,7 @@ STEPS = int(os.environ.get("JOB_STEPS", "8"))  # Past the first review of the po
 FIRST_COMPARED = int(os.environ.get("JOB_CHECK_FROM", "0"))  # Comparing takes the link too.
 WIDTH = 67  # No multiple of a block.
 SMALL_TENSOR = 4096
+PLACE = {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
 SCENARIOS = {}
 
 
@@ -334,6 +335,16 @@ def threads():
 def own_threads():
     torch.set_num_threads(2)
     return threads()
+
+
+@scenario
+def new_group_of_all():
+    """Ends the job's group and starts another, as a script that trains twice may."""
+    with_options()
+    dist.barrier()
+    dist.destroy_process_group()
+    dist.init_process_group("gloo", f"file://{os.environ['JOB_STORE']}", **PLACE)
+    return with_options()
 
 
 def lose_last_rank(lose):

@@ -95,8 +95,7 @@ def _decline_fixes() -> None:
     """Saves a host that was started with --fix its wait, and lets it say what differs."""
     from .fix.agreement import Agreement
 
-    with contextlib.suppress(RuntimeError):
-        Agreement("run", None)
+    Agreement("run", None)
 
 
 def watch_group(session: Session) -> None:

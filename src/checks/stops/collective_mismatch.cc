@@ -74,7 +74,7 @@ void Report(const Run& run, const std::string& collective, const Callers& caller
 
 bool CheckDumps(const Run& run, Findings& out) {
   const std::optional<Hang> hang = TraceHang(run);
-  if (!hang || (hang->mismatch.empty() && hang->kind != Hang::Roots::kCircle)) return false;
+  if (!hang || (hang->mismatch.empty() && !hang->is_circle)) return false;
   Callers callers;
   for (const auto& [signature, calls] : hang->mismatch) {
     for (const Call& call : calls) callers[signature].push_back({call.rank, call.AsSource()});

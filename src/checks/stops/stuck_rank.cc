@@ -145,27 +145,33 @@ void CheckTimeouts(const Run& run, Findings& out) {
 }
 
 std::string DescribeRoots(const Hang& hang) {
-  const Call& call = hang.calls[0];
-  const std::string roots = DescribeRanks({hang.roots.begin(), hang.roots.end()});
-  const std::string where = call.entry->line.empty() ? "" : fmt::format(", called at {}", call.entry->line);
-  std::string text =
-      hang.kind == Hang::Roots::kStalled
-          ? fmt::format("{}{} has ended for its other members but not for rank {}, whose GPU has stopped or failed.",
-                        call.Describe(), where, call.rank)
-          : fmt::format("Rank {} waits in {}{}. Following all such waits leads to {}, where nothing is pending.",
-                        call.rank, call.Describe(), where, roots);
-  if (!hang.roots_without_dump.empty())
-    text = fmt::format("Rank {} waits in {}{}. No dump is here from {}: a rank that died leaves none.", call.rank,
-                       call.Describe(), where, roots);
-  if (hang.waiting.empty()) return text;
-  return text +
-         fmt::format(" Held up, directly or not: {}.", DescribeRanks({hang.waiting.begin(), hang.waiting.end()}));
+  const auto ranks = [](const std::set<int>& set) { return DescribeRanks({set.begin(), set.end()}); };
+  const auto place = [](const Call& call) {
+    return call.Describe() + (call.entry->line.empty() ? "" : ", called at " + call.entry->line);
+  };
+  std::vector<std::string> sentences;
+  if (!hang.calls.empty())
+    sentences.push_back(fmt::format("Rank {} waits in {}.", hang.calls[0].rank, place(hang.calls[0])));
+  if (!hang.elsewhere.empty())
+    sentences.push_back(
+        fmt::format("Following all such waits leads to {}, where nothing is pending.", ranks(hang.elsewhere)));
+  if (!hang.without_dump.empty())
+    sentences.push_back(
+        fmt::format("No dump is here from {}: a rank that died leaves none.", ranks(hang.without_dump)));
+  if (!hang.stalled.empty()) {
+    sentences.push_back(
+        fmt::format("Rank {} is still in {}, which has ended for its peers. The GPU has stopped or failed on {}.",
+                    hang.stalled_calls[0].rank, place(hang.stalled_calls[0]), ranks(hang.stalled)));
+  }
+  if (!hang.waiting.empty()) sentences.push_back(fmt::format("Held up, directly or not: {}.", ranks(hang.waiting)));
+  return Join(sentences, " ");
 }
 
 bool CheckDumps(const Run& run, Findings& out) {
   const std::optional<Hang> hang = TraceHang(run);
   if (!hang) return false;
-  if (hang->roots.empty()) {
+  const std::vector<int> roots = hang->Roots();
+  if (roots.empty()) {
     if (!hang->calls.empty() && hang->missing.empty()) {
       out.Ask(fmt::format("Every rank has called {}. Why does it not end?", hang->calls[0].Describe()),
               "Look at the path between the hosts, and give the output with this set:", {"export NCCL_DEBUG=INFO"});
@@ -177,11 +183,13 @@ bool CheckDumps(const Run& run, Findings& out) {
     return false;
   }
   std::vector<std::optional<Source>> evidence;
-  for (size_t i = 0; i < std::min<size_t>(hang->calls.size(), 3); ++i) evidence.emplace_back(hang->calls[i].AsSource());
-  for (const Fact<SharedFlightRecord>& dump : run.facts.Of<SharedFlightRecord>()) {
-    if (hang->roots.contains(dump.scope.rank)) evidence.emplace_back(dump.source);
+  for (const std::vector<Call>* calls : {&hang->calls, &hang->stalled_calls}) {
+    for (size_t i = 0; i < std::min<size_t>(calls->size(), 2); ++i) evidence.emplace_back((*calls)[i].AsSource());
   }
-  Report(run, hang->is_certain, {hang->roots.begin(), hang->roots.end()}, DescribeRoots(*hang), evidence, out);
+  for (const Fact<SharedFlightRecord>& dump : run.facts.Of<SharedFlightRecord>()) {
+    if (hang->elsewhere.contains(dump.scope.rank)) evidence.emplace_back(dump.source);
+  }
+  Report(run, hang->is_certain, roots, DescribeRoots(*hang), evidence, out);
   return true;
 }
 

@@ -77,11 +77,13 @@ std::string GroupOf(const PlainValue& entry) {
 FlightEntry ReadEntry(const PlainValue& entry) {
   const std::string name = TextOf(entry["profiling_name"]);
   const std::string_view call = Contains(name, ":") ? After(name, ":") : name;  // `send 0->1`
-  FlightEntry read{.group = GroupOf(entry),
-                   .sequence = entry["collective_seq_id"].Integer().value_or(entry["seq_id"].number),
-                   .operation = std::string(Before(call, " ")),
-                   // gloo leaves the state at `scheduled`, and NCCL retires an entry some time after it has completed.
-                   .is_pending = entry["retired"].number == 0 && entry["state"].text != "completed"};
+  FlightEntry read{
+      .group = GroupOf(entry),
+      .group_id = entry["pg_id"].number,
+      .sequence = std::max<int64_t>(0, entry["collective_seq_id"].Integer().value_or(entry["seq_id"].number)),
+      .operation = std::string(Before(call, " ")),
+      // gloo leaves the state at `scheduled`, and NCCL retires an entry some time after it has completed.
+      .is_pending = entry["retired"].number == 0 && entry["state"].text != "completed"};
   read.is_point_to_point = entry["is_p2p"].number != 0 || StartsWithAny(call, {"send", "recv"});
   if (read.is_point_to_point) read.peer = ParseInt(After(call, Contains(call, "->") ? "->" : "<-")).value_or(-1);
   return read;
@@ -105,6 +107,10 @@ FlightRecord Convert(const PlainValue& dump) {
     throw Error("it is not a dump of the Flight Recorder");
   FlightRecord record{.nccl_version = TextOf(dump["nccl_version"])};
   ReadGroups(dump["pg_config"], record);
+  const PlainValue& status = dump["pg_status"];
+  for (size_t i = 0; i + 1 < std::min(status.items.size(), 2 * kMostGroups); i += 2)
+    record.enqueued_by_id[status.At(i).Integer().value_or(-1)] =
+        status.At(i + 1)["last_enqueued_collective"].Integer().value_or(-1);
   size_t pending = 0;
   for (size_t i = 0; i < entries.items.size(); ++i) {
     const PlainValue& item = entries.At(i);
@@ -115,10 +121,8 @@ FlightRecord Convert(const PlainValue& dump) {
     FlightGroup& group = record.groups[entry.group];
     if (group.description.empty()) group.description = TextOf(item["process_group"].At(1));
     if (record.backend.empty()) record.backend = Before(TextOf(item["profiling_name"]), ":");
-    if (!entry.is_point_to_point) {
-      group.enqueued = std::max(group.enqueued.value_or(0), entry.sequence);
-      if (!entry.is_pending) group.completed = std::max(group.completed.value_or(0), entry.sequence);
-    }
+    if (!entry.is_point_to_point) group.enqueued = std::max(group.enqueued.value_or(0), entry.sequence);
+    record.enqueued_by_id.erase(entry.group_id);
     const bool is_kept = entry.is_pending && ++pending <= kMostPendingKept;
     if (!is_kept && i + kLatestEntriesKept < entries.items.size()) continue;
     entry.payload = PayloadOf(item);

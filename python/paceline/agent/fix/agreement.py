@@ -68,11 +68,16 @@ class Agreement:
             "first_cpu": min(os.sched_getaffinity(0)),
             "unique": os.urandom(8).hex(),
         }
-        self._store.set(f"{self._offer_prefix}{torch.distributed.get_rank()}", json.dumps(self._own))
+        try:
+            self._store.set(f"{self._offer_prefix}{torch.distributed.get_rank()}", json.dumps(self._own))
+        except RuntimeError:  # MPI's groups have only a dummy.
+            self._store = None
         self.offers: list[dict[str, Any]] = []
         self.prefix = ""  # For keys that belong to this agreement alone.
 
     def read_offers(self, seconds: float) -> None:
+        if self._store is None:
+            raise Disagreement("the job has no store through which its ranks could agree")
         texts: dict[int, str] = {}
 
         def has_all() -> bool:

@@ -29,9 +29,12 @@ class Takeover:
         self._name = "DDP" if number == 0 else f"DDP module {number + 1}"
 
     def begin(self, ddp: Any) -> None:
-        if obstacle := reducer.find_obstacle(ddp):
-            return self._leave(obstacle)
-        parameters = reducer.reduced_parameters(ddp)
+        try:
+            if obstacle := reducer.find_obstacle(ddp):
+                return self._leave(obstacle)
+            parameters = reducer.reduced_parameters(ddp)
+        except (AttributeError, TypeError):
+            return self._leave("this release of DDP is built in a way that Paceline does not know")
         if self._exchange is not None and any(parameter.device != self._exchange.device for parameter in parameters):
             return self._leave("it is spread over several devices")
         total = self._bytes = sum(parameter.numel() * parameter.element_size() for parameter in parameters)
