@@ -68,19 +68,19 @@ class Trainer:
         return (time.perf_counter() - start) / steps
 
 
-def main(model: str, link: str, rounds: int) -> None:
+def main(model: str, link: str, rounds: int, ways: list[str]) -> None:
     dist.init_process_group("gloo")
     data = train_cnn.SourcePatches() if model == "cnn" else train_transformer.LibraryText()
     loader = DataLoader(data, 16 if model == "cnn" else 4, sampler=DistributedSampler(data))
     batches = [batch for _, batch in zip(range(STEPS_TO_SETTLE + rounds * STEPS_IN_TURN), loader)]
-    seconds: dict[str, list[float]] = {way: [] for way in WAYS}
+    seconds: dict[str, list[float]] = {way: [] for way in ways}
     with contextlib.redirect_stderr(io.StringIO()) as messages:
-        trainers = {way: Trainer(model, way, batches) for way in WAYS}
+        trainers = {way: Trainer(model, way, batches) for way in ways}
         for way, trainer in trainers.items():
             trainer.time_steps(STEPS_TO_SETTLE if way == "auto" else WARM_UP_STEPS)
         order = random.Random(0)
         for _ in range(rounds):
-            for way in order.sample(list(WAYS), len(WAYS)):
+            for way in order.sample(ways, len(ways)):
                 seconds[way].append(trainers[way].time_steps(STEPS_IN_TURN))
     if dist.get_rank() == 0:
         choices = re.findall(r"between hosts (?:at )?([^,]+),", messages.getvalue())
@@ -93,4 +93,9 @@ def main(model: str, link: str, rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    main(
+        sys.argv[1],
+        sys.argv[2],
+        int(sys.argv[3]),
+        ["stock", "stock again", "auto", *sys.argv[4:]] if sys.argv[4:] else list(WAYS),
+    )

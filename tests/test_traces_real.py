@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+from pathlib import Path
 
 import pytest
 from support import JOBS, PYTHON, ROOT, TORCHRUN, TWO_RANKS, blamed, blamed_ids, paceline, record, report_of, succeed
@@ -79,7 +80,7 @@ def test_two_jobs_in_one_folder_are_told_apart(traces, tmp_path):
             shutil.copy(traces / scenario / f"rank{rank}.json", tmp_path / f"{rank}-{scenario}.json")
     shutil.copy(tmp_path / "0-healthy.json", tmp_path / "again.json")
     report = report_of("diagnose", tmp_path)
-    names = [{os.path.basename(file)[2:] for file in run["files"]} for run in report["runs"]]
+    names = [{Path(file).name[2:] for file in run["files"]} for run in report["runs"]]
     assert names == [{"healthy.json"}, {"slow-loader.json"}]
     assert "again.json is a duplicate" in " ".join(report["decisions"])
 

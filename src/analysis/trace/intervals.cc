@@ -47,11 +47,6 @@ Intervals Intervals::Without(const Intervals& other) const {
   return left;
 }
 
-bool Intervals::Contains(int64_t moment) const {
-  const auto piece = std::ranges::upper_bound(pieces_, moment, {}, &Stretch::end);
-  return piece != pieces_.end() && piece->start <= moment;
-}
-
 int64_t Intervals::Length() const {
   int64_t length = 0;
   for (const Stretch& piece : pieces_) length += piece.length();

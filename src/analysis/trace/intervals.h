@@ -20,7 +20,7 @@ class Intervals {
 
   Intervals Union(const Intervals& other) const;
   Intervals Without(const Intervals& other) const;
-  bool Contains(int64_t moment) const;
+
   int64_t Length() const;
   int64_t LengthIn(Stretch window) const;
   const std::vector<Stretch>& pieces() const { return pieces_; }

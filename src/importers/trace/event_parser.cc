@@ -10,6 +10,8 @@ namespace {
 
 namespace json = simdjson::ondemand;
 
+constexpr int64_t kLongestEventNanoseconds = 1'000'000'000'000'000;  // Eleven days.
+
 static_assert(EventParser::kPadding >= simdjson::SIMDJSON_PADDING);
 
 // A token comes with the space that follows it.
@@ -60,7 +62,8 @@ bool ReadEvent(json::object object, std::vector<RawEvent>& events, int64_t& unti
   const std::optional<int64_t> start_time = MicrosecondsAsNanoseconds(start);
   const std::optional<int64_t> length = MicrosecondsAsNanoseconds(duration);
   // The profiler writes zeros for both when it has lost them.
-  if (!start_time || !length || *length < 0 || (*start_time == 0 && *length == 0)) return ++untimed, true;
+  if (!start_time || !length || *length < 0 || *length > kLongestEventNanoseconds || (*start_time == 0 && *length == 0))
+    return ++untimed, true;
   event.start = *start_time;
   event.duration = *length;
   events.push_back(event);

@@ -101,6 +101,7 @@ class TraceReader {
       if (size_ > kLargestHeaderBytes)
         throw Error(fmt::format("its first {} have no traceEvents", FormatBytes(kLargestHeaderBytes)));
     }
+    trace_.is_cut = !Trim(Unread(), kJsonSpace).ends_with('}');
     return false;
   }
 
@@ -160,11 +161,11 @@ class TraceReader {
     }
   }
 
-  // The last event is damaged if the events' bracket closes after it, and else cut.
+  // The last event is damaged if the events' bracket closes after it, and else cut. A list of its own is no sign.
   bool SkipLastEvent(std::string_view text) {
     for (size_t brace = text.find('}'); brace != kNone; brace = text.find('}', brace + 1)) {
       const size_t next = text.find_first_not_of(kJsonSpace, brace + 1);
-      if (next == kNone || text[next] != ']') continue;
+      if (next == kNone || text[next] != ']' || Contains(text.substr(0, brace), "[{")) continue;
       ++trace_.damaged;
       position_ += next;
       return true;
