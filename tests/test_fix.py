@@ -86,8 +86,15 @@ def test_auto_compresses_on_a_slow_link_and_reports_what_it_measured(tmp_path):
 
 
 def test_auto_stays_exact_where_backward_hides_the_exchange(tmp_path):
-    _, report = run_in_lab(tmp_path, "none", "--compress auto", JOBS / "faulty.py", "slow-loader", steps=10)
+    _, report = run_in_lab(tmp_path, "3gbit", "--compress auto", JOBS / "faulty.py", "slow-loader", steps=10)
     assert (report["runs"][0]["fix"]["bits"], report["runs"][0]["fix"]["reason"]) == (None, "since backward hides them")
+
+
+def test_auto_leaves_cpus_on_an_unlimited_link_as_they_are(tmp_path):
+    job = (ROOT / "examples" / "train_transformer.py", "--batch-size", 8)
+    stderr, report = run_in_lab(tmp_path, "none", "--compress auto", *job, steps=10)
+    assert report["runs"][0]["fix"]["bits"] is None
+    assert "DDP keeps its buckets" in stderr
 
 
 def test_auto_adds_bits_when_the_hosts_gradients_hardly_differ(tmp_path):

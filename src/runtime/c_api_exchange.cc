@@ -44,6 +44,9 @@ struct PacelineShard {
 
 int64_t paceline_small_tensor_values() noexcept { return kSmallTensorValues; }
 double paceline_bucket_bytes(double gradient_bytes) noexcept { return OverlapBucketBytes(gradient_bytes); }
+bool paceline_overlap_pays_on_cpus(double gradient_bytes, double bytes_per_second) noexcept {
+  return OverlapPaysOnCpus(gradient_bytes, bytes_per_second);
+}
 double paceline_usable_cpus() noexcept { return UsableCpus(); }
 
 // Each of the shards comes with room for as many segments as there are tensors.
@@ -87,8 +90,8 @@ const char* paceline_decode_sum(const CudaCodec* cuda, void* stream, const Pacel
 int64_t paceline_policy_bytes() noexcept { return sizeof(Policy); }
 int64_t paceline_round_bytes() noexcept { return sizeof(RoundSummary); }
 
-void paceline_start_policy(Compression compression, int hosts, int ranks, Policy* policy) noexcept {
-  *policy = StartPolicy(compression, hosts, ranks);
+void paceline_start_policy(Compression compression, int hosts, int ranks, double cpu_rate, Policy* policy) noexcept {
+  *policy = StartPolicy(compression, hosts, ranks, cpu_rate);
 }
 
 void paceline_summarize_round(const BucketTiming* buckets, int64_t count, double seconds,

@@ -14,6 +14,7 @@ namespace {
 constexpr double kLargestErrorShare = 0.5;
 constexpr double kSafeErrorShare = 0.35;  // A change aims lower, so that it is not undone at the next review.
 constexpr double kHopelessErrorShare = 100;
+constexpr double kLargeCpuShare = 0.25;  // The codec takes CPU time too, and so saves only a part of it.
 constexpr double kWinningRatio = 0.97;
 constexpr double kLosingRatio = 1.05;
 constexpr int kTrialRounds = 5;
@@ -124,6 +125,8 @@ Policy EndLostTrial(Policy policy) {
 }
 
 Policy Reconsider(Policy policy, const RoundSummary& round, int fewest_bits) {
+  if (policy.is_cpu_bound && policy.method == Method::kStock && round.exposed < kLargeCpuShare * round.seconds)
+    return Rest(policy, Reason::kFastLink);
   const Method best = BestMethod(policy, round, fewest_bits);
   const bool is_settled_exact = !IsLossy(best) && policy.method == Method::kExact;
   if (best == policy.method || is_settled_exact) {
@@ -145,8 +148,9 @@ std::string Milliseconds(double seconds) { return std::to_string(std::lround(sec
 
 }  // namespace
 
-Policy StartPolicy(Compression compression, int hosts, int ranks) {
-  Policy policy{.compression = compression, .hosts = hosts, .ranks = ranks};
+Policy StartPolicy(Compression compression, int hosts, int ranks, double cpu_rate) {
+  Policy policy{
+      .compression = compression, .hosts = hosts, .ranks = ranks, .is_cpu_bound = cpu_rate >= kCpuBoundBytesPerSecond};
   if (compression == Compression::kNone) {
     policy.fewest_bits = kExactBits;
   } else if (compression != Compression::kAuto) {
@@ -190,6 +194,7 @@ std::string ReasonOf(const Policy& policy) {
       return "as asked, though the codec's error nears the gradients' own spread between hosts; more bits would be "
              "safer";
     case Reason::kHidden: return "since backward hides them";
+    case Reason::kFastLink: return "since the link is fast and they take little of the step";
     case Reason::kNoExactGain: return "since summing inside each host first would gain little";
     case Reason::kExposed:
       return "on trial, since the link holds up a step of " + Milliseconds(policy.previous_seconds);

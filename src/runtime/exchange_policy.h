@@ -15,6 +15,7 @@ enum class Reason {
   kStarting,
   kAsked,
   kHidden,
+  kFastLink,
   kNoExactGain,
   kExposed,
   kWon,
@@ -33,6 +34,7 @@ struct Policy {
   Compression compression = Compression::kNone;
   int hosts = 2;
   int ranks = 2;
+  bool is_cpu_bound = false;
   Reason reason = Reason::kStarting;
   int fewest_bits = 4;  // Raised for good when fewer have lost a trial.
   // In a trial, the method must beat the one before it. A close result gets a second, longer look.
@@ -49,7 +51,8 @@ struct ErrorSample {
   double spread = 0;  // Between this host's own mean and the result, weighted by the host's share of the ranks.
 };
 
-Policy StartPolicy(Compression compression, int hosts, int ranks);
+// `cpu_rate` is that of an all-reduce, in bytes a second, if the job computes on CPUs and it was measured.
+Policy StartPolicy(Compression compression, int hosts, int ranks, double cpu_rate = 0);
 
 // `rounds` holds the timed rounds of each rank in turn, and `errors` one sample for each rank.
 Policy Review(Policy policy, std::span<const RoundSummary> rounds, std::span<const ErrorSample> errors);

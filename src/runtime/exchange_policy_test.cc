@@ -61,6 +61,12 @@ TEST(Policy, TakesTheMostBitsThatTheLinkHides) {
   EXPECT_EQ(Job{2}.Settle().method, Method::k4Bits);
 }
 
+TEST(Policy, AsksMoreOfLossWhereCpusAndNotTheLinkSetTheRate) {
+  const Policy start = StartPolicy(Compression::kAuto, 2, 2, 1e9);
+  EXPECT_EQ(Job{0.15}.Settle(start).method, Method::kStock);
+  EXPECT_EQ(Job{0.3}.Settle(start).method, Method::k8Bits);
+}
+
 TEST(Policy, DoesNotTakeALateRankForASlowLink) {
   EXPECT_EQ((Job{.exact_link_seconds = 0.05, .lateness = 0.3}.Settle().method), Method::kStock);
 }

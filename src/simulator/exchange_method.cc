@@ -36,6 +36,11 @@ double OverlapBucketBytes(double gradient_bytes) {
                     kDefaultBucketBytes);
 }
 
+bool OverlapPaysOnCpus(double gradient_bytes, double bytes_per_second) {
+  constexpr double kFewBuckets = 4;  // These cost too little to go by a measurement.
+  return bytes_per_second < kCpuBoundBytesPerSecond || gradient_bytes <= kFewBuckets * kMegabyte;
+}
+
 double WireShare(Method method, const JobShape& shape) {
   if (method == Method::kStock || shape.hosts < 2) return 1;
   const double between_hosts = RingBytes(1, shape.hosts) / RingBytes(1, shape.ranks);

@@ -7,6 +7,9 @@
 
 namespace paceline {
 
+// From this rate on, an all-reduce among CPUs is held up by their own work rather than by the link.
+constexpr double kCpuBoundBytesPerSecond = 5e8;
+
 struct JobShape {
   int hosts = 2;
   int ranks = 2;
@@ -18,6 +21,10 @@ double SmallShare(const GradientLayout& layout, double value_bytes);
 
 // The bucket size that `--fix` gives a model with this many bytes of gradients.
 double OverlapBucketBytes(double gradient_bytes);
+
+// Whether a job that computes on CPUs gains by those buckets, where an all-reduce runs at this rate. On a fast link
+// they only interrupt backward.
+bool OverlapPaysOnCpus(double gradient_bytes, double bytes_per_second);
 
 // The bytes that leave each host, over those of DDP's own all-reduce.
 double WireShare(Method method, const JobShape& shape);

@@ -362,7 +362,7 @@ def lose_last_rank(lose):
 
 
 SCENARIOS.update(
-    peer_dies=lambda: lose_last_rank(lambda: None), peer_freezes=lambda: lose_last_rank(lambda: time.sleep(20))
+    peer_dies=lambda: lose_last_rank(lambda: None), peer_freezes=lambda: lose_last_rank(lambda: time.sleep(14))
 )
 
 

@@ -43,7 +43,9 @@ def _sizes_of(bucket: Any, buffer: Any) -> tuple[int, ...]:
 
 
 class Exchange:
-    def __init__(self, compress: str, agreement: Agreement, hosts: Hosts, device: Any, messages: Messages) -> None:
+    def __init__(
+        self, compress: str, agreement: Agreement, hosts: Hosts, device: Any, cpu_rate: float, messages: Messages
+    ) -> None:
         """All ranks build it together, or all get a Disagreement."""
         self.device = device
         self._hosts = hosts
@@ -69,7 +71,7 @@ class Exchange:
             pool.sweep()
             messages.tell_policy(policy)
 
-        first = Policy.start(compress, hosts.count, hosts.ranks)
+        first = Policy.start(compress, hosts.count, hosts.ranks, cpu_rate)
         self._reviews = Reviews(first, hosts, self._device, agreement.prefix, on_review)
         self._seed = hosts.index * 0x9E3779B9  # Hosts must round independently.
 

@@ -93,7 +93,7 @@ class Fixer:
     def _await_forward(self, ddp: Any, team: Team, has_own_buckets: bool) -> None:
         if team.agrees:
             has_own_buckets = has_own_buckets or not reducer.has_default_buckets(ddp)
-            self._takeovers[ddp] = Takeover(next(self._numbers), team.exchange, self._messages, has_own_buckets)
+            self._takeovers[ddp] = Takeover(next(self._numbers), team, self._messages, has_own_buckets)
             self._waiting.add(ddp)
 
     def _begin(self, ddp: Any) -> None:

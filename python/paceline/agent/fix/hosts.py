@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import time
 import weakref
 from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as dist
+
+_RATE_ATTEMPTS = 6
+_CLEARLY_SLOW_SECONDS = 0.05
 
 
 def backend_for(device: Any) -> str:
@@ -23,6 +27,21 @@ def timeout_of(device: Any) -> timedelta:
     except (AttributeError, RuntimeError):
         timeout = dist.distributed_c10d._get_default_store().timeout
     return timedelta(seconds=timeout.total_seconds())
+
+
+def measure_cpu_rate() -> float:
+    """The bytes a second of the best of a few all-reduces, which is the same figure on every rank."""
+    values, rate = torch.zeros(1 << 20, dtype=torch.float32, device="cpu"), 0.0
+    for attempt in range(_RATE_ATTEMPTS):
+        start = time.perf_counter()
+        dist.group.WORLD.allreduce([values]).wait()
+        seconds = torch.zeros(dist.get_world_size(), dtype=torch.float64, device="cpu")
+        seconds[dist.get_rank()] = time.perf_counter() - start
+        dist.group.WORLD.allreduce([seconds]).wait()
+        rate = max(rate, 4 * len(values) / float(seconds.min()))
+        if attempt > 0 and seconds.min() > _CLEARLY_SLOW_SECONDS:
+            break
+    return rate
 
 
 class Hosts:

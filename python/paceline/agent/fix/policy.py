@@ -37,9 +37,9 @@ class Policy:
         self.announcement, self.reason = str(library.describe_policy(_aligned(state)).decode()).split("\t")
 
     @classmethod
-    def start(cls, compress: str, hosts: int, ranks: int) -> Policy:
+    def start(cls, compress: str, hosts: int, ranks: int, cpu_rate: float) -> Policy:
         state = _aligned(bytes(library.POLICY_BYTES))
-        library.start_policy(_COMPRESSIONS[compress], hosts, ranks, state)
+        library.start_policy(_COMPRESSIONS[compress], hosts, ranks, cpu_rate, state)
         return cls(bytes(state))
 
     def reviewed(self, measurements: Sequence[bytes]) -> Policy:

@@ -7,8 +7,9 @@ from typing import Any, Callable
 import torch
 
 from . import library, reducer
-from .exchange import Exchange, all_reduce
+from .exchange import all_reduce
 from .messages import Messages
+from .team import Team
 
 _MEGABYTE = 1 << 20
 
@@ -16,9 +17,9 @@ _MEGABYTE = 1 << 20
 class Takeover:
     """Holds no reference to its module, which C++ would keep alive through the hook."""
 
-    def __init__(self, number: int, exchange: Exchange | None, messages: Messages, has_own_buckets: bool) -> None:
+    def __init__(self, number: int, team: Team, messages: Messages, has_own_buckets: bool) -> None:
         self._number = number
-        self._exchange = exchange
+        self._exchange, self._cpu_rate = team.exchange, team.cpu_rate
         self._messages = messages
         self.has_own_buckets = has_own_buckets
         self.is_hooked = False
@@ -39,6 +40,9 @@ class Takeover:
             return self._leave("it is spread over several devices")
         total = self._bytes = sum(parameter.numel() * parameter.element_size() for parameter in parameters)
         bucket_bytes = int(library.bucket_bytes(total))
+        if not library.overlap_pays_on_cpus(total, self._cpu_rate):
+            bucket_bytes = reducer.DEFAULT_BUCKET_BYTES
+            self._messages.say(f"{self._name} keeps its buckets: on CPUs with so fast a link, smaller ones only cost.")
         resizes = not self.has_own_buckets and bucket_bytes < min(total, reducer.DEFAULT_BUCKET_BYTES)
         if not resizes and self._exchange is None:
             return None
