@@ -10,7 +10,7 @@ import pytest
 from support import blamed, paceline, report_of
 from trace_builder import GpuTrace, plain_step
 
-STEPS = 600  # Enough for several of the reader's windows.
+STEPS = 2000  # Enough for several of the reader's windows.
 TRACE = GpuTrace().steps(plain_step, STEPS)
 TEXT = TRACE.text(indent=1)
 

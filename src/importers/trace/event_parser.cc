@@ -15,13 +15,13 @@ constexpr int64_t kLongestEventNanoseconds = 1'000'000'000'000'000;  // Eleven d
 static_assert(EventParser::kPadding >= simdjson::SIMDJSON_PADDING);
 
 // A token comes with the space that follows it.
-std::string_view TokenOf(json::value& value) {
+[[gnu::always_inline]] inline std::string_view TokenOf(json::value& value) {
   std::string_view token = value.raw_json_token();
   while (!token.empty() && static_cast<unsigned char>(token.back()) <= ' ') token.remove_suffix(1);
   return token;
 }
 
-std::string_view TextOf(json::value& value) {
+[[gnu::always_inline]] inline std::string_view TextOf(json::value& value) {
   const std::string_view token = TokenOf(value);
   return token.size() >= 2 && token[0] == '"' ? token.substr(1, token.size() - 2) : token;
 }
@@ -42,6 +42,7 @@ bool ReadEvent(json::object object, std::vector<RawEvent>& events, int64_t& unti
     json::value& value = field.value();
     if (is("ph\"")) {
       phase = TextOf(value);
+      if (phase != "X") return true;  // Half of all events are flows, and simdjson skips the rest of one quickly.
     } else if (is("cat\"")) {
       event.category = TextOf(value);
     } else if (is("name\"")) {

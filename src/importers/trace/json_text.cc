@@ -61,16 +61,19 @@ std::optional<int64_t> IntegerAt(std::string_view text) {
 std::optional<int64_t> MicrosecondsAsNanoseconds(std::string_view text) {
   text = Unquoted(text);
   const char* const end = text.data() + text.size();
+  const bool is_negative = text.starts_with('-');
+  const char* const first = text.data() + is_negative;
+  const char* next = first;
   int64_t whole = 0;
-  auto [next, error] = std::from_chars(text.data(), end, whole);
-  if (error != std::errc() || whole > kLargestMicroseconds || whole < -kLargestMicroseconds) return std::nullopt;
+  for (; next != end && IsDigit(*next) && whole <= kLargestMicroseconds; ++next) whole = 10 * whole + (*next - '0');
+  if (next == first || whole > kLargestMicroseconds) return std::nullopt;
   int64_t fraction = 0;
   if (next != end && *next == '.') {
     // A tenth of a nanosecond is read too, for files that were saved again through doubles.
     for (int64_t weight = 1000; ++next != end && IsDigit(*next); weight /= 10) fraction += (*next - '0') * weight;
   }
   if (next == end || (*next != 'e' && *next != 'E'))
-    return whole * 1000 + (text.starts_with('-') ? -1 : 1) * ((fraction + 5) / 10);
+    return (is_negative ? -1 : 1) * (whole * 1000 + (fraction + 5) / 10);
   double value = 0;
   std::from_chars(text.data(), end, value);
   return std::abs(value) <= kLargestMicroseconds ? std::optional(std::llround(value * 1000)) : std::nullopt;

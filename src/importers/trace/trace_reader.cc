@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <array>
+#include <future>
 #include <utility>
 
 #include "base/error.h"
@@ -17,7 +19,7 @@
 namespace paceline {
 namespace {
 
-constexpr size_t kWindowBytes = 256 << 10;  // With simdjson's index, it stays in the cache.
+constexpr size_t kWindowBytes = 700 << 10;
 constexpr size_t kLargestEventBytes = 16 << 20;
 constexpr size_t kLargestHeaderBytes = 64 << 20;
 constexpr size_t kNone = std::string_view::npos;
@@ -46,6 +48,22 @@ TraceHeader ReadHeader(std::string_view text) {
   return header;
 }
 
+// Whole events, being parsed by a thread of their own.
+struct Window {
+  // The bytes on both sides of the events become brackets.
+  void Start(size_t first, size_t end) {
+    text[first - 1] = '[';
+    text[end] = ']';
+    array = std::string_view(text).substr(first - 1, end - first + 2);
+    is_valid = std::async(std::launch::async, [this] { return parser.ParseArray(array); });
+  }
+
+  std::string text;
+  std::string_view array;  // Empty once it is stored.
+  EventParser parser;
+  std::future<bool> is_valid;  // Last, so that it is waited for before the rest is destroyed.
+};
+
 class TraceReader {
  public:
   TraceReader(ByteSource& source, double most_bytes, const std::function<void(size_t)>& on_bytes)
@@ -63,9 +81,10 @@ class TraceReader {
   // Reads a window more, or as much again as is unread. Returns false at the end.
   bool Fill() {
     buffer_.resize(size_);
-    buffer_.erase(0, std::exchange(position_, 0));
+    const size_t kept = std::min<size_t>(position_, 1);  // A window needs a byte before it.
+    buffer_.erase(0, std::exchange(position_, kept) - kept);
     const size_t before = buffer_.size();
-    while (!has_ended_ && buffer_.size() < before + std::max(kWindowBytes / 2, before)) {
+    while (!has_ended_ && buffer_.size() < before + std::max(kWindowBytes, before)) {
       const std::string_view chunk = NextChunk();
       has_ended_ = chunk.empty();
       buffer_ += chunk;
@@ -110,7 +129,7 @@ class TraceReader {
     double last_event_at = bytes_;
     do {
       const int64_t before = parsed_;
-      if (!ReadWindow() || has_ended_) is_closed = ReadSingly();
+      if (!ReadWindow()) is_closed = ReadSingly();
       if (parsed_ != before) last_event_at = bytes_;
       if (!is_closed && bytes_ - last_event_at > kLargestEventBytes)
         throw Error(fmt::format("it has {} with no whole event, which is the limit", FormatBytes(kLargestEventBytes)));
@@ -123,21 +142,45 @@ class TraceReader {
     } while (is_closed && outside_.size() < kLargestHeaderBytes && Fill());
   }
 
+  // Starts to parse the next window, and stores the one before it meanwhile. Returns false, with no window under way,
+  // if the unread text must be read singly.
   bool ReadWindow() {
-    const size_t joint = LastJoint(Unread());
-    if (joint == kNone) return false;
-    // The brackets replace the byte before the first event, which has been read, and the joint's comma.
-    if (position_ == 0) {
-      buffer_.insert(0, " ");
-      position_ = 1;
-      ++size_;
+    Window& earlier = windows_[turn_];
+    Window& next = windows_[turn_ ^= 1];
+    if (const size_t joint = LastJoint(Unread()); joint != kNone) {
+      // The window takes the buffer, so that only what follows the joint is copied.
+      const size_t comma = position_ + joint;
+      next.text.assign(" ").append(buffer_, comma + 1);
+      std::swap(next.text, buffer_);
+      next.Start(std::exchange(position_, 1), comma);
+      size_ -= comma;
     }
-    buffer_[position_ - 1] = '[';
-    buffer_[position_ + joint] = ']';
-    const bool is_valid = parser_.ParseArray({&buffer_[position_ - 1], joint + 2});
-    buffer_[position_ + joint] = ',';
-    if (is_valid) Commit(joint + 1);
-    return is_valid;
+    if (!Finish(earlier)) {
+      PutBack(next);
+      PutBack(earlier);
+      return false;
+    }
+    if (next.is_valid.valid() && !has_ended_) return true;
+    if (!Finish(next)) PutBack(next);
+    return false;
+  }
+
+  // Returns false if it is not valid, and then leaves it to be put back.
+  bool Finish(Window& window) {
+    if (!window.is_valid.valid()) return true;
+    if (!window.is_valid.get()) return false;
+    Store(window.parser);
+    window.array = {};
+    return true;
+  }
+
+  void PutBack(Window& window) {
+    if (window.is_valid.valid()) window.is_valid.get();
+    if (window.array.empty()) return;
+    const std::string events = std::string(window.array.substr(1, window.array.size() - 2)) + ",";
+    buffer_.insert(position_, events);
+    size_ += events.size();
+    window.array = {};
   }
 
   // Returns whether it has come to the end of the events.
@@ -150,7 +193,8 @@ class TraceReader {
       if (bounds.state == EventBounds::kTooDeep)
         throw Error(fmt::format("it nests deeper than {} levels, which is the limit", kDeepestNesting));
       if (bounds.state == EventBounds::kWhole && parser_.ParseObject(text.substr(0, bounds.size))) {
-        Commit(bounds.size);
+        Store(parser_);
+        position_ += bounds.size;
         continue;
       }
       if (bounds.state == EventBounds::kUnfinished && !has_ended_) return false;
@@ -173,10 +217,9 @@ class TraceReader {
     return false;
   }
 
-  void Commit(size_t bytes) {
-    for (const RawEvent& event : parser_.events()) store_.Add(event);
-    trace_.damaged += parser_.untimed();
-    position_ += bytes;
+  void Store(const EventParser& parser) {
+    for (const RawEvent& event : parser.events()) store_.Add(event);
+    trace_.damaged += parser.untimed();
     ++parsed_;
   }
 
@@ -186,6 +229,8 @@ class TraceReader {
   TraceEvents trace_;
   EventStore store_{trace_};
   EventParser parser_;
+  std::array<Window, 2> windows_;
+  size_t turn_ = 0;
   std::string outside_;
   std::string buffer_;
   size_t size_ = 0;  // Of the buffer, less its padding.

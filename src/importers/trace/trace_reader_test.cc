@@ -8,7 +8,7 @@
 namespace paceline {
 namespace {
 
-constexpr int kEvents = 3000;
+constexpr int kEvents = 15000;
 
 TraceEvents Read(const std::string& text, size_t chunk_bytes) {
   return ReadTrace(*OpenMemory(text, chunk_bytes), 1e9, [](size_t) {});
@@ -30,7 +30,7 @@ TEST(TraceReader, GivesTheSameEventsWhereverItsWindowsEnd) {
   for (size_t shift = 0; shift < 110; ++shift) {
     const TraceEvents trace = Read(std::string(shift, ' ') + text, 1 << 16);
     ASSERT_EQ(std::tuple(trace.count, trace.damaged, trace.is_cut, trace.header.rank),
-              std::tuple(kEvents - 30, 30, false, 3))
+              std::tuple(kEvents - 150, 150, false, 3))
         << shift;
   }
 }
