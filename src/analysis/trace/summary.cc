@@ -1,6 +1,7 @@
 #include "analysis/trace/summary.h"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <set>
@@ -14,6 +15,7 @@
 namespace paceline {
 namespace {
 
+constexpr int64_t kManyEvents = 1'000'000;
 constexpr double kFewestKernels = 20;
 
 void SortTracks(TraceEvents& events) {
@@ -75,8 +77,7 @@ void Identify(const TraceEvents& events, const CpuActivity& cpu, Trace& trace) {
   trace.backend = IsOneOf(header.backend, {"nccl", "gloo"}) ? header.backend : "";
   if (trace.backend.empty() && !cpu.calls.empty())
     trace.backend = std::ranges::all_of(cpu.calls, &CollectiveCallOnCpu::runs_here) ? "gloo" : "nccl";
-  trace.lacks_gpu =
-      !trace.gpu && (trace.backend == "nccl" || !cpu.launches.empty() || (events.is_cut && !header.gpus.empty()));
+  trace.lacks_gpu |= !trace.gpu && (trace.backend == "nccl" || (events.is_cut && !header.gpus.empty()));
 }
 
 class FactWriter {
@@ -152,7 +153,11 @@ Run SummarizeTrace(TraceEvents events, const std::string& file) {
               .has_steps = steps.are_real,
               .collectives = std::move(device.collectives),
               .pinned_bytes_per_second = device.pinned_bytes_per_second};
-  events.tracks.clear();  // Most of the memory.
+  // These are most of the memory. Its small blocks would not serve the long lists that follow.
+  trace.lacks_gpu = !device.index && !cpu.launches.empty();
+  events.tracks.clear();
+  cpu.launches = std::vector<DeviceLaunch>();
+  if (events.count > kManyEvents) malloc_trim(0);
   AddCpuCollectives(steps, cpu, totals, trace);
   DivideSteps(steps, cpu, device, trace);
   CountPasses(steps, cpu, trace);
