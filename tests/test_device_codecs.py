@@ -4,6 +4,7 @@ a GPU where there is one."""
 import importlib
 import importlib.metadata
 import itertools
+import locale
 
 import pytest
 import torch
@@ -66,6 +67,17 @@ def test_the_kernels_source_gives_the_cpus_bytes():
 def test_real_nvrtc_compiles_the_kernels(major, capability, monkeypatch):
     monkeypatch.setenv("STAND_IN_CAPABILITY", str(capability))
     codecs.check_codec(StandInKernels(major), CPU, [torch.float32])
+
+
+@pytest.mark.parametrize("major", [11, 12])
+def test_compiling_leaves_the_locale_alone(major):
+    before = locale.setlocale(locale.LC_CTYPE)
+    try:
+        locale.setlocale(locale.LC_CTYPE, "C.UTF-8")
+        StandInKernels(major)
+        assert locale.setlocale(locale.LC_CTYPE) == "C.UTF-8"
+    finally:
+        locale.setlocale(locale.LC_CTYPE, before)
 
 
 def test_a_card_older_than_nvrtc_is_named(monkeypatch):

@@ -161,6 +161,8 @@ class Tracer {
       const FlightEntry& entry = *wait.call.entry;
       const std::vector<int>& members = members_[entry.group];
       const auto finished = std::ranges::count_if(members, [&](int member) { return HasFinished(member, entry); });
+      // A peer that has timed out in it only seems to have finished.
+      if (!entry.is_pending || (!wait.absent.empty() && dumps_.begin()->second->value->backend == "gloo")) continue;
       if (!NeedsAllRanks(entry) || finished < std::ssize(wait.callers)) continue;
       hang_.stalled.insert(wait.callers.begin(), wait.callers.end());
       hang_.stalled_calls.push_back(wait.call);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <clocale>
 #include <memory>
 #include <vector>
 
@@ -10,6 +11,17 @@
 
 namespace paceline {
 namespace {
+
+// NVRTC leaves the process in the C locale, after which the job's Python would read its files as ASCII.
+class KeptLocale {
+ public:
+  KeptLocale() = default;
+  KeptLocale(const KeptLocale&) = delete;
+  ~KeptLocale() { std::setlocale(LC_ALL, name_.c_str()); }
+
+ private:
+  std::string name_ = std::setlocale(LC_ALL, nullptr);
+};
 
 // The newest that the card can run. NVRTC before 11.2 cannot list its targets, and they end at 7.5 or later.
 int ChooseTarget(const SharedLibrary& nvrtc, int capability) {
@@ -34,6 +46,7 @@ std::string Output(const SharedLibrary& nvrtc, void* program, const std::string&
 }  // namespace
 
 std::string CompileKernels(const std::string& nvrtc_path, int capability) {
+  const KeptLocale locale;
   const SharedLibrary nvrtc(nvrtc_path);
   const int target = ChooseTarget(nvrtc, capability);
   // Machine code loads on a driver older than NVRTC, which would refuse its PTX; but only within one major capability.
