@@ -75,7 +75,7 @@ def test_compiling_leaves_the_locale_alone(major):
     try:
         locale.setlocale(locale.LC_CTYPE, "C.UTF-8")
         StandInKernels(major)
-        assert locale.setlocale(locale.LC_CTYPE) == "C.UTF-8"
+        assert locale.nl_langinfo(locale.CODESET) == "UTF-8"
     finally:
         locale.setlocale(locale.LC_CTYPE, before)
 

@@ -12,15 +12,15 @@
 namespace paceline {
 namespace {
 
-// NVRTC leaves the process in the C locale, after which the job's Python would read its files as ASCII.
+// NVRTC 11 leaves its thread in the C locale, after which the job's Python would read its files as ASCII.
 class KeptLocale {
  public:
   KeptLocale() = default;
   KeptLocale(const KeptLocale&) = delete;
-  ~KeptLocale() { std::setlocale(LC_ALL, name_.c_str()); }
+  ~KeptLocale() { uselocale(before_); }
 
  private:
-  std::string name_ = std::setlocale(LC_ALL, nullptr);
+  locale_t before_ = uselocale(nullptr);
 };
 
 // The newest that the card can run. NVRTC before 11.2 cannot list its targets, and they end at 7.5 or later.
