@@ -66,4 +66,8 @@ void ApplyFileName(Run& segment) {
   }
 }
 
+bool InOneFolder(std::string_view a, std::string_view b) {
+  return a.substr(0, a.size() - BaseName(a).size()) == b.substr(0, b.size() - BaseName(b).size());
+}
+
 }  // namespace paceline

@@ -16,4 +16,6 @@ int NameAffinity(std::string_view a, std::string_view b);
 // Adds what the file's name says, such as `4gpu` or `rank3`, where the content does not say it.
 void ApplyFileName(Run& segment);
 
+bool InOneFolder(std::string_view a, std::string_view b);
+
 }  // namespace paceline

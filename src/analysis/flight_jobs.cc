@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/file_hints.h"
 #include "base/error.h"
 #include "base/pattern.h"
 #include "base/text.h"
@@ -15,10 +16,6 @@ namespace {
 std::string StemOf(const Run& run) {
   static const Pattern digits(R"(\d+)");
   return digits.ReplaceAll(BaseName(run.files[0]), "#");
-}
-
-std::string_view FolderOf(const Run& run) {
-  return std::string_view(run.files[0]).substr(0, run.files[0].size() - BaseName(run.files[0]).size());
 }
 
 }  // namespace
@@ -59,7 +56,8 @@ std::vector<Run> GroupDumps(std::vector<Run> segments, std::vector<std::string>&
     Run* job = nullptr;
     for (Run& known : jobs) {
       if (StemOf(known) != stem) continue;
-      if (!known.ranks.contains(rank) && (job == nullptr || FolderOf(known) == FolderOf(segment))) job = &known;
+      if (!known.ranks.contains(rank) && (job == nullptr || InOneFolder(known.files[0], segment.files[0])))
+        job = &known;
     }
     if (job == nullptr) {
       if (!jobs.empty())

@@ -5,6 +5,8 @@
 
 namespace paceline {
 
+inline double Seconds(int64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e9; }
+
 struct Stretch {
   int64_t start;
   int64_t end;

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "analysis/file_hints.h"
 #include "base/statistics.h"
-#include "base/text.h"
 
 namespace paceline {
 namespace {
@@ -14,10 +14,6 @@ constexpr double kSameStepTolerance = 0.5;
 
 const Trace& TraceOf(const Run& run) { return *run.facts.Of<SharedTrace>()[0].value; }
 const Trace& LatestOf(const Run& job) { return *job.facts.Of<SharedTrace>().back().value; }
-
-std::string_view FolderOf(const Trace& trace) {
-  return std::string_view(trace.file).substr(0, trace.file.size() - BaseName(trace.file).size());
-}
 
 bool IsCopy(const Trace& a, const Trace& b) {
   return a.rank == b.rank && a.process == b.process && a.start_time == b.start_time && a.events == b.events &&
@@ -36,7 +32,7 @@ bool MayBeOneJob(const Trace& a, const Trace& b) {
 // Of several jobs that a trace may belong to, that of its folder, and then the nearest in time.
 Run* FindJob(const Trace& trace, std::vector<Run>& jobs) {
   const auto distance = [&](const Run& job) {
-    return std::pair(FolderOf(TraceOf(job)) != FolderOf(trace),
+    return std::pair(!InOneFolder(TraceOf(job).file, trace.file),
                      std::abs(static_cast<double>(TraceOf(job).start_time) - static_cast<double>(trace.start_time)));
   };
   Run* nearest = nullptr;
@@ -66,7 +62,7 @@ std::vector<Run> GroupTraces(std::vector<Run> segments, std::vector<std::string>
       job->facts.Append(segment.facts);
     } else {
       const auto beside =
-          std::ranges::find_if(jobs, [&](const Run& known) { return FolderOf(TraceOf(known)) == FolderOf(trace); });
+          std::ranges::find_if(jobs, [&](const Run& known) { return InOneFolder(TraceOf(known).file, trace.file); });
       if (beside != jobs.end()) {
         decisions.push_back(
             fmt::format("{} and {} are {}, so they are of two runs.", LatestOf(*beside).file, trace.file,

@@ -14,8 +14,6 @@ constexpr double kLargeCollectiveBytes = 256 << 10;  // Smaller ones show the la
 constexpr double kMinLagShare = 0.1;
 constexpr double kMostSteps = 0.8;
 
-double Seconds(int64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e9; }
-
 // The collectives of one step, group and operation.
 struct Sequence {
   std::vector<int64_t> shortest;

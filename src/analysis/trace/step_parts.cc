@@ -10,8 +10,6 @@ namespace {
 constexpr int64_t kTimelineSlices = 60;
 constexpr double kFallingBehindShare = 0.15;
 
-double Seconds(int64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e9; }
-
 class Claims {
  public:
   void Add(Part part, const Intervals& moments) {

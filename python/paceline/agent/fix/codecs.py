@@ -22,8 +22,6 @@ _CHECKED_SIZES = (library.SMALL_TENSOR_VALUES + 37, 5, library.SMALL_TENSOR_VALU
 class Codec(Protocol):
     """`values` begin at the shard's first value. Work is enqueued on the current stream."""
 
-    name: str
-
     def encode(self, shard: Shard, values: Any, seed: int, wire: Any) -> None: ...
 
     def decode_sum(self, shard: Shard, wires: Any, factor: float, values: Any) -> None:
@@ -31,7 +29,6 @@ class Codec(Protocol):
 
 
 class NativeCodec:
-    name = "C++"
     _cuda: Any = None
 
     def _stream(self) -> int:
@@ -48,8 +45,6 @@ class NativeCodec:
 
 
 class CudaCodec(NativeCodec):
-    name = "CUDA kernels"
-
     def __init__(self, device: Any, nvrtcs: Iterator[str], driver: str = "libcuda.so.1") -> None:
         self._device = device
         self._cuda = ctypes.c_void_p()

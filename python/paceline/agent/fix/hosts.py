@@ -10,6 +10,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from ..group import default_store
+
 _RATE_ATTEMPTS = 6
 _CLEARLY_SLOW_SECONDS = 0.05
 
@@ -25,7 +27,7 @@ def timeout_of(device: Any) -> timedelta:
     try:
         timeout = (group._get_backend(device) if hasattr(group, "_get_backend") else group).options._timeout
     except (AttributeError, RuntimeError):
-        timeout = dist.distributed_c10d._get_default_store().timeout
+        timeout = default_store().timeout
     return timedelta(seconds=timeout.total_seconds())
 
 

@@ -84,8 +84,6 @@ def _decode(data: Any, bits: int, factor: float) -> Any:
 
 
 class TorchCodec:
-    name = "torch ops"
-
     def encode(self, shard: Shard, values: Any, seed: int, wire: Any) -> None:
         for first_block, of_values, of_wire, bits in _pieces(shard):
             piece = values[of_values].float()
