@@ -19,6 +19,13 @@ constexpr double kWorthLosing = 0.08;
 constexpr double kWorthChanging = 0.03;
 constexpr double kSmallestGainSeconds = 1e-3;
 
+Method MethodUnder(Compression compression, const Workload& workload, const Cluster& cluster, const JobShape& shape) {
+  if (shape.hosts < 2) return Method::kStock;
+  if (compression != Compression::kNone && compression != Compression::kAuto) return static_cast<Method>(compression);
+  return ChooseMethod(workload, cluster, shape,
+                      BitsOf(compression == Compression::kAuto ? Method::k4Bits : Method::kExact));
+}
+
 }  // namespace
 
 double SmallShare(const GradientLayout& layout, double value_bytes) {
@@ -71,11 +78,12 @@ Method ChooseMethod(const Workload& workload, const Cluster& cluster, const JobS
       ->first;
 }
 
-Method MethodUnder(Compression compression, const Workload& workload, const Cluster& cluster, const JobShape& shape) {
-  if (shape.hosts < 2) return Method::kStock;
-  if (compression != Compression::kNone && compression != Compression::kAuto) return static_cast<Method>(compression);
-  return ChooseMethod(workload, cluster, shape,
-                      BitsOf(compression == Compression::kAuto ? Method::k4Bits : Method::kExact));
+std::pair<Method, Cluster> UnderFix(Compression compression, const Workload& workload, Cluster cluster,
+                                    const JobShape& shape) {
+  // A size other than the default is the script's own, or has been fixed already.
+  if (cluster.bucket_bytes == kDefaultBucketBytes) cluster.bucket_bytes = OverlapBucketBytes(workload.GradientBytes());
+  const Method method = MethodUnder(compression, workload, cluster, shape);
+  return {method, WithMethod(cluster, method, shape)};
 }
 
 }  // namespace paceline

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "model/exchange.h"
 #include "simulator/replay.h"
 
@@ -34,7 +36,8 @@ Cluster WithMethod(Cluster cluster, Method method, const JobShape& shape);
 // The method with the most bits that is nearly as fast as any with `fewest_bits` or more.
 Method ChooseMethod(const Workload& workload, const Cluster& cluster, const JobShape& shape, int fewest_bits);
 
-// What `paceline run` would settle on under this option.
-Method MethodUnder(Compression compression, const Workload& workload, const Cluster& cluster, const JobShape& shape);
+// The method that `paceline run` would settle on under this option, and the cluster with it and with its buckets.
+std::pair<Method, Cluster> UnderFix(Compression compression, const Workload& workload, Cluster cluster,
+                                    const JobShape& shape);
 
 }  // namespace paceline

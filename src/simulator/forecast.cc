@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "base/statistics.h"
 #include "base/units.h"
@@ -33,11 +34,7 @@ class Forecaster {
     if (plan.compression != Compression::kNone) {
       const JobShape shape{plan.hosts, ranks, known_.value_bytes,
                            SmallShare(known_.workload.layout, known_.value_bytes)};
-      // A size other than the default is the script's own, or has been fixed already.
-      if (cluster.bucket_bytes == kDefaultBucketBytes)
-        cluster.bucket_bytes = OverlapBucketBytes(known_.workload.GradientBytes());
-      prediction.method = MethodUnder(plan.compression, known_.workload, cluster, shape);
-      cluster = WithMethod(cluster, prediction.method, shape);
+      std::tie(prediction.method, cluster) = UnderFix(plan.compression, known_.workload, cluster, shape);
     }
     prediction.step_seconds = MeanStepSeconds(known_.workload, cluster);
     prediction.speedup = ranks / *prediction.step_seconds / (known_.ranks / known_.workload.MeanMeasuredSeconds());

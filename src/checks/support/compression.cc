@@ -42,10 +42,8 @@ Advice OfferCompression(const Run& run, double gradient_bytes, double bits_per_s
                                   FormatSeconds(on_link * WireShare(Method::k4Bits, shape))));
   }
   const Workload workload = AssumeWorkload(gradient_bytes, *compute_seconds, GradientTiming::kEven);
-  Cluster fixed = stock;
-  fixed.bucket_bytes = OverlapBucketBytes(gradient_bytes);
-  const Method method = MethodUnder(Compression::kAuto, workload, fixed, shape);
-  const double best = MeanStepSeconds(workload, WithMethod(fixed, method, shape));
+  const auto [method, fixed] = UnderFix(Compression::kAuto, workload, stock, shape);
+  const double best = MeanStepSeconds(workload, fixed);
   // What the link does not explain of the step stays in it.
   const double expected = best + std::max(0.0, step - MeanStepSeconds(workload, stock));
   if (expected > (1 - kSmallestRealSlowdown) * step) return OfferCompression(run);

@@ -1,6 +1,7 @@
 #include "checks/support/recorded.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/units.h"
 #include "simulator/exchange_cost.h"
@@ -79,10 +80,7 @@ double ReplayedRun::SmallBucketMegabytes() const { return OverlapBucketBytes(wor
 std::pair<Method, double> ReplayedRun::GainOfFix(Compression compression) const {
   Method method = Method::kStock;
   const double gain = GainOf([&](Workload& workload, Cluster& cluster) {
-    if (cluster.bucket_bytes == kDefaultBucketBytes)
-      cluster.bucket_bytes = OverlapBucketBytes(workload.GradientBytes());
-    method = MethodUnder(compression, workload, cluster, shape_);
-    cluster = WithMethod(cluster, method, shape_);
+    std::tie(method, cluster) = UnderFix(compression, workload, cluster, shape_);
   });
   return {method, gain};
 }
