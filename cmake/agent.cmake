@@ -10,7 +10,7 @@ set_target_properties(paceline_runtime_shared PROPERTIES OUTPUT_NAME paceline_ru
                       LIBRARY_OUTPUT_DIRECTORY ${agent_folder})
 
 file(GLOB_RECURSE agent_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python/paceline
-     python/paceline/agent/*.py python/paceline/boot/*.py)
+     python/paceline/agent/*.py python/paceline/boot/*.py python/paceline/trial/*.py)
 foreach(source ${agent_sources})
   configure_file(python/paceline/${source} ${agent_folder}/${source} COPYONLY)
 endforeach()

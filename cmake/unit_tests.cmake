@@ -20,5 +20,9 @@ add_library(stand_in_cuda MODULE tests/stand_in_cuda.cc)
 target_link_libraries(stand_in_cuda PRIVATE paceline_codec)
 set_target_properties(stand_in_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+add_library(stand_in_nvml MODULE tests/stand_in_nvml.cc)
+set_target_properties(stand_in_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/stand-in-nvml)
+
 enable_testing()
 add_test(NAME unit COMMAND paceline_tests)

@@ -35,9 +35,9 @@ build_product() (
   # Several copies of ./paceline may start at once, one for each host or task.
   exec 9>build/.lock
   flock 9
-  if [[ ! -f build/build.ninja ]] || (($#)); then
+  if [[ ! -f build/build.ninja || scripts/lib.sh -nt build/build.ninja ]] || (($#)); then
     need_packages g++ cmake ninja-build pkg-config libre2-dev libisal-dev libfmt-dev libcli11-dev nlohmann-json3-dev \
-      libhwy-dev libsimdjson-dev
+      libhwy-dev libsimdjson-dev libsodium-dev
     cmake -S . -B build -G Ninja "$@" >/dev/null </dev/null
   fi
   [[ -x build/bin/paceline ]] || say "building; the first time takes a few minutes"

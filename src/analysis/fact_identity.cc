@@ -24,6 +24,8 @@ size_t HashOf(const Link& v) { return Hash(v.from, v.to, v.bits_per_second, v.la
 size_t HashOf(const GpuState& v) {
   return Hash(v.index, v.utilization_percent, v.celsius, v.clock_mhz, v.pcie_width, v.slowed);
 }
+size_t HashOf(const SharedProbe& v) { return Hash(v); }
+size_t HashOf(const SharedWatch& v) { return Hash(v); }
 size_t HashOf(const GpuPath& v) { return Hash(v.from, v.to, v.kind); }
 size_t HashOf(const GpuProcess& v) { return Hash(v.gpu, v.pid); }
 size_t HashOf(const CollectiveWait& v) { return Hash(v.group, v.timed_out, v.sequence, v.operation, v.last_enqueued); }
@@ -49,7 +51,8 @@ bool IsAboutMachine(const FactValue& value) {
   }
   return std::holds_alternative<RdmaDevice>(value) || std::holds_alternative<HostAlias>(value) ||
          std::holds_alternative<Link>(value) || std::holds_alternative<GpuState>(value) ||
-         std::holds_alternative<GpuPath>(value) || std::holds_alternative<GpuProcess>(value);
+         std::holds_alternative<GpuPath>(value) || std::holds_alternative<GpuProcess>(value) ||
+         std::holds_alternative<SharedProbe>(value) || std::holds_alternative<SharedWatch>(value);
 }
 
 }  // namespace paceline

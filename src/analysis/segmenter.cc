@@ -40,7 +40,9 @@ void Segmenter::Add(const FactValue& value, const Origin& origin, Basis basis) {
   if (const auto* label = std::get_if<RunLabel>(&value)) return AddLabel(*label, origin);
   if (row_) return AddTo(*row_, value, origin, basis);
   if (IsAboutMachine(value)) {
-    if (machine_repeats_.size() < kMaxFacts && machine_repeats_[IdentityOf(value, {}, basis)]++ == 0) {
+    if (machine_repeats_.size() < kMaxFacts &&
+        machine_repeats_[IdentityOf(value, {.host = std::holds_alternative<GpuState>(value) ? origin.scope.host : ""},
+                                    basis)]++ == 0) {
       Keep(out_.machine, value, origin, basis);
     }
     return;

@@ -24,6 +24,7 @@ class Segmenter : public FactSink {
   Segmenter(std::string file, Observations& out);
 
   void Add(const FactValue& value, const Origin& origin, Basis basis) override;
+  Source SourceOf(int64_t line, std::string_view text) const override;
   void Finish();
 
  private:
@@ -51,7 +52,6 @@ class Segmenter : public FactSink {
   bool BeginsRun(const Launch& launch) const;
   bool BeginsRun(const Member& member, const Scope& scope) const;
   void Close(Segment& segment);
-  Source SourceOf(int64_t line, std::string_view text) const;
 
   std::string file_;
   Observations& out_;

@@ -35,6 +35,11 @@ FindingBuilder& FindingBuilder::AlsoIn(const Run& run) {
   return *this;
 }
 
+FindingBuilder& FindingBuilder::OnlySlows() {
+  finding_.kind = FindingKind::kSlows;
+  return *this;
+}
+
 FindingBuilder& FindingBuilder::Costs(std::optional<double> share_of_step) {
   if (share_of_step) finding_.lost_share = std::clamp(*share_of_step, 0.0, 1.0);
   return *this;

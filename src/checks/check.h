@@ -30,6 +30,8 @@ class FindingBuilder {
   // Ignores an unknown rank.
   FindingBuilder& Blame(int rank);
   FindingBuilder& AlsoIn(const Run& run);
+  // For a finding that mostly stops a job, where this time it does not.
+  FindingBuilder& OnlySlows();
   FindingBuilder& Costs(std::optional<double> share_of_step);
   FindingBuilder& Fix(std::string text, std::vector<std::string> commands = {});
 
@@ -66,6 +68,8 @@ struct Check {
   std::vector<std::string_view> explains;
   void (*check_run)(const Study&, const Run&, Findings&) = nullptr;
   void (*check_study)(const Study&, Findings&) = nullptr;
+  // A probe tests each thing by itself, so nothing that it finds is dropped as another's consequence.
+  void (*check_probe)(const Study&, const Probe&, Findings&) = nullptr;
 };
 
 }  // namespace paceline

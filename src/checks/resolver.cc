@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "analysis/standstill.h"
 #include "checks/registry.h"
+#include "checks/support/planning.h"
+#include "checks/support/probed.h"
 #include "checks/verdict.h"
 
 namespace paceline {
@@ -11,6 +14,7 @@ namespace {
 struct Candidate {
   Finding finding;
   const Check* check;
+  bool is_probed;
 };
 
 bool ShareRun(const Finding& a, const Finding& b) {
@@ -47,7 +51,8 @@ std::vector<Finding> Resolve(std::vector<Candidate> candidates) {
     const Finding& finding = candidate.finding;
     const bool is_explained = std::ranges::any_of(candidates, [&](const Candidate& root) {
       const bool is_mutual = &root > &candidate && Explains(candidate, root.finding);
-      return Explains(root, finding) && !is_mutual;
+      return Explains(root, finding) && !is_mutual &&
+             (!candidate.is_probed || finding.confidence == Confidence::kHarmless);
     });
     const bool is_repeat = std::ranges::any_of(findings, [&](const Finding& kept) { return kept.id == finding.id; });
     if (!is_explained && !is_repeat) findings.push_back(finding);
@@ -73,7 +78,12 @@ Report Diagnose(const Study& study) {
       if (check.check_run != nullptr) check.check_run(study, run, found);
     }
     if (check.check_study != nullptr) check.check_study(study, found);
-    for (Finding& finding : found.findings()) candidates.push_back({std::move(finding), &check});
+    const size_t unprobed = found.findings().size();
+    for (const Fact<SharedProbe>& probe : study.machine.Of<SharedProbe>()) {
+      if (check.check_probe != nullptr) check.check_probe(study, *probe.value, found);
+    }
+    for (size_t i = 0; i < found.findings().size(); ++i)
+      candidates.push_back({std::move(found.findings()[i]), &check, i >= unprobed});
     for (NextStep& step : found.next_steps()) {
       const bool is_repeat =
           std::ranges::find(report.next_steps, step.question, &NextStep::question) != report.next_steps.end();
@@ -89,6 +99,14 @@ Report Diagnose(const Study& study) {
   }
   std::stable_partition(report.links.begin(), report.links.end(),
                         [](const Link& link) { return link.bits_per_second.has_value(); });
+  for (const Fact<SharedProbe>& probe : study.machine.Of<SharedProbe>()) {
+    report.hosts = ProbedHosts(*probe.value).Summaries();
+    report.forecast = ForecastOnProbedHosts(study, *probe.value);
+  }
+  if (const std::vector<Standstill> standstills = FindStandstills(study); !standstills.empty()) {
+    report.places = standstills[0].Places();
+    if (standstills[0].is_hang) report.stalled_seconds = standstills[0].idle_seconds;
+  }
   SetVerdict(study, report);
   return report;
 }

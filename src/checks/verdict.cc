@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/interface_plan.h"
 #include "base/statistics.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -152,6 +153,43 @@ std::string SumUpTraces(const Study& study, const Trace& trace) {
   return "Nothing in the traces points to a cause, but they are too little to call the job healthy.";
 }
 
+// The latest, unless a job that has run on several hosts has more to say.
+const Probe* ProbeToJudge(const Study& study) {
+  const std::vector<Fact<SharedProbe>>& probes = study.machine.Of<SharedProbe>();
+  return probes.empty() || std::ranges::any_of(study.runs, &Run::SpansHosts) ? nullptr : probes.back().value.get();
+}
+
+std::string SumUp(const Probe& probe, const Report& report) {
+  std::string text = "This host is ready.";
+  if (probe.hosts.size() > 1) text = fmt::format("The {} hosts reach each other", probe.hosts.size());
+  if (!probe.links.empty())
+    text += " at " +
+            FormatBitsPerSecond(std::ranges::min(probe.links, {}, &Transfer::bits_per_second).bits_per_second) +
+            " or more";
+  if (probe.hosts.size() > 1) text += ".";
+  if (TrialResult(probe, false) == "ok" && !probe.hosts[0].trials.empty())
+    text += fmt::format(" A real all-reduce over {} works.", probe.hosts[0].trials[0].backend);
+  if (report.forecast && !report.forecast->withheld)
+    text += fmt::format(" Expect {:.2f}x the throughput of {}.", *report.forecast->predictions[0].speedup,
+                        Plural(report.forecast->known_ranks, "rank"));
+  return text;
+}
+
+void NoteWhatProbeLacks(const Probe& probe, Report& report) {
+  if (!HasMet(probe)) return;
+  const auto untried = std::ranges::find_if(probe.hosts, [](const ProbedHost& host) { return !host.untried.empty(); });
+  if (untried != probe.hosts.end()) {
+    report.next_steps.push_back({fmt::format("Do the versions agree, and does a real all-reduce work? On {}, {}.",
+                                             untried->name, untried->untried),
+                                 {"Run the probe in the job's environment, or name its Python with --python."}});
+  }
+  if (!probe.links.empty() && !report.forecast) {
+    report.next_steps.push_back({"Will this link pay for your model?",
+                                 {"Give its size and its step on one GPU, or a recording of it:",
+                                  {"paceline probe ... --params 25M --step 0.4s"}}});
+  }
+}
+
 void LeaveOpen(const Study& study, Report& report) {
   const Run none;
   const Run& run = study.runs.empty() ? none : study.runs.back();
@@ -189,22 +227,28 @@ void LeaveOpen(const Study& study, Report& report) {
 }  // namespace
 
 void SetVerdict(const Study& study, Report& report) {
+  const Probe* probe = ProbeToJudge(study);
   const auto failed = std::ranges::find_if(study.runs, [](const Run& run) {
     return run.Failed() && !(run.Trains() && run.facts.Has(EventKind::kInterrupted));
   });
-  if (!report.findings.empty() && report.findings[0].confidence != Confidence::kHarmless) {
+  // What slowed the job says nothing of why it now stands still.
+  if (!report.findings.empty() && report.findings[0].confidence != Confidence::kHarmless &&
+      (!report.stalled_seconds || report.findings[0].kind == FindingKind::kStops)) {
     const Finding& top = report.findings[0];
     const bool is_measured =
-        top.confidence == Confidence::kCause || failed != study.runs.end() ||
+        top.confidence == Confidence::kCause || failed != study.runs.end() || report.stalled_seconds ||
         std::ranges::any_of(report.findings, [](const Finding& finding) { return finding.lost_share.has_value(); });
     report.verdict = is_measured ? Verdict::kProblem : Verdict::kUndecided;
     report.headline =
         (top.confidence == Confidence::kSuspect && top.kind == FindingKind::kStops ? "Likely, but not proven. " : "") +
         top.headline;
     if (top.confidence == Confidence::kCause) report.next_steps.clear();
-    if (!is_measured && report.next_steps.empty())
+    if (!is_measured && report.next_steps.empty() && probe == nullptr)
       report.next_steps.push_back(
           {"Is it " + top.id + "?", {"Try its fix, and compare the two runs:", {"paceline compare BEFORE AFTER"}}});
+  } else if (report.stalled_seconds) {
+    report.headline =
+        fmt::format("The job has not moved for {}, and no rank is to blame.", FormatSeconds(*report.stalled_seconds));
   } else if (failed != study.runs.end() && !failed->facts.Of<SharedFlightRecord>().empty()) {
     report.headline = "Collectives are pending, but these dumps do not show a rank to blame.";
   } else if (failed != study.runs.end()) {
@@ -212,6 +256,10 @@ void SetVerdict(const Study& study, Report& report) {
     report.next_steps.push_back(
         {"What went wrong first?",
          {"Run again with this set, and give the whole output of every host:", {"export NCCL_DEBUG=INFO"}}});
+  } else if (probe != nullptr && HasMet(*probe)) {
+    report.verdict = Verdict::kHealthy;
+    report.headline = "Nothing is wrong. " + SumUp(*probe, report);
+    report.next_steps.clear();
   } else if (const std::optional<std::string> health = FindHealth(study)) {
     report.verdict = Verdict::kHealthy;
     report.headline = "Nothing is wrong. " + *health;
@@ -219,6 +267,7 @@ void SetVerdict(const Study& study, Report& report) {
   } else {
     LeaveOpen(study, report);
   }
+  if (probe != nullptr) NoteWhatProbeLacks(*probe, report);
   NoteWhatIsNotSeen(study, report);
   WarnOfUnlikeRuns(study, report);
 }

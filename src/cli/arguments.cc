@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/known_values.h"
 #include "launch/recorded_launch.h"
@@ -21,14 +22,33 @@ CLI::Option* AddKnownFlag(CLI::App& command, const KnownFlag& flag, KnownValues&
       ->type_name(std::string(flag.example));
 }
 
+// No names stand for all.
+void AddKnownFlags(CLI::App& command, KnownValues& known, std::initializer_list<std::string_view> names = {}) {
+  for (const KnownFlag& flag : KnownFlags()) {
+    if (names.size() == 0 || IsOneOf(flag.name, names))
+      AddKnownFlag(command, flag, known)->group("What the input does not say");
+  }
+}
+
+void AddDuration(CLI::App& command, const std::string& name, std::chrono::milliseconds& duration, double least_seconds,
+                 const std::string& help) {
+  static constexpr double kLongestSeconds = 1e6;
+  const auto keep = [&duration, name, least_seconds](const std::string& value) {
+    const std::optional<double> seconds = ParseSeconds(value);
+    if (!seconds || *seconds < least_seconds)
+      throw Error(fmt::format("{} cannot be '{}'. Give a time such as 30 or 5m.", name, value));
+    duration = std::chrono::milliseconds(std::lround(1000 * std::min(*seconds, kLongestSeconds)));
+  };
+  command.add_option_function<std::string>(name, keep, fmt::format("{} ({})", help, duration.count() / 1000))
+      ->type_name("SECONDS");
+}
+
 void AddReportOptions(CLI::App& command, ReportOptions& options) {
   command.add_flag("--json", options.json, "Print the report as JSON");
   command.add_option("--fail-on", options.fail_on, "Exit 1 on: cause, suspect, problem, undecided, or an id")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("WHAT");
-  for (const KnownFlag& flag : KnownFlags())
-    AddKnownFlag(command, flag, options.known)->group("What the input does not say");
 }
 
 void AddCompress(CLI::App& command, Compression& compression, const std::string& help) {
@@ -54,6 +74,9 @@ void AddRun(CLI::App& app, LaunchOptions& options) {
   run.add_flag("--profile", options.profile, "Also capture three steps with torch.profiler");
   run.add_flag("--fix", options.fix, "Make it faster in ways that keep its mathematics");
   AddCompress(run, options.compression, "Also send fewer bits between hosts. This is lossy");
+  AddDuration(run, "--stall-timeout", options.watch.stall_timeout, 0,
+              "Say where each rank stands if none moves for this long; 0 for never");
+  run.add_flag("--kill-on-stall", options.watch.kills_on_stall, "Then also end the job, with status 124");
   run.footer(
       "The usual launch command follows `--`:\n  paceline run --steps 50 -- torchrun --nproc-per-node 2 train.py");
   run.callback([&] {
@@ -73,10 +96,45 @@ CLI::App& AddPredict(CLI::App& app, std::vector<std::string>& paths, PredictOpti
   predict.add_option("--gpus-per-host", options.ranks_per_host, "Ranks on each; by default as in the input")
       ->type_name("1")
       ->check(is_count);
-  for (const KnownFlag& flag : KnownFlags()) {
-    if (IsOneOf(flag.name, {"--link", "--backend", "--params", "--step"})) AddKnownFlag(predict, flag, options.known);
-  }
+  AddKnownFlags(predict, options.known, {"--link", "--backend", "--params", "--step"});
   return predict;
+}
+
+CLI::App& AddProbe(CLI::App& app, std::vector<std::string>& paths, ProbeRequest& request, ReportOptions& options) {
+  CLI::App& probe = *app.add_subcommand("probe", "Check these machines and their links, before training");
+  probe.add_option("PATH", paths, "A recording or a log of the job on one host, for the speed-up to expect")
+      ->type_name("");
+  constexpr const char* kAsTorchrun = "As for torchrun; not needed under torchrun, srun or mpirun";
+  for (const auto& [name, example, help] : {std::array<std::string, 3>{"nnodes", "2", "Hosts in all"},
+                                            {"node-rank", "0", "This host's number, from 0"},
+                                            {"master-addr", "HOST", "The first host"},
+                                            {"master-port", "29500", "Its port"},
+                                            {"nproc-per-node", "N", "Ranks on this host; by default one for each GPU"},
+                                            {"rdzv-endpoint", "HOST:PORT", "The first host and its port"},
+                                            {"rdzv-backend", "c10d", "Node ranks are then given out"},
+                                            {"rdzv-id", "ID", "Has no effect"}}) {
+    std::string old_name = name;
+    std::ranges::replace(old_name, '-', '_');
+    const auto keep = [&request, key = name](const std::string& value) { request.place[key] = value; };
+    probe.add_option_function<std::string>("--" + name, keep, help)->type_name(example)->group(kAsTorchrun);
+    if (old_name != name) probe.add_option_function<std::string>("--" + old_name, keep)->group("");
+  }
+  probe
+      .add_flag_callback(
+          "--standalone", [&] { request.place["standalone"]; }, "Check only this host")
+      ->group(kAsTorchrun);
+  AddDuration(probe, "--timeout", request.probe.timeout, 0.1, "How long to wait for a host, or an all-reduce");
+  probe.add_option("--token", request.probe.token, "A secret that all hosts must share")
+      ->type_name("TEXT")
+      ->envname("PACELINE_TOKEN");
+  probe.add_option("--python", request.probe.python, "The job's Python; by default the one on the PATH")
+      ->type_name("FILE");
+  probe.add_flag_callback(
+      "--no-torch", [&] { request.probe.uses_torch = false; }, "Leave out the part that needs torch");
+  probe.add_option("--out", request.out, "Save the result, for diagnose and predict")->type_name("FILE");
+  AddReportOptions(probe, options);
+  AddKnownFlags(probe, options.known, {"--backend", "--params", "--step"});
+  return probe;
 }
 
 int Fail(std::string_view message) {
@@ -101,6 +159,7 @@ int RunCommandLine(int argc, char** argv) {
   CLI::App& diagnose = *app.add_subcommand("diagnose", "Say what is wrong, from the logs that you have");
   diagnose.add_option("PATH", paths, "Files, folders, or - for a paste")->required()->type_name("");
   AddReportOptions(diagnose, options);
+  AddKnownFlags(diagnose, options.known);
   diagnose.callback([&] { status = DiagnoseCommand(paths, options); });
 
   std::string baseline;
@@ -109,6 +168,7 @@ int RunCommandLine(int argc, char** argv) {
   compare.add_option("A", baseline, "The baseline: a file or a folder")->required()->type_name("");
   compare.add_option("B", other, "The other run")->required()->type_name("");
   AddReportOptions(compare, options);
+  AddKnownFlags(compare, options.known);
   compare.callback([&] { status = CompareCommand(baseline, other, options); });
 
   LaunchOptions launch;
@@ -122,6 +182,9 @@ int RunCommandLine(int argc, char** argv) {
   PredictOptions plan;
   AddPredict(app, paths, plan).callback([&] { status = PredictCommand(paths, plan); });
 
+  ProbeRequest request;
+  AddProbe(app, paths, request, options).callback([&] { status = ProbeCommand(paths, request, options); });
+
   std::string id;
   bool markdown = false;
   CLI::App& explain = *app.add_subcommand("explain", "Say what a finding means, or list them all");
@@ -134,8 +197,8 @@ int RunCommandLine(int argc, char** argv) {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) fmt::print(stderr, "{}", app.help());
     return status;
-  } catch (const CLI::Success& request) {
-    return app.exit(request);
+  } catch (const CLI::Success& success) {
+    return app.exit(success);
   } catch (const CLI::ParseError& error) {
     return Fail(fmt::format("{}\nSee `paceline --help`.", error.what()));
   } catch (const Error& error) {

@@ -5,11 +5,12 @@
 #include <vector>
 
 #include "model/exchange.h"
+#include "probe/options.h"
 
 namespace paceline {
 
 constexpr int kExitDone = 0;
-constexpr int kExitFindings = 1;  // Only when --fail-on asks for it.
+constexpr int kExitFindings = 1;  // When --fail-on asks for it, or a probe finds that the job could not start.
 constexpr int kExitBadUsage = 2;
 
 // What the user knows and the input does not say, by flag: `--params` to `22M`.
@@ -29,15 +30,22 @@ struct PredictOptions {
   KnownValues known;
 };
 
+struct ProbeRequest {
+  ProbeOptions probe;
+  std::map<std::string, std::string> place;  // torchrun's flags.
+  std::string out;
+};
+
 struct LaunchOptions;
 
 // Exits as the user's command did.
-[[noreturn]] void RunCommand(const LaunchOptions& options);
+[[noreturn]] void RunCommand(LaunchOptions options);
 
 // Each returns the exit status, or throws Error.
 int DiagnoseCommand(const std::vector<std::string>& paths, const ReportOptions& options);
 int CompareCommand(const std::string& baseline, const std::string& other, const ReportOptions& options);
 int PredictCommand(const std::vector<std::string>& paths, const PredictOptions& options);
+int ProbeCommand(const std::vector<std::string>& paths, ProbeRequest request, const ReportOptions& options);
 int ExplainCommand(const std::string& id, bool json, bool markdown);
 
 }  // namespace paceline

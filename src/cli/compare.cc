@@ -7,7 +7,7 @@
 namespace paceline {
 
 int CompareCommand(const std::string& baseline, const std::string& other, const ReportOptions& options) {
-  CheckFailOn(options);
+  CheckOptions(options);
   const Facts flags = FactsFromFlags(options.known);
   std::vector<InputSummary> inputs;
   Observations first = ReadInputs({baseline}, inputs);

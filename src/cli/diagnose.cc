@@ -7,7 +7,7 @@
 namespace paceline {
 
 int DiagnoseCommand(const std::vector<std::string>& paths, const ReportOptions& options) {
-  CheckFailOn(options);
+  CheckOptions(options);
   const Facts flags = FactsFromFlags(options.known);
   std::vector<InputSummary> inputs;
   Report report = Diagnose(MakeStudy(ReadInputs(paths, inputs), flags));

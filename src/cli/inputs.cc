@@ -30,7 +30,7 @@ constexpr size_t kMostSkipsListed = 10;     // Further ones are counted by folde
 
 constexpr std::string_view kWhatItReads =
     "Paceline reads training logs and progress bars; NCCL, gloo and torchrun output;\n"
-    "the recordings of `paceline run`; profiler traces and Flight Recorder dumps;\n"
+    "what `paceline run` and `probe` save; profiler traces; Flight Recorder dumps;\n"
     "launch commands and job scripts; tables of timings; profiler tables;\n"
     "collect_env and package lists; and the output of nvidia-smi, iperf, nccl-tests,\n"
     "ip addr, ethtool, ibstat, lspci, ping and top.";

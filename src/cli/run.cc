@@ -11,6 +11,7 @@
 #include "launch/child.h"
 #include "launch/recorded_launch.h"
 #include "launch/run_folder.h"
+#include "recording/watch_format.h"
 #include "report/page.h"
 #include "report/terminal.h"
 
@@ -49,10 +50,42 @@ void ExplainSilence(const std::vector<std::string>& command, Page& page) {
   }
 }
 
+Report DiagnoseFolder(const std::filesystem::path& folder) {
+  std::vector<InputSummary> inputs;
+  Report report = Diagnose(MakeStudy(ReadInputs({folder.string()}, inputs), {}));
+  report.inputs = std::move(inputs);
+  return report;
+}
+
+// Only the hang: how fast the job ran until then can wait for its end. It has no colour, as other hosts print it too.
+std::string DescribeStall(const std::filesystem::path& folder) {
+  try {
+    Report whole = DiagnoseFolder(folder);
+    if (!whole.stalled_seconds) return "";
+    std::erase_if(whole.findings, [](const Finding& finding) { return finding.kind != FindingKind::kStops; });
+    if (!whole.findings.empty()) whole.next_steps.clear();
+    return RenderTerminal({.headline = whole.headline,
+                           .findings = whole.findings,
+                           .places = whole.places,
+                           .next_steps = whole.next_steps},
+                          false);
+  } catch (const std::exception& error) {
+    return fmt::format("no rank has moved for some time, and there is no report: {}\n", Before(error.what(), "\n"));
+  }
+}
+
+// It may have come from another host.
+void TellPrintable(const std::string& text) {
+  std::string printable;
+  for (std::string_view rest = text; !rest.empty(); rest = After(rest, "\n"))
+    printable += Printable(Before(rest, "\n")) + "\n";
+  Tell(printable);
+}
+
 void ReportOn(const LaunchOptions& options, const LaunchResult& result) {
   Page page(UsesColour(stderr));
   const std::string folder = result.folder.string();
-  if (RecordingsIn(result.folder).empty()) {
+  if (FilesIn(result.folder, {kRecordingExtension, kWatchExtension}).empty()) {
     std::error_code ignored;
     std::filesystem::remove(result.folder, ignored);
     ExplainSilence(options.command, page);
@@ -62,19 +95,19 @@ void ReportOn(const LaunchOptions& options, const LaunchResult& result) {
     page.Paragraph(fmt::format("paceline: sent the recording to {}, which reports on all ranks.", result.sent.host));
     return Tell(page.text());
   }
-  std::vector<InputSummary> inputs;
-  Report report = Diagnose(MakeStudy(ReadInputs({folder}, inputs), {}));
-  report.inputs = std::move(inputs);
+  const Report report = DiagnoseFolder(result.folder);
   if (!result.sent.host.empty())
     page.Paragraph(fmt::format("paceline: could not send to {}: {}.", result.sent.host, result.sent.failure));
   page.Paragraph("To see this again:");
   page.Command("paceline diagnose " + ShellQuote(folder), 2);
-  Tell("\n" + RenderTerminal(report, UsesColour(stderr)) + page.text());
+  Tell("\n" + (result.was_killed ? "" : RenderTerminal(report, UsesColour(stderr))) + page.text());
 }
 
 }  // namespace
 
-void RunCommand(const LaunchOptions& options) {
+void RunCommand(LaunchOptions options) {
+  options.watch.describe = DescribeStall;
+  options.watch.tell = TellPrintable;
   LaunchResult result;
   try {
     result = RunRecorded(options);

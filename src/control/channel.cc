@@ -3,21 +3,45 @@
 #include <arpa/inet.h>
 #include <fmt/core.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <future>
 #include <memory>
+#include <thread>
 #include <utility>
 
-#include "base/error.h"
+#include "host/interfaces.h"
 
 namespace paceline {
 namespace {
 
 constexpr int kSocketType = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK;
+
+constexpr int kSmallPacketBytes = 1200;  // Within IPv6's least MTU.
+
+using Addresses = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
+
+Addresses LookUp(const std::string& name, int port, int flags) {
+  const addrinfo hints{.ai_flags = flags, .ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  return {getaddrinfo(name.c_str(), std::to_string(port).c_str(), &hints, &first) == 0 ? first : nullptr, freeaddrinfo};
+}
+
+bool SetOption(const Socket& socket, int level, int name, int value) {
+  return setsockopt(socket.get(), level, name, &value, sizeof value) == 0;
+}
+
+std::string EndOf(const Socket& socket, int (*read)(int, sockaddr*, socklen_t*)) {
+  sockaddr_storage address{};
+  socklen_t size = sizeof address;
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  return read(socket.get(), generic, &size) == 0 ? AddressText(generic) : "";
+}
 
 bool IsTransient() { return errno == EAGAIN || errno == EINTR; }
 
@@ -44,19 +68,33 @@ bool Socket::Await(short events, Deadline deadline) const {
   return ready > 0;
 }
 
-Channel::Channel(Socket socket, std::string peer) : socket_(std::move(socket)), peer_(std::move(peer)) {}
+std::vector<std::string> Resolve(const std::string& name, Deadline deadline) {
+  if (const Addresses numeric = LookUp(name, 0, AI_NUMERICHOST)) return {AddressText(numeric->ai_addr)};
+  // getaddrinfo has no deadline, so its thread may be left behind.
+  std::packaged_task look_up([name] {
+    std::vector<std::string> found;
+    const Addresses first = LookUp(name, 0, 0);
+    for (const addrinfo* entry = first.get(); entry != nullptr; entry = entry->ai_next)
+      found.push_back(AddressText(entry->ai_addr));
+    return found;
+  });
+  std::future<std::vector<std::string>> result = look_up.get_future();
+  std::thread(std::move(look_up)).detach();
+  return result.wait_until(deadline) == std::future_status::ready ? result.get() : std::vector<std::string>();
+}
 
-Channel Channel::Connect(const std::string& host, int port, Deadline deadline) {
+Channel::Channel(Socket socket, std::string peer) : socket_(std::move(socket)), peer_(std::move(peer)) {
+  SetOption(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
+}
+
+Channel Channel::Connect(const std::string& host, int port, Deadline deadline, Packets packets) {
   const std::string peer = fmt::format("{}:{}", host, port);
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* first = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &first); error != 0) {
-    throw Error(fmt::format("cannot resolve {}: {}", host, gai_strerror(error)));
-  }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, freeaddrinfo);
   int error = 0;
-  for (const addrinfo* address = first; address != nullptr; address = address->ai_next) {
-    Socket attempt(socket(address->ai_family, kSocketType, 0));
+  for (const std::string& text : Resolve(host, deadline)) {
+    const Addresses address = LookUp(text, port, AI_NUMERICHOST);
+    if (address == nullptr) continue;
+    Socket attempt(::socket(address->ai_family, kSocketType, 0));
+    if (packets == Packets::kSmall) SetOption(attempt, IPPROTO_TCP, TCP_MAXSEG, kSmallPacketBytes);
     error = connect(attempt.get(), address->ai_addr, address->ai_addrlen) == 0 ? 0 : errno;
     socklen_t size = sizeof error;
     if (error == EINPROGRESS &&
@@ -65,8 +103,12 @@ Channel Channel::Connect(const std::string& host, int port, Deadline deadline) {
     }
     if (error == 0) return {std::move(attempt), peer};
   }
-  throw Error(fmt::format("cannot connect to {}: {}", peer, std::strerror(error)));
+  if (error == 0) throw SocketError("cannot resolve " + host, 0);
+  throw SocketError(fmt::format("cannot connect to {}: {}", peer, std::strerror(error)), error);
 }
+
+std::string Channel::OwnAddress() const { return EndOf(socket_, getsockname); }
+std::string Channel::PeerAddress() const { return EndOf(socket_, getpeername); }
 
 void Channel::Send(std::string_view message, Deadline deadline) {
   const uint32_t length = htonl(message.size());
@@ -79,10 +121,10 @@ void Channel::Send(std::string_view message, Deadline deadline) {
   }
 }
 
-std::string Channel::Receive(Deadline deadline) {
+std::string Channel::Receive(Deadline deadline, size_t longest_bytes) {
   uint32_t length = 0;
   std::memcpy(&length, ReceiveBytes(sizeof length, deadline).data(), sizeof length);
-  if (ntohl(length) > kLongestMessageBytes) throw Error(peer_ + " is not Paceline");
+  if (ntohl(length) > longest_bytes) throw Error(peer_ + " is not Paceline");
   return ReceiveBytes(ntohl(length), deadline);
 }
 
@@ -100,24 +142,28 @@ std::string Channel::ReceiveBytes(size_t count, Deadline deadline) {
 }
 
 // One IPv6 socket serves both families; a host without IPv6 gets an IPv4 one.
-Listener::Listener() : socket_(socket(AF_INET6, kSocketType, 0)) {
-  const int off = 0;
-  sockaddr_in6 address{.sin6_family = AF_INET6};  // Zeros are any address and any port, in either family.
-  if (socket_.get() < 0 || setsockopt(socket_.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off) != 0) {
+Listener::Listener(int port) : socket_(socket(AF_INET6, kSocketType, 0)) {
+  // Both families have the port in one place, and zeros for any address.
+  sockaddr_in6 address{.sin6_family = AF_INET6, .sin6_port = htons(port)};
+  if (!SetOption(socket_, IPPROTO_IPV6, IPV6_V6ONLY, 0)) {
     socket_ = Socket(socket(AF_INET, kSocketType, 0));
     address.sin6_family = AF_INET;
   }
+  // As torch's store does, so that neither is barred by the other's closed connections.
+  if (port != 0) SetOption(socket_, SOL_SOCKET, SO_REUSEADDR, 1);
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof address;
   if (bind(socket_.get(), generic, size) != 0 || getsockname(socket_.get(), generic, &size) != 0) {
-    throw Error(fmt::format("cannot get a port: {}", std::strerror(errno)));
+    const int error = errno;
+    throw SocketError(fmt::format("cannot get port {}: {}", port, std::strerror(error)), error);
   }
   port_ = ntohs(address.sin6_port);
 }
 
 void Listener::Open() {
-  if (listen(socket_.get(), SOMAXCONN) != 0)
-    throw Error(fmt::format("cannot listen on port {}: {}", port_, std::strerror(errno)));
+  if (listen(socket_.get(), SOMAXCONN) == 0) return;
+  const int error = errno;
+  throw SocketError(fmt::format("cannot listen on port {}: {}", port_, std::strerror(error)), error);
 }
 
 std::optional<Channel> Listener::Accept(Deadline deadline) {

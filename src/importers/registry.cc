@@ -15,8 +15,8 @@ std::vector<std::unique_ptr<Importer>> MakeImporters() {
       MakeLspciImporter,          MakeRdmaImporter,         MakeEthtoolImporter,
       MakeIpAddrImporter,         MakeHostsFileImporter,    MakePingImporter,
       MakeIperfImporter,          MakeCpuImporter,          MakeRecordingImporter,
-      MakeTableImporter,          MakeProseImporter,        MakeLoopImporter,
-      MakeConfigImporter,
+      MakeProbeImporter,          MakeWatchImporter,        MakeTableImporter,
+      MakeProseImporter,          MakeLoopImporter,         MakeConfigImporter,
   };
   std::vector<std::unique_ptr<Importer>> importers;
   importers.reserve(kFactories.size());

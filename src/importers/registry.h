@@ -37,6 +37,8 @@ std::unique_ptr<Importer> MakePingImporter();
 std::unique_ptr<Importer> MakeIperfImporter();
 std::unique_ptr<Importer> MakeCpuImporter();
 std::unique_ptr<Importer> MakeRecordingImporter();
+std::unique_ptr<Importer> MakeProbeImporter();
+std::unique_ptr<Importer> MakeWatchImporter();
 std::unique_ptr<Importer> MakeTableImporter();
 std::unique_ptr<Importer> MakeProseImporter();
 std::unique_ptr<Importer> MakeLoopImporter();

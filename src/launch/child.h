@@ -20,10 +20,14 @@ class Child {
   // Forwards signals until the command ends or the time is up. Returns its status as waitpid gives it.
   std::optional<int> Wait(std::chrono::milliseconds longest);
   void Signal(int signal) const;
+  pid_t pid() const { return pid_; }
+  // Whether the user or a scheduler has asked for the end.
+  bool was_interrupted() const { return was_interrupted_; }
 
  private:
   pid_t pid_ = -1;
   sigset_t watched_{};
+  bool was_interrupted_ = false;
 };
 
 // Replaces this process with the command, or exits as a shell does when it cannot.

@@ -4,14 +4,14 @@
 
 #include <algorithm>
 #include <fstream>
-#include <future>
-#include <list>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "control/secrets.h"
 #include "launch/run_folder.h"
-#include "recording/format.h"
+#include "recording/watch_format.h"
 
 namespace paceline {
 namespace {
@@ -24,12 +24,14 @@ constexpr auto kSendPeriod = 500ms;
 constexpr auto kConnectWait = 2s;
 constexpr auto kMessageWait = 5s;
 constexpr auto kLastSendWait = 4s;
-constexpr size_t kMostStreams = 512;
+constexpr auto kSignOfLife = 3s;  // How long one holds.
+constexpr std::string_view kMoving = "moving";
+constexpr std::string_view kStalled = "stalled";
 constexpr size_t kTokenDigits = 32;
 
 bool IsRecordingName(std::string_view name) {
-  if (!name.ends_with(kRecordingExtension)) return false;
-  name.remove_suffix(kRecordingExtension.size());
+  if (!name.ends_with(kRecordingExtension) && !name.ends_with(kWatchExtension)) return false;
+  name = name.substr(0, name.rfind('.'));
   return !name.empty() && std::ranges::all_of(name, [](char c) { return IsWordChar(c) || c == '-'; });
 }
 
@@ -37,45 +39,54 @@ bool IsRecordingName(std::string_view name) {
 
 Collector::Collector(fs::path folder) : folder_(std::move(folder)), token_(RandomName(kTokenDigits)) {}
 
-Collector::~Collector() {
-  stopping_ = true;
-  if (thread_.joinable()) thread_.join();
-}
-
 std::string Collector::invitation() const { return fmt::format("{}:{}", listener_.port(), token_); }
 
 void Collector::Start() {
   listener_.Open();
-  thread_ = std::thread([this] {
-    std::list<std::future<void>> streams;
-    while (!stopping_) {
-      std::optional<Channel> channel = listener_.Accept(In(kTick));
-      streams.remove_if(
-          [](const std::future<void>& stream) { return stream.wait_for(0s) == std::future_status::ready; });
-      if (channel && streams.size() < kMostStreams)
-        streams.push_back(std::async(&Collector::Serve, this, std::move(*channel)));
+  server_.emplace(listener_, [this](Channel channel, const std::atomic<bool>& stopping) {
+    if (channel.Receive(In(kConnectWait), kTokenDigits) != token_) return;
+    ++open_streams_;
+    try {
+      Serve(channel, stopping);
+    } catch (const Error&) {
+      // The sender sees the closed connection, and tries again or tells its user.
     }
+    const std::lock_guard lock(mutex_);
+    moving_until_.erase(&channel);
+    --open_streams_;
   });
 }
 
-void Collector::Serve(Channel channel) {
-  bool is_invited = false;
-  try {
-    is_invited = channel.Receive(In(kConnectWait)) == token_;
-    open_streams_ += is_invited;
-    while (is_invited && !stopping_) {
-      if (!channel.HasInput(In(kTick))) continue;
-      const std::string message = channel.Receive(In(kMessageWait));
-      if (message.empty()) {
-        channel.Send("", In(kMessageWait));
-        break;
-      }
+void Collector::Serve(Channel& channel, const std::atomic<bool>& stopping) {
+  int verdicts_told = -1;
+  Answer(true, verdicts_told, &channel);
+  while (!stopping) {
+    if (!channel.HasInput(In(kTick))) continue;
+    const std::string message = channel.Receive(In(kMessageWait));
+    if (message.empty()) return channel.Send("", In(kMessageWait));
+    if (IsOneOf(message, {kMoving, kStalled})) {
+      channel.Send(Answer(message == kMoving, verdicts_told, &channel), In(kMessageWait));
+    } else {
       Store(message);
     }
-  } catch (const Error&) {
-    // The sender sees the closed connection, and tries again or tells its user.
   }
-  open_streams_ -= is_invited;
+}
+
+std::string Collector::Answer(bool is_moving, int& verdicts_told, const Channel* stream) {
+  const std::lock_guard lock(mutex_);
+  moving_until_[stream] = is_moving ? In(kSignOfLife) : Deadline();
+  return std::exchange(verdicts_told, verdicts_) < verdicts_ ? verdict_ : "";
+}
+
+bool Collector::HasMovingHost() const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(moving_until_, [](const auto& stream) { return !HasPassed(stream.second); });
+}
+
+void Collector::Announce(std::string verdict) {
+  const std::lock_guard lock(mutex_);
+  verdict_ = std::move(verdict);
+  ++verdicts_;
 }
 
 // A sender that has connected again starts over, so only what lies beyond the file's end is added.
@@ -133,11 +144,25 @@ bool Sender::Connect() {
   return true;
 }
 
+std::optional<std::string> Sender::TakeVerdict() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(verdict_, std::nullopt);
+}
+
+void Sender::Converse(bool is_stalled) {
+  channel_->Send(is_stalled ? kStalled : kMoving, In(kMessageWait));
+  std::string answer = channel_->Receive(In(kMessageWait));
+  heard_until_ = In(kSignOfLife);
+  const std::lock_guard lock(mutex_);
+  if (!answer.empty()) verdict_ = std::move(answer);
+}
+
 void Sender::SendAll(bool is_last) {
+  const bool is_stalled = is_stalled_;  // Read first, so that the files that go out show it.
   try {
     if (!channel_ && !Connect()) return;
     std::string bytes(Channel::kLongestMessageBytes / 16, '\0');
-    for (const fs::path& path : RecordingsIn(folder_)) {
+    for (const fs::path& path : FilesIn(folder_, {kRecordingExtension, kWatchExtension})) {
       std::streamoff& sent = sent_bytes_[path];
       std::ifstream file(path, std::ios::binary);
       file.seekg(sent);
@@ -148,7 +173,7 @@ void Sender::SendAll(bool is_last) {
         sent += file.gcount();
       }
     }
-    if (!is_last) return;
+    if (!is_last) return Converse(is_stalled);
     channel_->Send("", In(kMessageWait));
     channel_->Receive(In(kMessageWait));
     outcome_.failure.clear();

@@ -3,15 +3,17 @@
 #include <atomic>
 #include <filesystem>
 #include <map>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
 
-#include "control/channel.h"
+#include "control/server.h"
 
 // Hosts need no shared disk. Rank 0 tells the others, through torch's store, where its own `paceline run` listens; each
 // other `paceline run` then sends its files there as they grow. A sender's first message is the token, each later one
 // is `name\noffset\nbytes`, and an empty one ends the stream and is answered in kind.
+// After each turn it says whether its ranks move, and is answered with a sign of life or with the verdict on a stall.
 
 namespace paceline {
 
@@ -19,25 +21,32 @@ namespace paceline {
 class Collector {
  public:
   explicit Collector(std::filesystem::path folder);
-  ~Collector();
 
   // `port:token`, for the agent to pass on.
   std::string invitation() const;
   // Until this is called, the port refuses connections.
   void Start();
-  bool started() const { return thread_.joinable(); }
+  bool started() const { return server_.has_value(); }
   bool HasOpenStreams() const { return open_streams_ > 0; }
 
+  bool HasMovingHost() const;
+  // Tells every host that is connected.
+  void Announce(std::string verdict);
+
  private:
-  void Serve(Channel channel);
+  void Serve(Channel& channel, const std::atomic<bool>& stopping);
+  std::string Answer(bool is_moving, int& verdicts_told, const Channel* stream);
   void Store(std::string_view message) const;
 
   std::filesystem::path folder_;
   std::string token_;
   Listener listener_;
-  std::atomic<bool> stopping_ = false;
   std::atomic<int> open_streams_ = 0;
-  std::thread thread_;
+  mutable std::mutex mutex_;  // Guards the three below.
+  std::map<const Channel*, Deadline> moving_until_;
+  std::string verdict_;
+  int verdicts_ = 0;
+  std::optional<Server> server_;
 };
 
 // Sends a folder's recordings to the collector that its agents have heard of, if any.
@@ -53,14 +62,23 @@ class Sender {
   // Sends what is left.
   Outcome Finish();
 
+  void SetStalled(bool is_stalled) { is_stalled_ = is_stalled; }
+  bool HearsCollector() const { return !HasPassed(heard_until_); }
+  std::optional<std::string> TakeVerdict();
+
  private:
   void SendAll(bool is_last);
   bool Connect();
+  void Converse(bool is_stalled);
 
   std::filesystem::path folder_;
   std::optional<Channel> channel_;
   std::map<std::filesystem::path, std::streamoff> sent_bytes_;
   Outcome outcome_;
+  std::atomic<bool> is_stalled_ = false;
+  std::atomic<Deadline> heard_until_{Deadline()};
+  std::mutex mutex_;  // Guards the verdict.
+  std::optional<std::string> verdict_;
   std::atomic<bool> finishing_ = false;
   std::thread thread_;
 };

@@ -1,12 +1,14 @@
 #include "launch/recorded_launch.h"
 
 #include <fmt/core.h>
+#include <sys/wait.h>
 
 #include <cstdlib>
 #include <memory>
 #include <utility>
 
 #include "base/error.h"
+#include "control/secrets.h"
 #include "launch/child.h"
 #include "launch/run_folder.h"
 
@@ -16,17 +18,20 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
+constexpr int kExitStalled = 124;  // As `timeout` gives.
 constexpr auto kTick = 200ms;
 constexpr auto kLongestWaitForHosts = 8s;
 constexpr auto kWaitAfterLastStep = 10s;  // Ranks stop by themselves; this is for what else the command runs.
 
 std::map<std::string, std::string> VariablesFor(const LaunchOptions& options, const fs::path& folder,
-                                                const Collector* collector) {
+                                                const std::string& launch, const Collector* collector,
+                                                const RankBoard* board) {
   const char* own_path = std::getenv("PYTHONPATH");
   const std::string boot = (AgentFolder() / "boot").string();
   return {{"PYTHONPATH", own_path == nullptr || *own_path == '\0' ? boot : boot + ":" + own_path},
           {"PACELINE_FOLDER", fs::absolute(folder).string()},
-          {"PACELINE_LAUNCH", RandomName(12)},
+          {"PACELINE_LAUNCH", launch},
+          {"PACELINE_BOARD", board == nullptr ? "" : board->folder().string()},
           {"PACELINE_COLLECTOR", collector == nullptr ? "0:" : collector->invitation()},
           {"PACELINE_STEPS", std::to_string(options.steps)},
           {"PACELINE_PROFILE", options.profile ? "1" : ""},
@@ -37,21 +42,27 @@ std::map<std::string, std::string> VariablesFor(const LaunchOptions& options, co
 // The port opens only for rank 0 of a job that has ranks elsewhere. Its own may take a moment to write their files.
 class CollectorSwitch {
  public:
-  void Update(const fs::path& folder, std::unique_ptr<Collector>& collector, bool job_has_ended) {
-    if (collector == nullptr || collector->started() || (is_settled_ && !job_has_ended)) return;
-    const Attendance attendance = TakeAttendance(folder);
-    if (attendance.ranks.empty()) return;
-    if (!due_) due_ = In(1s);
-    is_settled_ = HasPassed(*due_);
-    if ((!is_settled_ && !job_has_ended) || attendance.IsComplete() || !attendance.ranks.contains(0)) return;
+  void Update(const fs::path& folder, Collector* collector, bool job_has_ended) {
+    if (collector == nullptr || collector->started() || !IsWanted(folder, job_has_ended)) return;
     try {
       collector->Start();
     } catch (const Error&) {
-      collector.reset();  // The report says which ranks it lacks, and how to add them.
+      // The report says which ranks it lacks, and how to add them.
     }
   }
 
  private:
+  bool IsWanted(const fs::path& folder, bool job_has_ended) {
+    // The job stands still, perhaps before its group has formed.
+    if (std::error_code ignored; fs::exists(folder / ".invited", ignored)) return true;
+    if (is_settled_ && !job_has_ended) return false;
+    const Attendance attendance = TakeAttendance(folder);
+    if (attendance.ranks.empty()) return false;
+    if (!due_) due_ = In(1s);
+    is_settled_ = HasPassed(*due_);
+    return (is_settled_ || job_has_ended) && !attendance.IsComplete() && attendance.ranks.contains(0);
+  }
+
   std::optional<Deadline> due_;
   bool is_settled_ = false;
 };
@@ -74,8 +85,17 @@ LaunchResult RunRecorded(const LaunchOptions& options) {
   } catch (const Error&) {
     // A host with no network can still record itself.
   }
-  Child child(options.command, VariablesFor(options, result.folder, collector.get()));
+  std::unique_ptr<RankBoard> board;
+  try {
+    if (options.watch.stall_timeout > 0s) board = std::make_unique<RankBoard>();
+  } catch (const Error& error) {
+    options.watch.tell(fmt::format("paceline: not watching for hangs: {}.\n", error.what()));
+  }
+  const std::string launch = RandomName(12);
+  Child child(options.command, VariablesFor(options, result.folder, launch, collector.get(), board.get()));
   Sender sender(result.folder);
+  std::optional<Watchdog> watchdog;
+  if (board != nullptr) watchdog.emplace(options.watch, *board, result.folder, launch, collector.get(), sender);
   CollectorSwitch collector_switch;
 
   std::error_code ignored;
@@ -83,25 +103,28 @@ LaunchResult RunRecorded(const LaunchOptions& options) {
   bool was_stopped = false;
   std::optional<int> status;
   while (!(status = child.Wait(kTick))) {
-    collector_switch.Update(result.folder, collector, false);
+    collector_switch.Update(result.folder, collector.get(), false);
     if (options.steps > 0 && !stop_at && fs::exists(result.folder / ".stopped", ignored))
       stop_at = In(kWaitAfterLastStep);
+    if (watchdog && watchdog->wants_end() && !stop_at) stop_at = In(0s);
     if (stop_at && HasPassed(*stop_at)) {
       child.Signal(std::exchange(was_stopped, true) ? SIGKILL : SIGTERM);
       stop_at = In(kWaitAfterLastStep);
     }
   }
-  result.wait_status = was_stopped ? 0 : *status;
+  if (watchdog) watchdog->Finish(child.pid(), *status, child.was_interrupted() || was_stopped);
+  result.was_killed = watchdog && watchdog->wants_end();
+  result.wait_status = result.was_killed ? W_EXITCODE(kExitStalled, 0) : was_stopped ? 0 : *status;
   result.sent = sender.Finish();
 
-  collector_switch.Update(result.folder, collector, true);
+  collector_switch.Update(result.folder, collector.get(), true);
   const Deadline give_up = In(kLongestWaitForHosts);
   while (collector != nullptr && collector->started() && !HasPassed(give_up) &&
          (collector->HasOpenStreams() || !TakeAttendance(result.folder).IsComplete())) {
     std::this_thread::sleep_for(kTick / 4);
   }
   collector.reset();
-  for (const char* name : {".collector", ".stopped"}) fs::remove(result.folder / name, ignored);
+  for (const char* name : {".collector", ".stopped", ".invited"}) fs::remove(result.folder / name, ignored);
   return result;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "launch/gathering.h"
+#include "launch/watchdog.h"
 #include "model/exchange.h"
 
 namespace paceline {
@@ -16,10 +17,12 @@ struct LaunchOptions {
   bool profile = false;
   bool fix = false;
   Compression compression = Compression::kNone;  // Implies `fix`.
+  WatchOptions watch;
 };
 
 struct LaunchResult {
   int wait_status = 0;
+  bool was_killed = false;  // On a stall, which has been reported.
   std::filesystem::path folder;
   Sender::Outcome sent;
 };

@@ -6,22 +6,16 @@
 #include <array>
 #include <ctime>
 #include <fstream>
-#include <random>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/units.h"
+#include "control/secrets.h"
 #include "recording/format.h"
 
 namespace paceline {
 
 namespace fs = std::filesystem;
-
-std::string RandomName(size_t digits) {
-  std::random_device random;
-  std::string name;
-  while (name.size() < digits) name += fmt::format("{:08x}", random());
-  return name.substr(0, digits);
-}
 
 fs::path MakeRunFolder(const fs::path& parent) {
   std::array<char, 32> stamp{};
@@ -36,19 +30,19 @@ fs::path MakeRunFolder(const fs::path& parent) {
   throw Error(fmt::format("cannot make a folder in {}: {}", parent.string(), error.message()));
 }
 
-std::vector<fs::path> RecordingsIn(const fs::path& folder) {
+std::vector<fs::path> FilesIn(const fs::path& folder, std::initializer_list<std::string_view> extensions) {
   std::vector<fs::path> files;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
        entry.increment(error)) {
-    if (entry->path().extension() == kRecordingExtension) files.push_back(entry->path());
+    if (IsOneOf(entry->path().extension().native(), extensions)) files.push_back(entry->path());
   }
   return files;
 }
 
 Attendance TakeAttendance(const fs::path& folder) {
   Attendance attendance;
-  for (const fs::path& path : RecordingsIn(folder)) {
+  for (const fs::path& path : FilesIn(folder, {kRecordingExtension})) {
     std::ifstream file(path);
     // A rank is noted before its first step.
     for (std::string line; std::getline(file, line) && !file.eof() && !line.starts_with("step");) {

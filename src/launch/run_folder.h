@@ -10,7 +10,8 @@ namespace paceline {
 // Makes a new folder under `parent`, named for the time, so that no earlier recording is touched.
 std::filesystem::path MakeRunFolder(const std::filesystem::path& parent);
 
-std::vector<std::filesystem::path> RecordingsIn(const std::filesystem::path& folder);
+std::vector<std::filesystem::path> FilesIn(const std::filesystem::path& folder,
+                                           std::initializer_list<std::string_view> extensions);
 
 struct Attendance {
   std::set<int> ranks;  // Of those that joined a group.
@@ -19,8 +20,5 @@ struct Attendance {
   bool IsComplete() const { return std::ssize(ranks) >= group_size; }
 };
 Attendance TakeAttendance(const std::filesystem::path& folder);
-
-// Unguessable hexadecimal digits.
-std::string RandomName(size_t digits);
 
 }  // namespace paceline

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,17 +11,9 @@
 #include "model/event.h"
 #include "model/progress.h"
 #include "model/recording.h"
+#include "model/source.h"
 
 namespace paceline {
-
-// Where a fact was read. `line` counts from 1; it is 0 for a flag, a file name or a file that has no lines.
-struct Source {
-  std::string file;
-  int64_t line = 0;
-  std::string text;
-
-  bool operator==(const Source&) const = default;
-};
 
 // Whom a fact is about. Unknown parts are empty or -1.
 struct Scope {
@@ -206,9 +199,14 @@ struct Profile {
   std::optional<double> device_seconds;
 };
 
-using FactValue =
-    std::variant<Quantity, Setting, Event, Launch, Member, RunLabel, Progress, Interface, Transport, RdmaDevice,
-                 HostAlias, Link, GpuState, GpuPath, GpuProcess, CollectiveWait, CollectiveCall, Profile, Recording>;
+struct Probe;
+using SharedProbe = std::shared_ptr<const Probe>;
+struct Watch;
+using SharedWatch = std::shared_ptr<const Watch>;
+
+using FactValue = std::variant<Quantity, Setting, Event, Launch, Member, RunLabel, Progress, Interface, Transport,
+                               RdmaDevice, HostAlias, Link, GpuState, GpuPath, GpuProcess, CollectiveWait,
+                               CollectiveCall, Profile, Recording, SharedProbe, SharedWatch>;
 
 template <typename T>
 struct Fact {
@@ -231,6 +229,8 @@ class FactSink {
  public:
   virtual ~FactSink() = default;
   virtual void Add(const FactValue& value, const Origin& origin, Basis basis) = 0;
+  // For a fact whose parts each cite a line.
+  virtual Source SourceOf(int64_t line, std::string_view text) const = 0;
 };
 
 }  // namespace paceline

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -97,6 +98,32 @@ struct InputSummary {
   size_t files = 1;  // More where one entry stands for the skipped files of a folder.
 };
 
+// A host as a probe found it.
+struct HostSummary {
+  std::string name;
+  int index = 0;
+  std::string address;                       // At which the others should reach it.
+  std::vector<std::string> nccl_interfaces;  // Those that it would pick as things stand.
+  std::vector<std::string> gloo_interfaces;
+  double cpus = 0;
+  std::optional<double> shm_bytes;
+  std::vector<std::string> gpus;
+  std::string farthest_gpu_path;
+  std::map<std::string, std::string> versions;
+  std::vector<std::string> exports;
+};
+
+// Where a rank stood when its job hung or broke.
+struct RankPlace {
+  int rank = 0;
+  std::string host;
+  int pid = 0;
+  std::string state;               // One of the words in docs/report.md.
+  std::string collective;          // That it waits in.
+  std::string account;             // `waits in all_reduce 12`
+  std::vector<std::string> stack;  // Innermost first.
+};
+
 struct Report {
   Verdict verdict = Verdict::kUndecided;
   std::string headline;
@@ -105,6 +132,9 @@ struct Report {
   std::vector<RunSummary> runs;
   std::vector<Comparison> comparisons;
   std::vector<Link> links;
+  std::vector<HostSummary> hosts;
+  std::vector<RankPlace> places;
+  std::optional<double> stalled_seconds;
   std::vector<NextStep> next_steps;
   std::vector<std::string> decisions;  // How the inputs were grouped into runs.
   std::vector<InputSummary> inputs;

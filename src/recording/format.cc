@@ -111,6 +111,24 @@ std::string_view Record::Text(std::string_view key) const {
 
 double Record::Number(std::string_view key) const { return ParseDecimal(Text(key)); }
 
+std::optional<double> Record::Find(std::string_view key) const {
+  return Text(key).empty() ? std::nullopt : std::optional(Number(key));
+}
+
+int Record::Whole(std::string_view key) const { return static_cast<int>(std::min(Number(key), 1e9)); }
+
+std::string FormatRecords(const std::vector<Record>& records) {
+  std::string text;
+  for (const Record& record : records) text += FormatRecord(record);
+  return text;
+}
+
+std::vector<Record> ParseRecords(std::string_view text) {
+  std::vector<Record> records;
+  while (text.find('\n') != std::string_view::npos) records.push_back(ParseRecord(TakeUntil(text, '\n')));
+  return records;
+}
+
 std::string FormatRecord(const Record& record) {
   std::string line = record.type;
   for (const auto& [key, value] : record.fields) {

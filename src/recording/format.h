@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -26,11 +27,17 @@ struct Record {
   // Empty, or 0, for a field that is not there.
   std::string_view Text(std::string_view key) const;
   double Number(std::string_view key) const;
+  std::optional<double> Find(std::string_view key) const;
+  int Whole(std::string_view key) const;
+  std::string String(std::string_view key) const { return std::string(Text(key)); }
 };
 
 // With its newline.
 std::string FormatRecord(const Record& record);
 Record ParseRecord(std::string_view line);
+std::string FormatRecords(const std::vector<Record>& records);
+// Leaves out a last line that has no newline.
+std::vector<Record> ParseRecords(std::string_view text);
 
 Record ToRecord(const StepRecord& step);
 StepRecord ToStep(const Record& record);

@@ -21,8 +21,7 @@ std::string RenderExplanation(const Explanation& explanation, bool colour) {
   Page page(colour);
   page.Paragraph(fmt::format("{}: {}", explanation.id, explanation.title), 0, Style::kBold);
   for (const auto& [heading, text] : PartsOf(explanation)) {
-    page.Blank();
-    page.Heading(heading, Style::kBold);
+    page.Section(heading);
     page.Paragraph(text, 2);
   }
   return page.text();
@@ -31,8 +30,7 @@ std::string RenderExplanation(const Explanation& explanation, bool colour) {
 std::string RenderExplanationList(std::span<const Explanation> explanations, bool colour) {
   Page page(colour);
   for (const FindingKind kind : kKinds) {
-    page.Blank();
-    page.Heading(HeadingOf(kind), Style::kBold);
+    page.Section(HeadingOf(kind));
     for (const Explanation& text : explanations) {
       if (text.kind == kind) page.Paragraph(fmt::format("{:24}{}", text.id, text.title), 2);
     }

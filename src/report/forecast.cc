@@ -28,8 +28,13 @@ std::string HeadlineOf(const Forecast& forecast) {
 
 std::string RenderTerminal(const Forecast& forecast, bool colour) {
   Page page(colour);
+  WriteForecast(forecast, page);
+  return page.text();
+}
+
+void WriteForecast(const Forecast& forecast, Page& page) {
   page.Paragraph(HeadlineOf(forecast), 0, Style::kBold);
-  if (forecast.withheld) return page.text();
+  if (forecast.withheld) return;
 
   const bool has_range = forecast.predictions[0].longest_seconds.has_value();
   std::vector<std::vector<std::string>> rows = {
@@ -60,7 +65,6 @@ std::string RenderTerminal(const Forecast& forecast, bool colour) {
                      ? fmt::format("Replaying the recording unchanged misses its steps by {:.1f}% (median).",
                                    *forecast.replay_error * 100)
                      : "The range is for when backward makes its gradients, which `paceline run` would measure.");
-  return page.text();
 }
 
 }  // namespace paceline

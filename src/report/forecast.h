@@ -3,11 +3,13 @@
 #include <string>
 
 #include "model/forecast.h"
+#include "report/page.h"
 
 namespace paceline {
 
 // The answer in a sentence.
 std::string HeadlineOf(const Forecast& forecast);
+void WriteForecast(const Forecast& forecast, Page& page);
 std::string RenderTerminal(const Forecast& forecast, bool colour);
 
 }  // namespace paceline

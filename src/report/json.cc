@@ -178,6 +178,37 @@ Json FromLink(const Link& link) {
           {"latency_seconds", Number(link.latency_seconds)}};
 }
 
+Json FromHost(const HostSummary& host) {
+  Json versions = Json::object();
+  for (const auto& [name, version] : host.versions) versions[ToUtf8(name)] = Text(version);
+  return {{"name", Text(host.name)},
+          {"node_rank", host.index},
+          {"address", TextOrNull(std::string_view(host.address))},
+          {"nccl_interfaces", Array(host.nccl_interfaces, Text)},
+          {"gloo_interfaces", Array(host.gloo_interfaces, Text)},
+          {"cpus", host.cpus > 0 ? Number(host.cpus) : Json()},
+          {"shm_bytes", Number(host.shm_bytes)},
+          {"gpus", Array(host.gpus, Text)},
+          {"farthest_gpu_path", TextOrNull(std::string_view(host.farthest_gpu_path))},
+          {"versions", versions},
+          {"exports", Array(host.exports, Text)}};
+}
+
+Json FromPlace(const RankPlace& place) {
+  return {{"rank", place.rank},
+          {"host", TextOrNull(std::string_view(place.host))},
+          {"pid", place.pid > 0 ? Json(place.pid) : Json()},
+          {"state", place.state},
+          {"collective", TextOrNull(std::string_view(place.collective))},
+          {"summary", Text(place.account)},
+          {"stack", Array(place.stack, Text)}};
+}
+
+Json FromStandstill(const Report& report) {
+  if (report.places.empty() && !report.stalled_seconds) return {};
+  return {{"stalled_seconds", Number(report.stalled_seconds)}, {"ranks", Array(report.places, FromPlace)}};
+}
+
 Json FromPrediction(const Prediction& prediction) {
   return {{"hosts", prediction.hosts},
           {"gpus_per_host", prediction.ranks_per_host},
@@ -231,6 +262,8 @@ std::string RenderJson(const Report& report) {
        {"runs", Array(report.runs, FromRun)},
        {"comparisons", Array(report.comparisons, from_comparison)},
        {"links", Array(report.links, FromLink)},
+       {"hosts", Array(report.hosts, FromHost)},
+       {"standstill", FromStandstill(report)},
        {"predictions", report.forecast ? Array(report.forecast->predictions, FromPrediction) : Json::array()},
        {"forecast", report.forecast ? FromForecast(*report.forecast) : Json()},
        {"next_steps", Array(report.next_steps,

@@ -111,6 +111,15 @@ void Page::Heading(std::string_view left, Style style, std::string_view right) {
               (right.empty() ? "" : std::string(kWidth - WidthOf(title) - right.size(), ' ').append(right)));
 }
 
+void Page::Section(std::string_view title, std::string_view right) {
+  Blank();
+  Heading(title, Style::kBold, right);
+}
+
+void Page::Listing(const std::vector<std::string>& lines, size_t indent) {
+  for (const std::string& line : lines) Line(indent, CutStart(Printable(line), kWidth - indent));
+}
+
 void Page::Quote(std::string_view label, std::string_view text, size_t indent) {
   const std::string place = CutStart(Printable(label), kWidth / 2);
   const std::string quote = SingleSpaced(Printable(text));
@@ -139,7 +148,7 @@ void Page::Command(std::string_view command, size_t indent) {
   Line(indent, rest, Style::kCyan);
 }
 
-void Page::Table(std::vector<std::vector<std::string>> rows, size_t first_figure) {
+void Page::Table(Rows rows, size_t first_figure) {
   constexpr size_t kGap = 2;
   std::vector<size_t> widths(rows[0].size());
   for (std::vector<std::string>& row : rows) {

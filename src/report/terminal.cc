@@ -8,13 +8,13 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "report/forecast.h"
+#include "report/hosts.h"
 #include "report/page.h"
 #include "report/traces.h"
 
 namespace paceline {
 namespace {
-
-using Rows = std::vector<std::vector<std::string>>;
 
 constexpr size_t kMostRows = 20;
 constexpr size_t kMostDifferences = 14;
@@ -65,8 +65,7 @@ void WriteFinding(const Finding& finding, Page& page) {
 }
 
 void WriteFix(const AppliedFix& fix, Page& page) {
-  page.Blank();
-  page.Heading("What " + fix.asked + " did", Style::kBold);
+  page.Section("What " + fix.asked + " did");
   for (const std::string& change : fix.changes) page.Paragraph(change, 2);
   if (fix.reason.empty()) {
     if (fix.changes.empty()) page.Paragraph("It found nothing to change.", 2);
@@ -110,8 +109,7 @@ void WriteRuns(const Report& report, Page& page) {
       rows.push_back(std::move(row));
   }
   if (rows.size() == 1) return;
-  page.Blank();
-  page.Heading("Runs", Style::kBold);
+  page.Section("Runs");
   WriteTable(std::move(rows), 1, page);
   if (!methods.empty()) page.Paragraph("Speed-up compares " + Join(methods, "; or ") + ".", 2, Style::kDim);
 }
@@ -132,8 +130,7 @@ void WriteRanks(const Report& report, Page& page) {
     }
     row.push_back(Cell(rank.seconds.Rest(), milliseconds));
   }
-  page.Blank();
-  page.Heading("Where a step goes", Style::kBold, "milliseconds");
+  page.Section("Where a step goes", "milliseconds");
   WriteTable(std::move(rows), 2, page);
 }
 
@@ -155,8 +152,7 @@ void WriteDifferences(const Report& report, Page& page) {
                     difference.other.value_or("-")});
   }
   if (rows.size() == 1 && (!comparison.grown_phase || comparison.changes)) return;
-  page.Blank();
-  page.Heading("Differences", Style::kBold, rows.size() == 1 ? "" : "* may bear on speed");
+  page.Section("Differences", rows.size() == 1 ? "" : "* may bear on speed");
   if (comparison.grown_phase)
     page.Paragraph(fmt::format("The phase that grew is {}, by {} a step.", *comparison.grown_phase,
                                FormatSeconds(comparison.grown_seconds)),
@@ -168,12 +164,15 @@ void WriteDifferences(const Report& report, Page& page) {
 void WriteLinks(const Report& report, Page& page) {
   if (report.links.empty()) return;
   Rows rows = {{"from", "to", "rate", "round trip"}};
-  for (const Link& link : report.links) {
+  std::vector<Link> links = report.links;
+  // Where not all can be shown, the slowest are those that matter.
+  if (links.size() > kMostRows)
+    std::ranges::stable_sort(links, {}, [](const Link& link) { return link.bits_per_second.value_or(HUGE_VAL); });
+  for (const Link& link : links) {
     rows.push_back({link.from, link.to, Cell(link.bits_per_second, FormatBitsPerSecond),
                     Cell(link.latency_seconds, FormatSeconds)});
   }
-  page.Blank();
-  page.Heading("Links", Style::kBold);
+  page.Section("Links");
   WriteTable(std::move(rows), 2, page);
 }
 
@@ -182,8 +181,7 @@ void WriteHarmless(const Report& report, Page& page) {
   for (const Finding& finding : report.findings) {
     if (finding.confidence != Confidence::kHarmless) continue;
     if (std::exchange(is_first, false)) {
-      page.Blank();
-      page.Heading("Harmless", Style::kBold);
+      page.Section("Harmless");
     }
     page.Paragraph(finding.summary, 2);
     WriteEvidence(finding, page);
@@ -217,19 +215,25 @@ std::string RenderTerminal(const Report& report, bool colour) {
     if (finding.confidence != Confidence::kHarmless) WriteFinding(finding, page);
   }
   if (!report.runs.empty() && report.runs.back().fix) WriteFix(*report.runs.back().fix, page);
-  WriteRuns(report, page);
+  WritePlaces(report, page);
+  if (report.hosts.empty() || report.runs.size() > 1) WriteRuns(report, page);
   const bool has_changes = !report.comparisons.empty() && report.comparisons[0].changes;
   if (!has_changes || report.runs.back().is_recorded) WriteRanks(report, page);
   WriteDifferences(report, page);
   if (has_changes) WriteChanges(*report.comparisons[0].changes, page);
+  WriteHosts(report, page);
   WriteLinks(report, page);
+  if (report.forecast) {
+    page.Section("What to expect");
+    WriteForecast(*report.forecast, page);
+  }
   WriteHarmless(report, page);
   if (!report.next_steps.empty()) {
-    page.Blank();
-    page.Heading("Not checked", Style::kBold);
+    page.Section("Not checked");
     for (const NextStep& step : report.next_steps) WriteAdvice(step.question, step.advice, page);
   }
-  WriteInputs(report, page);
+  WriteExports(report, page);
+  if (!report.inputs.empty()) WriteInputs(report, page);
   return page.text();
 }
 

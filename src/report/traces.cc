@@ -11,8 +11,6 @@
 namespace paceline {
 namespace {
 
-using Rows = std::vector<std::vector<std::string>>;
-
 constexpr size_t kMostRanks = 16;
 constexpr size_t kMostChanges = 10;
 constexpr double kVisibleShare = 0.002;               // Of a step.
@@ -40,8 +38,7 @@ void WriteIdleReasons(const RankSummary& rank, Page& page) {
 }
 
 void WriteTimelines(const std::vector<const RankSummary*>& ranks, Page& page) {
-  page.Blank();
-  page.Heading(ranks[0]->trace->has_steps ? "A typical step" : "The whole trace", Style::kBold);
+  page.Section(ranks[0]->trace->has_steps ? "A typical step" : "The whole trace");
   for (const RankSummary* rank : ranks) {
     std::string strip;
     for (const Part part : rank->trace->timeline) strip += kLetters[static_cast<size_t>(part)];
@@ -71,8 +68,7 @@ void WriteTracedRanks(const RunSummary& run, Page& page) {
       row.push_back(Milliseconds(seconds));
     row.push_back(rank->waiting_seconds ? Milliseconds(*rank->waiting_seconds) : "");
   }
-  page.Blank();
-  page.Heading(first.gpu ? "Where the GPU's time goes" : "Where the CPU's time goes", Style::kBold, "milliseconds");
+  page.Section(first.gpu ? "Where the GPU's time goes" : "Where the CPU's time goes", "milliseconds");
   page.Table(std::move(rows), 1);
   if (hidden > 0) page.Paragraph(fmt::format("and {} more, in --json", hidden), 2, Style::kDim);
   if (first.gpu) WriteIdleReasons(*ranks[0], page);
@@ -99,8 +95,7 @@ void WriteChanges(const TraceChanges& changes, Page& page) {
   for (const Part part : parts)
     rows.push_back(
         {Describe(part), Milliseconds(before[part]), Milliseconds(after[part]), Signed(changes.Growth(part, part))});
-  page.Blank();
-  page.Heading("What changed", Style::kBold, "milliseconds a step");
+  page.Section("What changed", "milliseconds a step");
   page.Table(std::move(rows), 1);
   if (changes.is_noise.value_or(false)) page.Paragraph("The change in the step is within step-to-step noise.", 2);
 

@@ -6,8 +6,8 @@
 #include "codec/cpu_codec.h"
 #include "codec/cuda_codec.h"
 #include "codec/layout.h"
+#include "host/host_facts.h"
 #include "runtime/exchange_policy.h"
-#include "runtime/host_facts.h"
 #include "simulator/exchange_method.h"
 
 using namespace paceline;

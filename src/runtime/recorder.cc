@@ -10,8 +10,8 @@
 #include <csignal>
 #include <utility>
 
-#include "runtime/gpu_monitor.h"
-#include "runtime/host_facts.h"
+#include "host/gpu_monitor.h"
+#include "host/host_facts.h"
 
 namespace paceline {
 namespace {

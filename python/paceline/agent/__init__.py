@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from .calls import watch_calls
 from .collectives import watch_collectives
 from .group import watch_group
 from .loop import watch_loop
@@ -33,6 +34,9 @@ def install() -> None:
     """For `paceline run`."""
     global _session
     _session = Session()
+    # First, so that the others' wrappers are the ones that the job calls.
+    if _session.beacon is not None and torch.distributed.is_available():
+        watch_calls(_session, _session.beacon)
     watch_loop(_session)
     watch_collectives(_session)
     watch_group(_session)

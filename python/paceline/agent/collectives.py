@@ -12,7 +12,7 @@ from . import marks
 from .patching import Function, wrap
 from .session import Session
 
-_COLLECTIVES = (
+COLLECTIVES = (
     "_all_gather_base",
     "all_gather",
     "all_gather_into_tensor",
@@ -74,6 +74,6 @@ def watch_collectives(session: Session) -> None:
     if not torch.distributed.is_available():
         return
     collectives = _Collectives(session)
-    for name in _COLLECTIVES:
+    for name in COLLECTIVES:
         wrap(torch.distributed, name, collectives.call)
     wrap(torch.nn.parallel.DistributedDataParallel, "_distributed_broadcast_coalesced", collectives.call)

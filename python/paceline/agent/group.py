@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
+import datetime
 import os
+import socket
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +17,8 @@ from .patching import after
 from .session import Session
 
 _KEY = "paceline/job"
+_EARLY_KEY = "paceline/stalled-job"
+_STORE_PATIENCE = datetime.timedelta(seconds=2)
 _ABSENT = "?"
 _MOST_LOOKS = 8
 # Pairs of rank and size, from torchrun, Open MPI and Slurm.
@@ -38,20 +44,35 @@ def peek(store: Any, key: str) -> str:
     return "" if value == _ABSENT else value
 
 
+def launched_place() -> tuple[str, str] | None:
+    """The rank and the size that the launcher's variables give."""
+    for rank, size in _LAUNCHER_VARIABLES:
+        # sbatch sets these for its script too, which is one process; only srun makes a step.
+        is_batch_script = rank == "SLURM_PROCID" and "SLURM_JOB_ID" in os.environ and "SLURM_STEP_ID" not in os.environ
+        if rank in os.environ and size in os.environ and not is_batch_script:
+            return os.environ[rank], os.environ[size]
+    return None
+
+
+def master_of(given: dict[str, Any]) -> str:
+    """`host:port` of the store, from the arguments of init_process_group; empty if the ranks meet in another way."""
+    method = given.get("init_method") or "env://"
+    if isinstance(method, str) and method.startswith("tcp://"):
+        return method[len("tcp://") :].partition("?")[0].replace("[", "").replace("]", "")
+    is_named = method == "env://" and given.get("store") is None and "MASTER_ADDR" in os.environ
+    return f"{os.environ['MASTER_ADDR']}:{os.environ.get('MASTER_PORT', '')}" if is_named else ""
+
+
 def note_rank(session: Session) -> None:
     note = session.recorder.note
     if _has_group():
         note("rank", torch.distributed.get_rank())
         note("group_size", torch.distributed.get_world_size())
         note("backend", torch.distributed.get_backend())
-    for rank, size in _LAUNCHER_VARIABLES:
-        # sbatch sets these for its script too, which is one process; only srun makes a step.
-        is_batch_script = rank == "SLURM_PROCID" and "SLURM_JOB_ID" in os.environ and "SLURM_STEP_ID" not in os.environ
-        if rank in os.environ and size in os.environ and not is_batch_script:
-            note("launched_rank", os.environ[rank])
-            note("launched_size", os.environ[size])
-            note("master", f"{os.environ.get('MASTER_ADDR', '')}:{os.environ.get('MASTER_PORT', '')}")
-            break
+    if place := launched_place():
+        note("launched_rank", place[0])
+        note("launched_size", place[1])
+        note("master", f"{os.environ.get('MASTER_ADDR', '')}:{os.environ.get('MASTER_PORT', '')}")
     if "GROUP_WORLD_SIZE" in os.environ:
         note("hosts", os.environ["GROUP_WORLD_SIZE"])
 
@@ -62,15 +83,21 @@ class _Introduction:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._looks_left = 0
+        self._has_met_early = False
+        self._meeting = threading.Lock()
         session.after_step.append(lambda _steps: self.look())
+        if session.beacon is not None:
+            session.beacon.on_introduction = self._start_meeting_early
+
+    def _offer(self) -> str:
+        return f"{self._session.launch} {os.uname().nodename} {os.environ.get('PACELINE_COLLECTOR', '')}"
 
     def on_group(self) -> None:
         note_rank(self._session)
         self._looks_left = _MOST_LOOKS
         if torch.distributed.get_rank() == 0:
-            collector = os.environ.get("PACELINE_COLLECTOR", "")
             with contextlib.suppress(RuntimeError):  # A store of the job's own may take no other keys.
-                default_store().set(_KEY, f"{self._session.launch} {os.uname().nodename} {collector}")
+                default_store().set(_KEY, self._offer())
         self.look()
 
     def look(self) -> None:
@@ -85,10 +112,41 @@ class _Introduction:
             return
         self._looks_left = 0
         self._session.recorder.note("job", job)
+        self._accept(job, collector, os.environ.get("MASTER_ADDR", ""))
+
+    def _accept(self, job: str, collector: str, master: str) -> None:
+        if self._session.beacon is not None and self._session.beacon.is_open:
+            self._session.beacon.describe(job=job)
         if job != self._session.launch:
             draft = Path(self._session.folder) / f".collector-{os.getpid()}"
-            draft.write_text(f"{collector} {os.environ.get('MASTER_ADDR', '')}")
+            draft.write_text(f"{collector} {master}")
             draft.rename(draft.with_name(".collector"))
+
+    def _start_meeting_early(self) -> None:
+        if not self._has_met_early and self._meeting.acquire(blocking=False):
+            _thread.start_new_thread(self._meet_early, ())
+
+    def _meet_early(self) -> None:
+        """For a job that stands still before its hosts have heard of each other.
+
+        The training thread may be waiting on its own connection to the store, so this makes another.
+        """
+        with contextlib.suppress(Exception):
+            assert self._session.beacon is not None
+            identity = self._session.beacon.identity
+            leads = str(identity["rank"]) == "0"
+            host, _, port = str(identity["master"]).rpartition(":")
+            if leads or "job" not in identity:
+                # Torch would retry a store that is not there, and fill the job's output with warnings.
+                socket.create_connection((host, int(port)), _STORE_PATIENCE.total_seconds()).close()
+                store = torch.distributed.TCPStore(host, int(port), -1, False, _STORE_PATIENCE, False)
+                if leads:
+                    store.set(_EARLY_KEY, self._offer())
+                    (Path(self._session.folder) / ".invited").touch()
+                job, collector = peek(store, _EARLY_KEY).split(" ", 1)
+                self._accept(job, collector, host)
+            self._has_met_early = True
+        self._meeting.release()
 
 
 def _decline_fixes() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from typing import Any, Callable
 
 import torch
@@ -46,6 +47,14 @@ def wrap(owner: Any, name: str, around: Function) -> None:
         return around(original, *arguments, **options)
 
     setattr(owner, name, wrapper)
+
+
+def given_to(function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+    """The arguments by name; none if they do not fit, which the function itself will say."""
+    try:
+        return dict(inspect.signature(function).bind(*arguments, **options).arguments)
+    except TypeError:
+        return {}
 
 
 def after(owner: Any, name: str, observe: Function) -> None:

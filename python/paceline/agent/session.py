@@ -12,6 +12,7 @@ import time
 import weakref
 from typing import Any, Callable
 
+from .beacon import Beacon
 from .cuda_clock import CudaClock
 from .native import Recorder
 
@@ -28,6 +29,8 @@ class Session:
         self.after_step: list[Callable[[int], None]] = []
         self.compress = os.environ.get("PACELINE_COMPRESS", "")
         self.fixes = bool(self.compress or os.environ.get("PACELINE_FIX"))
+        board = os.environ.get("PACELINE_BOARD")
+        self.beacon = Beacon(board) if board else None
         self.active = True
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
@@ -98,6 +101,8 @@ class Session:
     def _fail(self, error: Exception) -> None:
         self.active = False
         self._marks = []
+        if self.beacon is not None:
+            self.beacon.go_blind()
         with contextlib.suppress(Exception):
             sys.stderr.write(f"paceline: stopped recording this process: {error!r}. Training goes on.\n")
         with contextlib.suppress(Exception):

@@ -24,6 +24,8 @@ def stop_after(session: Session, steps: int, limit: int) -> None:
         return
     session.wait_for_device()
     session.close()
+    if session.beacon is not None:
+        session.beacon.part_well()
     with contextlib.suppress(OSError):
         (Path(session.folder) / ".stopped").touch()
     with contextlib.suppress(Exception):

@@ -3,6 +3,7 @@
 #include "checks/registry.h"
 #include "checks/support/recorded.h"
 #include "checks/support/speed.h"
+#include "model/probe.h"
 
 namespace paceline {
 namespace {
@@ -104,12 +105,28 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
            {"export OMP_NUM_THREADS=1"});
 }
 
+void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
+  for (const ProbedHost& host : probe.hosts) {
+    const double threads = std::max(1.0, ParseNumber(host.network.Variable("OMP_NUM_THREADS")).value_or(1));
+    if (host.cpus == 0 || host.ranks * threads < kOversubscribedFactor * host.cpus) continue;
+    out.Add(nullptr, false, fmt::format("{} has too few CPUs for its ranks.", host.name))
+        .Because(fmt::format(
+            "{} with {} each would share the {} that its affinity and cgroup allow, before any loader worker.",
+            Plural(host.ranks, "rank"), Plural(threads, "thread"), Plural(host.cpus, "CPU")))
+        .Cite(host.machine_source)
+        .Fix(
+            "Ask for more, with srun's --cpus-per-task, mpirun's --bind-to none or docker's --cpus; or lower "
+            "OMP_NUM_THREADS.");
+  }
+}
+
 }  // namespace
 
 Check CpuOversubscribedCheck() {
   return {.explanation = kExplanation,
           .explains = {"slow-network", "poor-overlap", "input-bound", "gpu-starved", "slow-rank", "slow-gpu-link"},
-          .check_run = CheckRun};
+          .check_run = CheckRun,
+          .check_probe = CheckProbe};
 }
 
 }  // namespace paceline

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "checks/registry.h"
+#include "checks/support/speed.h"
 
 namespace paceline {
 namespace {
@@ -55,10 +56,12 @@ void CheckStudy(const Study& study, Findings& out) {
   if (decays != study.runs.end())
     summary += fmt::format(" Steps grow {:.1f}x longer in the course of the run.", *decays->MainTiming()->drift);
 
-  FindingBuilder finding = out.Add(nullptr, worst.slowed && (is_low || decays != study.runs.end()),
-                                   fmt::format("{} is throttling, and holds back the whole job.",
-                                               worst.index < 0 ? "A GPU" : fmt::format("GPU {}", worst.index)));
-  const bool gpus_are_ranks = std::ranges::none_of(study.runs, &Run::SpansHosts);
+  FindingBuilder finding =
+      out.Add(nullptr, worst.slowed && (is_low || decays != study.runs.end()),
+              fmt::format("{} is throttling, and holds back the whole job.", DescribeGpu(*throttled[0])));
+  const bool gpus_are_ranks =
+      std::ranges::none_of(study.runs, &Run::SpansHosts) &&
+      std::ranges::all_of(states, [&](const auto& state) { return state.scope.host == states[0].scope.host; });
   for (const auto* state : throttled) finding.Blame(gpus_are_ranks ? state->value.index : -1);
   finding.Because(summary)
       .Costs(is_low ? std::optional(1 - clock_share(worst)) : std::nullopt)

@@ -46,8 +46,7 @@ void Report(const Study& study, const Fact<GpuState>& fact, bool is_loaded, Find
                            DescribePace(*slowest));
   }
   out.Add(slowest, is_loaded && loss,
-          fmt::format("{} sits on a PCIe link of only x{:.0f}.",
-                      gpu.index < 0 ? "A GPU" : fmt::format("GPU {}", gpu.index), *gpu.pcie_width))
+          fmt::format("{} sits on a PCIe link of only x{:.0f}.", DescribeGpu(fact), *gpu.pcie_width))
       .Because(summary)
       .Blame(slowest != nullptr && slowest->hosts == 1 && gpu.index < slowest->world_size ? gpu.index : -1)
       .Costs(loss ? std::optional(loss->lost_share) : std::nullopt)

@@ -1,4 +1,5 @@
 #include "checks/registry.h"
+#include "checks/slows/slow_network_probed.h"
 #include "checks/support/compression.h"
 #include "checks/support/network.h"
 #include "checks/support/recorded.h"
@@ -15,7 +16,8 @@ constexpr Explanation kExplanation = {
     .title = "The link between the hosts is the limit",
     .detects =
         "The gradients' bytes over the link's rate come near the step time. A ring all-reduce of S bytes among n ranks "
-        "sends 2(n-1)/n x S out of each host; no method sends less than S.",
+        "sends 2(n-1)/n x S out of each host; no method sends less than S. In a probe, also a link that is far slower "
+        "than the others.",
     .why = "Every step waits until all gradients have crossed the link, however fast the GPUs are.",
     .fix =
         "Start the job under `paceline run --compress auto`, which is lossy, or `--fix`, which is not. Or keep it on "
@@ -183,6 +185,8 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
 
 }  // namespace
 
-Check SlowNetworkCheck() { return {.explanation = kExplanation, .check_run = CheckRun}; }
+Check SlowNetworkCheck() {
+  return {.explanation = kExplanation, .check_run = CheckRun, .check_probe = CheckProbedLinks};
+}
 
 }  // namespace paceline

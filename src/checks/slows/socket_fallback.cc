@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "checks/registry.h"
+#include "checks/support/probed.h"
 #include "checks/support/speed.h"
 
 namespace paceline {
@@ -35,6 +36,15 @@ std::optional<Source> FindHardware(const Study& study, const Run& run) {
   return std::nullopt;
 }
 
+void Advise(const std::string& switched_off_by, FindingBuilder& finding) {
+  if (switched_off_by.empty()) {
+    finding.Fix("Install the verbs library. A container also needs --device=/dev/infiniband --ulimit memlock=-1.",
+                {"sudo apt-get install rdma-core ibverbs-providers"});
+  } else {
+    finding.Fix("Let NCCL use the cards:", {"unset " + switched_off_by});
+  }
+}
+
 void CheckRun(const Study& study, const Run& run, Findings& out) {
   const std::optional<Source> hardware = FindHardware(study, run);
   const std::vector<const Fact<Event>*> notices =
@@ -64,24 +74,42 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
     return other.facts.FindOn("NCCL_IB_DISABLE") == nullptr &&
            other.FindTransport(TransportKind::kSocket, true) == nullptr;
   });
-  out.Add(&run, true, "The hosts have RDMA cards, but the job sends its gradients over TCP.")
-      .Because(disabled != nullptr ? fmt::format("{}={} switches RDMA off.", disabled->value.key, disabled->value.value)
-                                   : "NCCL could not use the cards and fell back to sockets.")
-      .Costs(control ? std::optional(control->lost_share) : std::nullopt)
-      .Cite(disabled)
-      .Cite(socket)
-      .Cite(notices.empty() ? nullptr : notices[0])
-      .Cite(hardware)
-      .Fix(disabled != nullptr
-               ? "Let NCCL use the cards:"
-               : "Install the verbs library. A container also needs --device=/dev/infiniband --ulimit memlock=-1.",
-           {disabled != nullptr ? "unset " + disabled->value.key : "sudo apt-get install rdma-core ibverbs-providers"});
+  Advise(disabled == nullptr ? "" : disabled->value.key,
+         out.Add(&run, true, "The hosts have RDMA cards, but the job sends its gradients over TCP.")
+             .Because(disabled != nullptr
+                          ? fmt::format("{}={} switches RDMA off.", disabled->value.key, disabled->value.value)
+                          : "NCCL could not use the cards and fell back to sockets.")
+             .Costs(control ? std::optional(control->lost_share) : std::nullopt)
+             .Cite(disabled)
+             .Cite(socket)
+             .Cite(notices.empty() ? nullptr : notices[0])
+             .Cite(hardware));
+}
+
+void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
+  if (probe.hosts.size() < 2 || UseOf(probe, Library::kOfNccl) != Use::kLikely ||
+      std::ranges::any_of(probe.hosts, [](const ProbedHost& host) { return host.active_rdma_ports.empty(); }))
+    return;
+  for (const ProbedHost& host : probe.hosts) {
+    const std::string off = host.network.Variable("NCCL_NET") == "Socket"                           ? "NCCL_NET"
+                            : ParseSwitch(host.network.Variable("NCCL_IB_DISABLE")).value_or(false) ? "NCCL_IB_DISABLE"
+                                                                                                    : "";
+    if (off.empty() && !host.rdma_lack) continue;
+    // Many Ethernet cards offer RoCE on a network that was never set up for it.
+    Advise(off, out.Add(nullptr, false, "The hosts have RDMA cards, but NCCL would send its gradients over TCP.")
+                    .Because(fmt::format("Every host has an active RDMA port, but on {} {}.", host.name,
+                                         !off.empty()                       ? off + " switches RDMA off"
+                                         : host.rdma_lack->value == "files" ? "/dev/infiniband is missing"
+                                                                            : "libibverbs is missing"))
+                    .Cite(off.empty() ? host.rdma_lack->source : host.variable_sources.at(off))
+                    .Cite(host.active_rdma_ports[0]));
+  }
 }
 
 }  // namespace
 
 Check SocketFallbackCheck() {
-  return {.explanation = kExplanation, .explains = {"slow-network"}, .check_run = CheckRun};
+  return {.explanation = kExplanation, .explains = {"slow-network"}, .check_run = CheckRun, .check_probe = CheckProbe};
 }
 
 }  // namespace paceline

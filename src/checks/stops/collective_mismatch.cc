@@ -2,6 +2,7 @@
 #include <map>
 
 #include "analysis/hang.h"
+#include "analysis/standstill.h"
 #include "base/text.h"
 #include "checks/registry.h"
 #include "checks/support/speed.h"
@@ -32,6 +33,8 @@ constexpr std::string_view kFix =
     "skipped batch. Give every "
     "rank the same number of batches, with drop_last=True or `with model.join():`.";
 
+constexpr std::string_view kFixOfCircle = "Make all ranks use their groups in the same order.";
+
 std::string CallOf(const CollectiveWait& wait) {
   const bool sizes_must_agree =
       StartsWithAny(wait.operation, {"ALLREDUCE", "BROADCAST", "_ALLGATHER", "_REDUCE_SCATTER"});
@@ -56,10 +59,10 @@ struct Caller {
 using Callers = std::map<std::string, std::vector<Caller>>;  // By what they called.
 
 // Those in the minority are to blame.
-void Report(const Run& run, const std::string& collective, const Callers& callers, Findings& out) {
+void Report(const Run* run, const std::string& collective, const Callers& callers, Findings& out) {
   const auto by_count = [](const auto& entry) { return entry.second.size(); };
   const size_t most = std::ranges::max_element(callers, {}, by_count)->second.size();
-  FindingBuilder finding = out.Add(&run, true, std::string(kHeadline));
+  FindingBuilder finding = out.Add(run, true, std::string(kHeadline));
   std::vector<std::string> parts;
   for (const auto& [call, alike] : callers) {
     std::vector<int> ranks;
@@ -81,7 +84,7 @@ bool CheckDumps(const Run& run, Findings& out) {
   }
   if (!callers.empty()) {
     const Call& call = hang->mismatch.begin()->second[0];
-    Report(run, fmt::format("Collective {} of {}", call.entry->sequence, call.group), callers, out);
+    Report(&run, fmt::format("Collective {} of {}", call.entry->sequence, call.group), callers, out);
     return true;
   }
   // Calls that are rightly pending in several groups may look like this too.
@@ -91,7 +94,7 @@ bool CheckDumps(const Run& run, Findings& out) {
       .Because(fmt::format("The ranks wait for each other in a circle: rank {} in {}, and rank {} in {}.",
                            hang->calls[0].rank, hang->calls[0].Describe(), hang->calls[1].rank,
                            hang->calls[1].Describe()))
-      .Fix("Make all ranks use their groups in the same order.");
+      .Fix(std::string(kFixOfCircle));
   return true;
 }
 
@@ -106,7 +109,7 @@ bool CheckTimeouts(const Run& run, Findings& out) {
   }
   for (const auto& [place, callers] : collectives) {
     if (callers.size() < 2) continue;
-    Report(run, fmt::format("Collective {:.0f}", place.first), callers, out);
+    Report(&run, fmt::format("Collective {:.0f}", place.first), callers, out);
     return true;
   }
   return false;
@@ -127,10 +130,29 @@ void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
       .Fix(std::string(kFix));
 }
 
+void CheckStudy(const Study& study, Findings& out) {
+  for (const Standstill& standstill : FindStandstills(study)) {
+    Callers callers;
+    for (const auto& [signature, calls] : standstill.mismatch) {
+      const std::string& line = calls[0].second->line;
+      for (const auto& [rank, call] : calls)
+        callers[line.empty() ? signature : fmt::format("{} ({})", signature, line)].push_back({rank, call->source});
+    }
+    if (!callers.empty()) Report(nullptr, "The same collective", callers, out);
+    if (!standstill.is_circle) continue;
+    FindingBuilder finding = out.Add(nullptr, false, std::string(kHeadline));
+    for (const auto& [rank, own] : standstill.ranks) finding.Cite(own->source);
+    finding.Because("The ranks wait for each other in a circle, in different groups.").Fix(std::string(kFixOfCircle));
+  }
+}
+
 }  // namespace
 
 Check CollectiveMismatchCheck() {
-  return {.explanation = kExplanation, .explains = {"stuck-rank", "p2p-broken"}, .check_run = CheckRun};
+  return {.explanation = kExplanation,
+          .explains = {"stuck-rank", "p2p-broken"},
+          .check_run = CheckRun,
+          .check_study = CheckStudy};
 }
 
 }  // namespace paceline

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "checks/registry.h"
 #include "checks/support/network.h"
+#include "checks/support/probed.h"
 
 namespace paceline {
 namespace {
@@ -22,6 +23,13 @@ constexpr Explanation kExplanation = {
         "The address is a container's, link-local or loopback, or lies on another network than the master's: then the "
         "wrong interface is in use.",
 };
+
+void Advise(const std::string& others, FindingBuilder& finding) {
+  finding.Fix("On each host, allow all traffic from the others, with whichever firewall it runs:",
+              {"sudo ufw allow from " + ShellQuote(others),
+               "sudo firewall-cmd --zone=trusted --add-source=" + ShellQuote(others),
+               fmt::format("sudo nft insert rule inet filter input ip saddr {} accept", ShellQuote(others))});
+}
 
 bool LooksFiltered(const Event& event) {
   const bool is_dropped =
@@ -65,9 +73,39 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
                               met ? "The ranks met at the rendezvous" : "The host answers ping", peer,
                               is_rejected ? "is rejected as a firewall rejects it" : "gets no answer"));
   for (const auto* failure : failures) finding.Cite(failure);
-  finding.Cite(ping).Fix(
-      "On each host, allow all traffic from the others, with whichever firewall it runs:",
-      {"sudo ufw allow from OTHER_HOST_ADDRESS", "sudo firewall-cmd --zone=trusted --add-source=OTHER_HOST_ADDRESS"});
+  Advise("OTHER_HOST_ADDRESS", finding.Cite(ping));
+}
+
+void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
+  const ProbedHost* outsider = FailedToMeet(probe, {Contact::kBlocked, Contact::kFiltered});
+  if (outsider != nullptr && (outsider->meeting == Contact::kBlocked || probe.launcher_has_met)) {
+    Advise("OTHER_HOST_ADDRESS",
+           out.Add(nullptr, true, "The hosts cannot meet: a firewall blocks the way to the master.")
+               .Because(fmt::format("{} is there, but connections from {} to its port {} are filtered.", probe.master,
+                                    outsider->name, probe.port))
+               .Cite(outsider->meeting_source));
+  }
+  std::vector<std::string> names;
+  std::vector<const HostPlan*> blocked;
+  const std::vector<HostPlan> plans = PlanInterfaces(probe);
+  for (const HostPlan& plan : plans) {
+    if (plan.firewall == nullptr) continue;
+    blocked.push_back(&plan);
+    names.push_back(probe.hosts[plan.firewall->to].name);
+  }
+  if (blocked.empty()) return;
+  const Reach& first = *blocked[0]->firewall;
+  FindingBuilder finding = out.Add(nullptr, true, "The job cannot start: a firewall blocks its ports.");
+  finding.Because(
+      fmt::format("The hosts meet on port {}, but connections to {} on other ports do not get through. NCCL and gloo "
+                  "need ports that are picked at random.",
+                  probe.port, NameHosts(names)));
+  for (const HostPlan* plan : blocked) finding.Cite(plan->firewall->source);
+  const InterfaceAddress* dialler = probe.hosts[first.from].network.Find(probe.hosts[first.from].path_address);
+  Advise(dialler == nullptr                               ? "OTHER_HOST_ADDRESS"
+         : probe.hosts.size() == 2 && blocked.size() == 1 ? dialler->address
+                                                          : dialler->network,
+         finding);
 }
 
 }  // namespace
@@ -75,7 +113,8 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
 Check FirewallBlockedCheck() {
   return {.explanation = kExplanation,
           .explains = {"rendezvous-unreachable", "world-size-mismatch", "stuck-rank"},
-          .check_run = CheckRun};
+          .check_run = CheckRun,
+          .check_probe = CheckProbe};
 }
 
 }  // namespace paceline

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "checks/registry.h"
 #include "checks/support/network.h"
+#include "checks/support/probed.h"
 
 namespace paceline {
 namespace {
@@ -71,13 +72,33 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
            {fmt::format("export {}_SOCKET_IFNAME={}", is_gloo ? "GLOO" : "NCCL", SuggestInterface(study, run))});
 }
 
+void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
+  const ProbedHosts hosts(probe);
+  const std::vector<FaultyChoice> faults = hosts.With(Fault::kMissing);
+  if (faults.empty()) return;
+  const HostNetwork& network = faults[0].host.network;
+  std::vector<std::string> names;
+  for (const InterfaceAddress& entry : network.addresses) {
+    if (entry.is_running) names.push_back(entry.interface);
+  }
+  const char* variable = VariableOf(faults[0].library);
+  hosts
+      .Add(faults, true,
+           fmt::format("{} cannot start: it is told to use an interface that is not there.", NameOf(faults[0].library)),
+           fmt::format("{}={} matches no interface on {}. {} has {}.", variable, network.Variable(variable),
+                       NameHosts(faults), faults[0].host.name, NameHosts(names)),
+           out)
+      .Cite(network.addresses[0].source);
+}
+
 }  // namespace
 
 Check InterfaceNotFoundCheck() {
   return {.explanation = kExplanation,
           .explains = {"wrong-interface", "rendezvous-unreachable", "world-size-mismatch", "stuck-rank",
                        "version-mismatch", "firewall-blocked"},
-          .check_run = CheckRun};
+          .check_run = CheckRun,
+          .check_probe = CheckProbe};
 }
 
 }  // namespace paceline

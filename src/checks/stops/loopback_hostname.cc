@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "checks/registry.h"
 #include "checks/support/network.h"
+#include "checks/support/probed.h"
 
 namespace paceline {
 namespace {
@@ -68,13 +69,26 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
            {"export GLOO_SOCKET_IFNAME=" + SuggestInterface(study, run)});
 }
 
+void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
+  const ProbedHosts hosts(probe);
+  const std::vector<FaultyChoice> faults = hosts.With(Fault::kLoopbackName);
+  if (faults.empty()) return;
+  const std::string& address = faults[0].host.network.own_address;
+  hosts.Add(faults, true, "gloo cannot connect: a host's name points at loopback.",
+            fmt::format("On {}, the host's own name {}. gloo gives out that address, and no other host can reach it.",
+                        NameHosts(faults),
+                        address.empty() ? "does not resolve, which leaves 127.0.0.1" : "resolves to " + address),
+            out);
+}
+
 }  // namespace
 
 Check LoopbackHostnameCheck() {
   return {.explanation = kExplanation,
           .explains = {"rendezvous-unreachable", "firewall-blocked", "world-size-mismatch", "stuck-rank",
                        "wrong-interface"},
-          .check_run = CheckRun};
+          .check_run = CheckRun,
+          .check_probe = CheckProbe};
 }
 
 }  // namespace paceline

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "checks/registry.h"
+#include "checks/support/probed.h"
 
 namespace paceline {
 namespace {
@@ -22,6 +23,11 @@ constexpr Explanation kExplanation = {
 };
 
 constexpr double kLastStartUpCollective = 10;  // DDP's constructor runs the first few.
+
+void Advise(FindingBuilder& finding) {
+  finding.Fix("Go through host memory for now. For full speed, switch off ACS and the IOMMU in the BIOS.",
+              {"export NCCL_P2P_DISABLE=1"});
+}
 
 const Fact<Setting>* FindP2pOff(const Run& run) {
   if (const auto* disabled = run.facts.FindOn("NCCL_P2P_DISABLE")) return disabled;
@@ -69,24 +75,31 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
                     (transport != nullptr ? wait != nullptr || spins : wait != nullptr && redirect != nullptr);
   if (!decided && !fits) return;
 
-  out.Add(&run, decided, "The job hangs at its first collective: direct GPU-to-GPU transfers fail.")
-      .Because(fmt::format("{}{}{}",
-                           refused != nullptr ? "The driver refused access between two GPUs."
-                                              : "Set-up completes, but nothing gets through.",
-                           cure != nullptr ? " With P2P off, the job runs." : "",
-                           redirect != nullptr ? " ACS or the IOMMU is on, and diverts such transfers." : ""))
-      .Cite(refused)
-      .Cite(transport)
-      .Cite(wait)
-      .Cite(cure)
-      .Cite(redirect)
-      .Cite(run.launch())
-      .Fix("Go through host memory for now. For full speed, switch off ACS and the IOMMU in the BIOS.",
-           {"export NCCL_P2P_DISABLE=1"});
+  Advise(out.Add(&run, decided, "The job hangs at its first collective: direct GPU-to-GPU transfers fail.")
+             .Because(fmt::format("{}{}{}",
+                                  refused != nullptr ? "The driver refused access between two GPUs."
+                                                     : "Set-up completes, but nothing gets through.",
+                                  cure != nullptr ? " With P2P off, the job runs." : "",
+                                  redirect != nullptr ? " ACS or the IOMMU is on, and diverts such transfers." : ""))
+             .Cite(refused)
+             .Cite(transport)
+             .Cite(wait)
+             .Cite(cure)
+             .Cite(redirect)
+             .Cite(run.launch()));
+}
+
+void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
+  if (TrialResult(probe, true) != "ok" || TrialResult(probe, false) == "ok") return;
+  FindingBuilder finding = out.Add(nullptr, true, "The job would hang: direct GPU-to-GPU transfers fail.");
+  for (const Trial& trial : probe.hosts[0].trials) finding.Cite(trial.source);
+  Advise(finding.Because("A real all-reduce does not end. With P2P off, it does."));
 }
 
 }  // namespace
 
-Check P2pBrokenCheck() { return {.explanation = kExplanation, .explains = {"stuck-rank"}, .check_run = CheckRun}; }
+Check P2pBrokenCheck() {
+  return {.explanation = kExplanation, .explains = {"stuck-rank"}, .check_run = CheckRun, .check_probe = CheckProbe};
+}
 
 }  // namespace paceline

@@ -1,4 +1,5 @@
 #include "checks/registry.h"
+#include "checks/support/probed.h"
 
 namespace paceline {
 namespace {
@@ -25,12 +26,25 @@ void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
       .Fix("Pass another --master-port, or see who holds this one:", {"ss -ltnp 'sport = :" + port + "'"});
 }
 
+void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
+  const ProbedHost* host = FailedToMeet(probe, {Contact::kPortTaken, Contact::kStranger});
+  if (host == nullptr) return;
+  out.Add(nullptr, !probe.launcher_has_met, "The hosts cannot meet: the master's port is taken.")
+      .Because(
+          fmt::format("Something that is not this probe listens on port {} of {}.{}", probe.port, probe.master,
+                      probe.launcher_has_met ? " Under torchrun, the probe needs the port after the master's." : ""))
+      .Cite(host->meeting_source)
+      .Fix("Pass another --master-port, or see on the first host who holds this one:",
+           {fmt::format("ss -ltnp 'sport = :{}'", probe.port)});
+}
+
 }  // namespace
 
 Check PortInUseCheck() {
   return {.explanation = kExplanation,
           .explains = {"rendezvous-unreachable", "world-size-mismatch"},
-          .check_run = CheckRun};
+          .check_run = CheckRun,
+          .check_probe = CheckProbe};
 }
 
 }  // namespace paceline

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "checks/registry.h"
 #include "checks/support/network.h"
+#include "checks/support/probed.h"
 
 namespace paceline {
 namespace {
@@ -82,10 +83,78 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
           {fmt::format("nc -vz -w 5 {} {}", dials_itself ? "MASTER_HOST" : ShellQuote(host), port)});
 }
 
+// Which step failed, and what to do about it. Empty where another finding tells it.
+std::pair<std::string, std::string> Account(const Probe& probe, const ProbedHost& host) {
+  const std::string& address = host.master_address;
+  const std::string place = fmt::format("{}:{}", address, probe.port);
+  const std::string use_address =
+      "Give every host the same --master-addr: an address that `ip -brief addr` shows on the first host.";
+  switch (host.meeting) {
+    case Contact::kName:
+      return {fmt::format("The name {} does not resolve on {}.", probe.master, host.name), use_address};
+    case Contact::kRoute:
+      return {fmt::format("From {} there is no route to {}, or no host has that address.", host.name, address),
+              use_address};
+    case Contact::kRefused:
+      if (IsLoopback(address) && !IsLoopback(probe.master))
+        return {fmt::format("On {}, {} resolves to {}, which is that host itself, and the connection is refused.",
+                            host.name, probe.master, address),
+                use_address};
+      return {fmt::format("The connection to {} is refused: {}.", place,
+                          host.network.Find(address) != nullptr
+                              ? "that address is this host's own, and no first host runs here"
+                              : "a host is there, but nothing listens"),
+              "Start the first host too, with --node-rank 0 and the same port. " + use_address};
+    case Contact::kFiltered:
+      if (probe.launcher_has_met) return {};
+      return {fmt::format("Connections to {} are filtered or get no answer. A firewall does that, and so does an "
+                          "address that nobody has.",
+                          place),
+              use_address + " Open the port in every firewall on the way."};
+    case Contact::kToken:
+      return {fmt::format("The probe at {} has another token.", place), "Give every host the same --token, or none."};
+    case Contact::kLost:
+      return {fmt::format("The hosts met, but then the connection {} was lost.",
+                          &host == probe.hosts.data() ? "to the first host" : "to " + host.name),
+              "See whether that probe was ended, or its link went down, and run the probe again."};
+    default: break;
+  }
+  const bool is_alone = probe.hosts.size() == 1 && probe.expected_hosts > 1 && host.meeting == Contact::kOk;
+  if (!is_alone || (host.network.Find(address) != nullptr && !IsLoopback(probe.master))) return {};
+  std::vector<std::string> own;
+  for (const InterfaceAddress& entry : host.network.addresses) {
+    if (!IsVirtualInterface(entry.interface) && !IsLinkLocal(entry.address)) own.push_back(entry.address);
+  }
+  return {fmt::format("No host came, and {} is {}. The first host, {}, has {}.", probe.master,
+                      IsLoopback(probe.master) ? "loopback, which other hosts cannot reach"
+                                               : "not an address of the first host",
+                      host.name, own.empty() ? "no other" : NameHosts(own)),
+          use_address};
+}
+
+void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
+  for (const ProbedHost& host : probe.hosts) {
+    const auto [summary, fix] = Account(probe, host);
+    if (summary.empty()) continue;
+    const bool is_lost = host.meeting == Contact::kLost;
+    // On loopback, the others may as well be probes on this machine that were never started.
+    const bool decides = host.meeting != Contact::kOk || !IsLoopback(probe.master);
+    out.Add(nullptr, decides,
+            is_lost ? "A host dropped out of the probe." : "The hosts cannot meet: the master is out of reach.")
+        .Because(summary)
+        .Cite(host.meeting_source)
+        .Cite(probe.source)
+        .Fix(fix);
+  }
+}
+
 }  // namespace
 
 Check RendezvousUnreachableCheck() {
-  return {.explanation = kExplanation, .explains = {"world-size-mismatch"}, .check_run = CheckRun};
+  return {.explanation = kExplanation,
+          .explains = {"world-size-mismatch"},
+          .check_run = CheckRun,
+          .check_probe = CheckProbe};
 }
 
 }  // namespace paceline

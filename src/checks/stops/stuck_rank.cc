@@ -4,6 +4,7 @@
 #include "analysis/hang.h"
 #include "base/text.h"
 #include "checks/registry.h"
+#include "checks/stops/stuck_rank_watched.h"
 #include "checks/support/speed.h"
 
 namespace paceline {
@@ -16,7 +17,7 @@ constexpr Explanation kExplanation = {
     .detects =
         "Ranks time out in a collective that others have not entered, or a rank is killed and its peers lose their "
         "connections. In Flight Recorder dumps, the waits are followed across groups to the ranks that wait for "
-        "nobody.",
+        "nobody. The watchdog of `paceline run` does the same while the job hangs.",
     .why =
         "A collective ends only when every rank has called it. The ranks that report the timeout are the healthy ones; "
         "the culprit is busy, frozen or dead, and says nothing.",
@@ -200,6 +201,8 @@ void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
 
 }  // namespace
 
-Check StuckRankCheck() { return {.explanation = kExplanation, .check_run = CheckRun}; }
+Check StuckRankCheck() {
+  return {.explanation = kExplanation, .check_run = CheckRun, .check_study = CheckWatchedRanks};
+}
 
 }  // namespace paceline

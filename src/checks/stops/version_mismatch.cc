@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include "base/text.h"
 #include "checks/registry.h"
+#include "checks/support/probed.h"
 
 namespace paceline {
 namespace {
@@ -66,13 +68,41 @@ void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
   }
 }
 
+void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
+  const bool works = TrialResult(probe, false) == "ok";
+  for (const char* name : {"NCCL", "torch", "CUDA", "driver"}) {
+    std::map<std::string, std::vector<std::string>> hosts;  // By version.
+    std::map<std::string, Source> sources;
+    for (const ProbedHost& host : probe.hosts) {
+      const auto version = host.versions.find(name);
+      if (version == host.versions.end()) continue;
+      hosts[version->second.value].push_back(host.name);
+      sources.try_emplace(version->second.value, version->second.source);
+    }
+    if (hosts.size() < 2) continue;
+    std::vector<std::string> parts;
+    parts.reserve(hosts.size());
+    for (const auto& [version, names] : hosts) parts.push_back(fmt::format("{} on {}", version, NameHosts(names)));
+    const bool is_nccl = name == kNccl && UseOf(probe, Library::kOfNccl) == Use::kLikely;
+    const bool matters = is_nccl || name == kTorch;
+    FindingBuilder finding =
+        matters ? out.Add(nullptr, is_nccl && !works, std::string(kHeadline)) : out.AddHarmless(nullptr, "");
+    for (const auto& [version, source] : sources) finding.Cite(source);
+    AddFix(finding.Because(fmt::format("{} is {}.{}", name, Join(parts, ", but "),
+                                       !matters ? " These need not agree."
+                                       : works  ? " A plain all-reduce works, but DDP does more than that."
+                                                : "")));
+  }
+}
+
 }  // namespace
 
 Check VersionMismatchCheck() {
   return {
       .explanation = kExplanation,
       .explains = {"collective-mismatch", "wrong-interface", "firewall-blocked", "world-size-mismatch", "stuck-rank"},
-      .check_run = CheckRun};
+      .check_run = CheckRun,
+      .check_probe = CheckProbe};
 }
 
 }  // namespace paceline

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <map>
 
+#include "base/text.h"
 #include "checks/registry.h"
+#include "checks/support/probed.h"
 #include "checks/support/speed.h"
 
 namespace paceline {
@@ -127,10 +129,53 @@ void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
   if (!all_joined && !CheckCommands(run, out) && !CheckClaims(run, out)) CheckAttendance(run, out);
 }
 
+void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
+  const ProbedHost& leader = probe.hosts[0];
+  if (leader.meeting != Contact::kOk) return;
+  std::map<int, const ProbedHost*> by_index;
+  std::vector<std::string> sentences;
+  std::vector<Source> evidence;
+  for (const ProbedHost& host : probe.hosts) {
+    const ProbedHost* rival = by_index.try_emplace(host.index, &host).first->second;
+    if (rival != &host) {
+      sentences.push_back(
+          fmt::format("Duplicate rank: {} and {} both have node rank {}.", rival->name, host.name, host.index));
+      evidence.insert(evidence.end(), {rival->source, host.source});
+    } else if (host.expected_hosts != probe.expected_hosts) {
+      sentences.push_back(fmt::format("The host counts differ: {} expects {} and {} expects {}.", leader.name,
+                                      probe.expected_hosts, host.name, host.expected_hosts));
+      evidence.insert(evidence.end(), {leader.source, host.source});
+    }
+  }
+  std::vector<int> missing;
+  for (int index = 0; index < probe.expected_hosts; ++index) {
+    if (!by_index.contains(index)) missing.push_back(index);
+  }
+  const bool only_missing = sentences.empty();
+  if (only_missing && missing.empty()) return;
+  if (!missing.empty())
+    sentences.push_back(fmt::format("Missing: node {}. {} of {} hosts came.", DescribeRanks(missing),
+                                    probe.hosts.size(), probe.expected_hosts));
+  FindingBuilder finding =
+      out.Add(nullptr, true,
+              only_missing ? fmt::format("The job cannot start: node {} never came.", DescribeRanks(missing))
+                           : "The job cannot start: the hosts disagree on who is who.");
+  for (const Source& source : evidence) finding.Cite(source);
+  for (const int index : only_missing ? missing : std::vector<int>()) BlameHost(probe, index, finding);
+  finding.Because(Join(sentences, " "))
+      .Cite(probe.source)
+      .Fix(only_missing ? "Start the probe there too, or wait longer with --timeout. If it runs there, its own report "
+                          "says which step failed."
+                        : "Give every host the same --nnodes, and --node-rank 0, 1, ... in turn.");
+}
+
 }  // namespace
 
 Check WorldSizeMismatchCheck() {
-  return {.explanation = kExplanation, .explains = {"stuck-rank", "not-distributed"}, .check_run = CheckRun};
+  return {.explanation = kExplanation,
+          .explains = {"stuck-rank", "not-distributed"},
+          .check_run = CheckRun,
+          .check_probe = CheckProbe};
 }
 
 }  // namespace paceline

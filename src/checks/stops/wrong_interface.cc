@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "checks/registry.h"
 #include "checks/support/network.h"
+#include "checks/support/probed.h"
 #include "checks/support/speed.h"
 
 namespace paceline {
@@ -137,12 +138,71 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
     CheckSpeed(study, run, out);
 }
 
+std::string Describe(const InterfaceAddress& card) {
+  const char* kind = IsLoopback(card.address)             ? ", loopback"
+                     : IsLinkLocal(card.address)          ? ", link-local"
+                     : IsVirtualInterface(card.interface) ? ", made for containers or virtual machines"
+                     : IsVpnInterface(card.interface)     ? ", a VPN"
+                                                          : "";
+  return fmt::format("{} ({}{})", card.interface, card.address, kind);
+}
+
+void CheckProbedReach(const Probe& probe, const ProbedHosts& hosts, Findings& out) {
+  for (const auto& [fault, caveat] :
+       {std::pair{Fault::kUnreachable, ""},
+        {Fault::kPartlyUnreachable, " It is not the first pick, but NCCL may send data by any."},
+        {Fault::kUnreachableIfOld, " Only NCCL before 2.28 picks it, and the version here is not known."}}) {
+    const std::vector<FaultyChoice> faults = hosts.With(fault);
+    if (faults.empty()) continue;
+    const auto& [host, library, choice] = faults[0];
+    std::string summary = fmt::format("On {}, {} picks {}, which {} cannot reach.{}", host.name, NameOf(library),
+                                      Describe(choice.culprit), probe.hosts[choice.failure->from].name, caveat);
+    if (NameHosts(faults) != host.name)
+      summary += fmt::format(" The hosts with such a pick are {}.", NameHosts(faults));
+    FindingBuilder finding = hosts.Add(
+        faults, fault == Fault::kUnreachable,
+        fmt::format("{} cannot connect: it picks an interface that the other hosts cannot reach.", NameOf(library)),
+        summary, out);
+    if (hosts.plans()[choice.failure->to].best) continue;
+    finding.Cite(host.meeting_source)
+        .Fix(host.IsBehindNat()
+                 ? fmt::format("The others see {} as {}, through NAT. Start a container with --network=host, or join "
+                               "the hosts by a VPN.",
+                               host.name, host.seen_address)
+                 : fmt::format("No address of {} is in reach of all the others. Put the hosts on one network.",
+                               host.name));
+  }
+}
+
+void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
+  const ProbedHosts hosts(probe);
+  CheckProbedReach(probe, hosts, out);
+  if (const std::vector<FaultyChoice> faults = hosts.With(Fault::kSlower); !faults.empty()) {
+    const auto& [host, library, choice] = faults[0];
+    const InterfaceAddress& best = *hosts.plans()[&host - probe.hosts.data()].best;
+    FindingBuilder finding =
+        hosts.Add(faults, true, fmt::format("{} would leave the faster network card unused.", NameOf(library)),
+                  fmt::format("On {}, it picks {} with {}, though the others reach {} with {}.", host.name,
+                              Describe(choice.culprit), FormatBitsPerSecond(CardRate(probe, choice.culprit)),
+                              Describe(best), FormatBitsPerSecond(CardRate(probe, best))),
+                  out);
+    for (const Transfer& card : probe.cards) finding.OnlySlows().Cite(card.source);
+  }
+  for (const HostPlan& plan : hosts.plans()) {
+    if (!plan.usable.empty() && IsVpnInterface(plan.best->interface))
+      out.AddHarmless(nullptr,
+                      "The hosts are joined by a VPN. It works, at the rate shown, and no other way is faster.")
+          .Cite(plan.best->source);
+  }
+}
+
 }  // namespace
 
 Check WrongInterfaceCheck() {
   return {.explanation = kExplanation,
           .explains = {"firewall-blocked", "slow-network", "stuck-rank", "socket-fallback"},
-          .check_run = CheckRun};
+          .check_run = CheckRun,
+          .check_probe = CheckProbe};
 }
 
 }  // namespace paceline

@@ -32,32 +32,6 @@ std::optional<LinkRate> CardRate(const Study& study, const Run& run) {
 
 }  // namespace
 
-bool IsLoopback(std::string_view address) {
-  return StartsWithAny(address, {"127.", "::ffff:127."}) || IsOneOf(address, {"::1", "localhost"});
-}
-
-bool IsPrivateToHost(std::string_view address) {
-  return StartsWithAny(address, {"fe80:", "169.254.", "172.17.0.", "172.18.0."}) || address == "192.168.122.1";
-}
-
-bool IsVirtualInterface(std::string_view name) {
-  return name == "lo" || StartsWithAny(name, {"docker", "veth", "virbr", "br-", "cni", "flannel", "cali", "lxc", "lxd",
-                                              "vmnet", "vbox"});
-}
-
-bool NcclAccepts(std::string_view filter, std::string_view name) {
-  if (filter.size() < 2) return true;
-  const bool negated = filter.starts_with('^');
-  filter.remove_prefix(negated);
-  const bool exact = filter.starts_with('=');
-  filter.remove_prefix(exact);
-  const auto matches = [&](std::string_view item) {
-    item = Before(item, ":");
-    return !item.empty() && (exact ? name == item : name.starts_with(item));
-  };
-  return std::ranges::any_of(Split(filter, ","), matches) != negated;
-}
-
 std::string SuggestInterface(const Study& study, const Run& run) {
   for (const Facts* facts : {&run.facts, &study.machine}) {
     for (const Fact<Interface>& fact : facts->Of<Interface>()) {

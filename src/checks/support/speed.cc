@@ -127,6 +127,11 @@ std::string DescribePaces(const Run& run, const Contrast& contrast) {
   return fmt::format("{} against {}", DescribePace(run), DescribePace(other));
 }
 
+std::string DescribeGpu(const Fact<GpuState>& gpu) {
+  return (gpu.value.index < 0 ? "A GPU" : fmt::format("GPU {}", gpu.value.index)) +
+         (gpu.scope.host.empty() ? "" : " of " + gpu.scope.host);
+}
+
 std::string DescribeRanks(const std::vector<int>& ranks) {
   constexpr size_t kMostListed = 8;
   std::vector<std::string> numbers;

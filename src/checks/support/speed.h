@@ -53,6 +53,8 @@ std::string DescribeSize(const Run& run);
 std::string DescribePace(const Run& run);
 // `1.81 s a step against 0.51 s`, in a measure that both runs have.
 std::string DescribePaces(const Run& run, const Contrast& contrast);
+// `GPU 1`, `GPU 1 of host0`
+std::string DescribeGpu(const Fact<GpuState>& gpu);
 // `rank 2`, `ranks 1, 3`
 std::string DescribeRanks(const std::vector<int>& ranks);
 

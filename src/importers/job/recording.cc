@@ -1,14 +1,13 @@
 // The files that `paceline run` writes, one for each process.
 
-#include <fmt/core.h>
-
 #include <cmath>
 #include <map>
+#include <utility>
 
-#include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "importers/job/option_names.h"
+#include "importers/job/record_importer.h"
 #include "importers/job/recorded_steps.h"
 #include "importers/machine/gpu_fields.h"
 #include "importers/registry.h"
@@ -19,19 +18,9 @@ namespace {
 
 constexpr size_t kMostHeldSteps = 64;  // `--compress auto` has mostly settled by then.
 
-std::optional<double> Field(const Record& record, std::string_view key) {
-  return record.Text(key).empty() ? std::nullopt : std::optional(record.Number(key));
-}
-
-class RecordingImporter : public Importer {
+class RecordedProcess {
  public:
-  std::vector<std::string> Triggers() const override { return {"^" + std::string(kRecordingMagic) + "\t"}; }
-  bool IsFallback() const override { return true; }
-  bool InBlock() const override { return !header_.empty(); }
-
-  std::string_view Read(const Line& line, const Triggered& /*triggered*/) override {
-    if (line.origin.may_be_cut) return InBlock() ? "recording" : kNotMine;
-    const Record record = ParseRecord(line.text);
+  void Add(const Line& line, const Record& record) {
     if (record.type == kRecordingMagic) {
       Begin(line, record);
     } else if (record.type == "note") {
@@ -47,13 +36,11 @@ class RecordingImporter : public Importer {
       cpu_seconds_ += record.Number("seconds");
       waiting_seconds_ += record.Number("seconds") * record.Number("threads_waiting");
     } else if (record.type == "gpu") {
-      ReadGpu(line, record);
+      Scoped(line).Emit(ToGpuState(record));
     }
-    return "recording";
   }
 
-  void Finish() override {
-    if (!InBlock()) return;
+  void Complete() {
     EmitHeldSteps();
     recording_.fix = ReadFix();
     steps_.MoveInto(recording_);
@@ -73,7 +60,6 @@ class RecordingImporter : public Importer {
     recording_.workers = Number("workers").value_or(0);
     recording_.threads_waiting = cpu_seconds_ > 0 ? waiting_seconds_ / cpu_seconds_ : 0;
     Scoped(*(last_step_.empty() ? header_ : last_step_)).Emit(recording_);
-    *this = {};
   }
 
  private:
@@ -83,10 +69,6 @@ class RecordingImporter : public Importer {
   };
 
   void Begin(const Line& line, const Record& record) {
-    Finish();
-    if (record.Number("version") > kRecordingVersion) {
-      throw Error(fmt::format("it is a recording of version {}, which needs a newer Paceline", record.Text("version")));
-    }
     header_ = KeptLine(line);
     recording_.process = record.Text("process");
     recording_.launch = record.Text("launch");
@@ -136,19 +118,6 @@ class RecordingImporter : public Importer {
       if (key.starts_with("fix.change.")) fix.changes.push_back(note.value);
     }
     return fix;
-  }
-
-  void ReadGpu(const Line& line, const Record& record) {
-    GpuState gpu{.index = ToInt(Field(record, "index").value_or(-1)),
-                 .utilization_percent = Field(record, "utilization"),
-                 .celsius = Field(record, "celsius"),
-                 .clock_mhz = Field(record, "clock_mhz"),
-                 .max_clock_mhz = Field(record, "max_clock_mhz"),
-                 .pcie_generation = Field(record, "pcie_generation"),
-                 .pcie_width = Field(record, "pcie_width"),
-                 .max_pcie_width = Field(record, "max_pcie_width")};
-    ApplyClockReasons(static_cast<uint64_t>(record.Number("clock_reasons")), gpu);
-    Scoped(line).Emit(gpu);
   }
 
   void EmitNote(const Line& line, std::string_view key, const std::string& value) const {
@@ -214,6 +183,17 @@ class RecordingImporter : public Importer {
   std::vector<std::pair<KeptLine, Progress>> held_;
   double cpu_seconds_ = 0;
   double waiting_seconds_ = 0;
+};
+
+class RecordingImporter : public RecordImporter {
+ public:
+  RecordingImporter() : RecordImporter(kRecordingMagic, kRecordingVersion, "recording") {}
+
+ private:
+  void Add(const Line& line, const Record& record) override { process_.Add(line, record); }
+  void Complete(const Line& /*header*/) override { std::exchange(process_, {}).Complete(); }
+
+  RecordedProcess process_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "model/fact.h"
+#include "recording/format.h"
 
 namespace paceline {
 
@@ -10,5 +11,8 @@ namespace paceline {
 void ApplyClockReason(std::string_view name, GpuState& gpu);
 // The same from NVML's bit mask.
 void ApplyClockReasons(uint64_t mask, GpuState& gpu);
+
+// From a `gpu` record.
+GpuState ToGpuState(const Record& record);
 
 }  // namespace paceline

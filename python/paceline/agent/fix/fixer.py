@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import inspect
 import itertools
 import weakref
 from typing import Any
@@ -13,10 +13,11 @@ import torch.distributed as dist
 from torch.distributed.algorithms.join import Join
 from torch.nn.parallel import DistributedDataParallel
 
-from ..patching import Function, outside_compiler, wrap
+from ..patching import Function, given_to, outside_compiler, wrap
 from ..session import Session
 from . import reducer
 from .agreement import Agreement
+from .interfaces import mend_interfaces
 from .messages import Messages
 from .takeover import Takeover
 from .team import Team
@@ -48,6 +49,13 @@ class Fixer:
             self._sets_own_threads = True
             original(*arguments)
 
+        def start(original: Function, /, *arguments: Any, **options: Any) -> Any:
+            with contextlib.suppress(Exception):  # The job then starts as it would have.
+                mend_interfaces(given_to(original, arguments, options), self._messages)
+            return original(*arguments, **options)
+
+        for owner in (dist, getattr(dist, "device_mesh", None)):
+            wrap(owner, "init_process_group", start)
         wrap(DistributedDataParallel, "__init__", functools.partial(self._build, compress))
         wrap(torch, "set_num_threads", set_threads)
 
@@ -64,11 +72,8 @@ class Fixer:
         return self._await_forward(ddp, teams[name], ddp in self._takeovers and self._takeovers[ddp].has_own_buckets)
 
     def _build(self, compress: str, original: Function, ddp: Any, /, *arguments: Any, **options: Any) -> None:
-        try:
-            given = inspect.signature(original).bind(ddp, *arguments, **options).arguments
-        except TypeError:
-            given = None
-        if given is None or not dist.is_initialized():
+        given = given_to(original, (ddp, *arguments), options)
+        if not given or not dist.is_initialized():
             return original(ddp, *arguments, **options)  # type: ignore[no-any-return]  # Torch says what is wrong.
         teams = self._teams.setdefault(dist.group.WORLD, {})
         agreement = None if "run" in teams else Agreement("run", compress)

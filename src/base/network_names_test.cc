@@ -1,4 +1,4 @@
-#include "checks/support/network.h"
+#include "base/network_names.h"
 
 #include <gtest/gtest.h>
 

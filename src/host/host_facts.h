@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,13 @@ namespace paceline {
 std::string HostName();
 // Empty if it is not set.
 std::string_view Variable(const char* name);
+
+// Empty if it cannot be read.
+std::string ReadSmallFile(const std::string& path);
+// The variables that bear on a job and are set. Nothing else of the environment is ever written down.
+std::map<std::string, std::string> AllowedVariables();
+// The same for two processes only if they share their interfaces.
+std::string NetworkIdentity();
 
 // By the affinity and the cgroup's quota.
 double UsableCpus();

@@ -1,4 +1,4 @@
-#include "runtime/gpu_monitor.h"
+#include "host/gpu_monitor.h"
 
 #include <gtest/gtest.h>
 

@@ -1,11 +1,9 @@
-#include "runtime/host_facts.h"
+#include "host/host_facts.h"
 
-#include <arpa/inet.h>
 #include <dirent.h>
 #include <fcntl.h>
-#include <ifaddrs.h>
-#include <netdb.h>
 #include <sched.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,16 +11,18 @@
 #include <cstdlib>
 #include <limits>
 
+#include "host/interfaces.h"
+
 namespace paceline {
 namespace {
 
-// Nothing else of the environment is ever written down.
 constexpr const char* kAllowedVariables[] = {"CUDA_LAUNCH_BLOCKING",
                                              "CUDA_VISIBLE_DEVICES",
                                              "GLOO_SOCKET_IFNAME",
                                              "MKL_NUM_THREADS",
                                              "NCCL_ALGO",
                                              "NCCL_BUFFSIZE",
+                                             "NCCL_COMM_ID",
                                              "NCCL_DEBUG",
                                              "NCCL_IB_DISABLE",
                                              "NCCL_IB_GID_INDEX",
@@ -34,22 +34,13 @@ constexpr const char* kAllowedVariables[] = {"CUDA_LAUNCH_BLOCKING",
                                              "NCCL_P2P_LEVEL",
                                              "NCCL_PROTO",
                                              "NCCL_SHM_DISABLE",
+                                             "NCCL_SOCKET_FAMILY",
                                              "NCCL_SOCKET_IFNAME",
                                              "NCCL_SOCKET_NTHREADS",
                                              "OMP_NUM_THREADS",
                                              "PYTORCH_CUDA_ALLOC_CONF",
                                              "TORCH_DISTRIBUTED_DEBUG",
                                              "TORCH_NCCL_BLOCKING_WAIT"};
-
-// Empty if it cannot be read.
-std::string ReadSmallFile(const std::string& path) {
-  std::array<char, 4096> bytes{};
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return "";
-  const ssize_t count = read(descriptor, bytes.data(), bytes.size());
-  close(descriptor);
-  return {bytes.data(), static_cast<size_t>(std::max<ssize_t>(count, 0))};
-}
 
 std::array<double, 2> TwoNumbers(const std::string& text) {
   char* rest = nullptr;
@@ -85,36 +76,14 @@ Record DescribeCpus() {
   return Record{"note"}.Add("cpus", UsableCpus()).Add("first_cpu", first);
 }
 
-// Connecting a datagram socket sends nothing; it only asks the kernel for the route.
-in_addr_t AddressTowards(const std::string& host) {
-  const addrinfo hints{.ai_family = AF_INET, .ai_socktype = SOCK_DGRAM};
-  addrinfo* found = nullptr;
-  if (host.empty() || getaddrinfo(host.c_str(), "9", &hints, &found) != 0) return 0;
-  sockaddr_in own{};
-  socklen_t size = sizeof own;
-  const int probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  if (connect(probe, found->ai_addr, found->ai_addrlen) == 0)
-    getsockname(probe, reinterpret_cast<sockaddr*>(&own), &size);
-  if (probe >= 0) close(probe);
-  freeaddrinfo(found);
-  return own.sin_addr.s_addr;
-}
-
 Record DescribeInterface() {
   Record note{"note"};
-  const in_addr_t own = AddressTowards(std::string(Variable("MASTER_ADDR")));
-  ifaddrs* interfaces = nullptr;
-  if (own == 0 || getifaddrs(&interfaces) != 0) return note;
-  for (const ifaddrs* entry = interfaces; entry != nullptr && note.fields.empty(); entry = entry->ifa_next) {
-    if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
-    if (reinterpret_cast<const sockaddr_in*>(entry->ifa_addr)->sin_addr.s_addr != own) continue;
-    note.Add("interface", entry->ifa_name);
-    // A virtual interface reports a nominal speed.
-    const std::string folder = std::string("/sys/class/net/") + entry->ifa_name;
-    const double megabits = TwoNumbers(ReadSmallFile(folder + "/speed"))[0];
-    if (megabits > 0 && access((folder + "/device").c_str(), F_OK) == 0) note.Add("interface_mbit", megabits);
+  const std::string own = AddressTowards(std::string(Variable("MASTER_ADDR")));
+  for (const InterfaceAddress& entry : ListAddresses()) {
+    if (entry.address != own || !note.fields.empty()) continue;
+    note.Add("interface", entry.interface);
+    if (entry.megabits > 0) note.Add("interface_mbit", entry.megabits);
   }
-  freeifaddrs(interfaces);
   return note;
 }
 
@@ -131,6 +100,29 @@ std::string_view Variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+std::string ReadSmallFile(const std::string& path) {
+  std::array<char, 4096> bytes{};
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return "";
+  const ssize_t count = read(descriptor, bytes.data(), bytes.size());
+  close(descriptor);
+  return {bytes.data(), static_cast<size_t>(std::max<ssize_t>(count, 0))};
+}
+
+std::map<std::string, std::string> AllowedVariables() {
+  std::map<std::string, std::string> variables;
+  for (const char* name : kAllowedVariables) {
+    if (!Variable(name).empty()) variables[name] = Variable(name);
+  }
+  return variables;
+}
+
+std::string NetworkIdentity() {
+  struct stat status {};
+  stat("/proc/self/ns/net", &status);
+  return ReadSmallFile("/proc/sys/kernel/random/boot_id").substr(0, 8) + "-" + std::to_string(status.st_ino);
+}
+
 double UsableCpus() {
   cpu_set_t allowed;
   const bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
@@ -139,9 +131,7 @@ double UsableCpus() {
 
 std::vector<Record> DescribeHost() {
   std::vector<Record> notes = {DescribeCpus(), DescribeInterface()};
-  for (const char* name : kAllowedVariables) {
-    if (!Variable(name).empty()) notes.push_back(Record{"note"}.Add(std::string("variable.") + name, Variable(name)));
-  }
+  for (const auto& [name, value] : AllowedVariables()) notes.push_back(Record{"note"}.Add("variable." + name, value));
   std::erase_if(notes, [](const Record& note) { return note.fields.empty(); });
   return notes;
 }

@@ -1,0 +1,124 @@
+"""Shows the watchdog of `paceline run` where this process is, in a file that it reads with no help from the process.
+
+The file is slots of 512 bytes. The first holds three 64-bit counters: moves, backwards, and how the process parts. The
+others each hold one record, as in a recording: the process, and then a ring of the latest calls for each group.
+"""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import contextlib
+import faulthandler
+import mmap
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any, Callable
+
+_SLOT_BYTES = 512
+RINGS, RING_SLOTS = 8, 4
+_FIRST_CALL = 2
+_SLOTS = _FIRST_CALL + RINGS * RING_SLOTS
+_EXITS_WELL, _EXITS_BY_EXCEPTION, _IS_BLIND = 1, 2, 3
+_STACK_SIGNAL = signal.SIGRTMAX - 2  # One that no scheduler or library uses.
+
+
+def escaped(text: str) -> str:
+    return text.replace("%", "%25").replace("\t", "%09").replace("\n", "%0a")
+
+
+class Beacon:
+    def __init__(self, folder: str) -> None:
+        self._folder = Path(folder)
+        self.on_introduction: Callable[[], None] = lambda: None
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+        atexit.register(self._part)
+
+    def _reset(self) -> None:
+        """A forked child gets a file of its own, if it turns out to be a rank."""
+        self._memory: mmap.mmap | None = None
+        self.counters: Any = [0, 0, 0]
+        self.identity: dict[str, object] = {}
+        self.thread = 0
+
+    @property
+    def is_open(self) -> bool:
+        return self._memory is not None
+
+    def describe(self, **fields: object) -> None:
+        """Opens the file at the first call."""
+        self.identity.update(fields)
+        if self._memory is None:
+            return self._open()
+        return self._write(1, "process" + "".join(f"\t{k}={escaped(str(v))}" for k, v in self.identity.items()))
+
+    def follow_this_thread(self) -> None:
+        self.thread = threading.get_ident()
+        self.describe(thread=threading.get_native_id())
+
+    def write_call(self, slot: int, record: str) -> None:
+        self._write(_FIRST_CALL + slot, record)
+
+    def forget_calls(self) -> None:
+        for slot in range(RINGS * RING_SLOTS):
+            self.write_call(slot, "")
+
+    def go_blind(self) -> None:
+        self.counters[2] = _IS_BLIND
+
+    def part_well(self) -> None:
+        self.counters[2] = _EXITS_WELL
+
+    def _part(self) -> None:
+        self.counters[2] = _EXITS_BY_EXCEPTION if hasattr(sys, "last_value") else _EXITS_WELL
+
+    def _write(self, slot: int, record: str) -> None:
+        if self._memory is not None:
+            data = record.encode(errors="replace")[: _SLOT_BYTES - 1] + b"\n"
+            self._memory[slot * _SLOT_BYTES : slot * _SLOT_BYTES + len(data)] = data
+
+    def _open(self) -> None:
+        path = self._folder / str(os.getpid())
+        draft = path.with_suffix(".draft")
+        # Written out first: on a full file system, a store to a mapped hole would kill the process.
+        draft.write_bytes(bytes(_SLOTS * _SLOT_BYTES))
+        with draft.open("r+b") as file:
+            self._memory = mmap.mmap(file.fileno(), 0)
+        self.counters = memoryview(self._memory)[:24].cast("q")
+        with contextlib.suppress(FileExistsError):
+            os.mkfifo(path.with_suffix(".ask"))
+        requests = os.open(path.with_suffix(".ask"), os.O_RDWR)
+        stacks = os.open(path.with_suffix(".stack"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        if signal.getsignal(_STACK_SIGNAL) == signal.SIG_DFL:
+            faulthandler.register(_STACK_SIGNAL, stacks, all_threads=False)
+            self.identity["signal"] = int(_STACK_SIGNAL)
+        self.identity["namespace"] = Path("/proc/self/ns/pid").stat().st_ino
+        self.follow_this_thread()
+        # The job's signals must go to the job's threads, and this one is not among those that the job can list.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            _thread.start_new_thread(self._answer, (requests, stacks))
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        draft.rename(path)
+
+    def _answer(self, requests: int, stacks: int) -> None:
+        with contextlib.suppress(Exception):
+            while asked := os.read(requests, 4096):
+                if b"s" in asked:
+                    os.write(stacks, self._stack().encode(errors="replace"))
+                if b"i" in asked:
+                    self.on_introduction()
+
+    def _stack(self) -> str:
+        """As faulthandler writes it."""
+        lines = []
+        frame = sys._current_frames().get(self.thread)
+        while frame is not None:
+            lines.append(f'  File "{frame.f_code.co_filename}", line {frame.f_lineno} in {frame.f_code.co_name}\n')
+            frame = frame.f_back
+        return "".join(lines)

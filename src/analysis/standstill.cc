@@ -1,0 +1,278 @@
+#include "analysis/standstill.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "base/python_frames.h"
+#include "base/units.h"
+
+namespace paceline {
+namespace {
+
+// A job that is ended after standing still for this long was hanging.
+constexpr double kShortestHangSeconds = 10;
+
+const WatchedCall* LatestCall(const WatchedRank& rank, const std::string* group = nullptr) {
+  const WatchedCall* latest = nullptr;
+  for (const WatchedCall& call : rank.calls) {
+    if ((group == nullptr || call.group == *group) && (latest == nullptr || call.order > latest->order)) latest = &call;
+  }
+  return latest;
+}
+
+bool IsMember(const WatchedCall& call, int rank) {
+  return call.members.empty() || std::ranges::find(call.members, rank) != call.members.end();
+}
+
+bool StandsInTorchDistributed(const WatchedRank& rank) {
+  return !rank.stack.empty() && ContainsAny(rank.stack[0], {"torch/distributed/", "torch/nn/parallel/"});
+}
+
+// By its own doing or the kernel's, rather than the launcher's or the user's.
+bool HasCrashed(const WatchedRank& rank) {
+  const bool by_fault =
+      rank.signal == SIGSEGV || rank.signal == SIGBUS || rank.signal == SIGILL || rank.signal == SIGFPE;
+  return rank.life == Life::kEnded && (by_fault || (rank.signal == SIGKILL && rank.ended_first));
+}
+
+bool HasRaised(const WatchedRank& rank) { return LatestCall(rank) != nullptr && LatestCall(rank)->has_raised; }
+
+bool WasToldToEnd(const WatchedRank& rank) {
+  return rank.life == Life::kEnded && !rank.exit_code && rank.signal != SIGABRT && !HasCrashed(rank);
+}
+
+class Resolver {
+ public:
+  explicit Resolver(const std::vector<const Watch*>& watches) {
+    int size = 0;
+    bool is_declared = false;
+    bool is_alive = false;
+    bool was_cut_short = false;
+    double idle = watches[0]->idle_seconds;
+    for (const Watch* watch : watches) {
+      is_declared |= watch->is_declared;
+      idle = std::min(idle, watch->idle_seconds);
+      has_ended_ &= !watch->is_stall;
+      was_interrupted_ |= watch->was_interrupted;
+      found_.launches.insert(watch->launch);
+      for (const WatchedRank& rank : watch->ranks) {
+        size = std::max(size, rank.group_size);
+        if (rank.rank >= 0) found_.ranks[rank.rank] = &rank;
+        if (rank.rank < 0) found_.launchers.push_back(&rank);
+        is_alive |= rank.life != Life::kEnded;
+        was_cut_short |= rank.exit_code != 0;
+      }
+    }
+    for (int rank = 0; rank < size; ++rank) {
+      if (!found_.ranks.contains(rank)) found_.unheard.insert(rank);
+    }
+    found_.idle_seconds = idle;
+    found_.is_hang = is_declared && is_alive;
+    stood_still_ = found_.is_hang || (has_ended_ && idle >= kShortestHangSeconds && was_cut_short);
+  }
+
+  std::optional<Standstill> Resolve() && {
+    // A job that is interrupted while it runs is caught anywhere.
+    if (was_interrupted_ && !stood_still_) return std::nullopt;
+    FindWaits();
+    FindMismatch();
+    if (found_.mismatch.empty()) FindCulprits();
+    if (!found_.is_hang && found_.culprits.empty() && found_.mismatch.empty()) return std::nullopt;
+    for (const int culprit : found_.culprits) found_.waits.erase(culprit);
+    return std::move(found_);
+  }
+
+ private:
+  // Whether the member has yet to make this call.
+  static bool IsBehind(const WatchedRank& member, const WatchedCall& call) {
+    if (!call.before || (!call.is_inside && !(call.after > call.before))) return false;
+    const WatchedCall* own = LatestCall(member, &call.group);
+    return own == nullptr || (!own->is_inside && own->after && own->after <= call.before);
+  }
+
+  // NCCL's calls return at once, so a rank may be some way past the one that it waits for.
+  void FindWaits() {
+    for (const auto& [rank, own] : found_.ranks) {
+      const WatchedCall* first_unmatched = nullptr;
+      for (const WatchedCall& call : own->calls) {
+        if (!call.is_inside && !call.is_async && own->backend == "gloo") continue;
+        for (const auto& [other, member] : found_.ranks) {
+          if (other == rank || !IsMember(call, other) || !IsBehind(*member, call)) continue;
+          behind_.insert(other);
+          if (first_unmatched == nullptr || call.order < first_unmatched->order) first_unmatched = &call;
+        }
+      }
+      const WatchedCall* latest = LatestCall(*own);
+      const WatchedCall* wait = latest != nullptr && latest->is_inside ? latest : first_unmatched;
+      if (wait != nullptr || StandsInTorchDistributed(*own)) found_.waits[rank] = wait;
+    }
+  }
+
+  void FindMismatch() {
+    std::map<std::pair<double, std::string>, decltype(found_.mismatch)> places;
+    for (const auto& [rank, own] : found_.ranks) {
+      for (const WatchedCall& call : own->calls) {
+        // One backward may stand for many collectives, which a rank under join() answers singly.
+        const bool counts =
+            call.name == kExchangeCall ? call.is_inside && behind_.empty() : call.is_inside || call.after > call.before;
+        if (call.before && counts) places[{*call.before, call.group}][Describe(call)].emplace_back(rank, &call);
+      }
+    }
+    for (auto& [place, calls] : places) {
+      const auto is_stuck = [&](const auto& entry) {
+        return std::ranges::any_of(entry.second, [&](const auto& caller) {
+          return caller.second->is_inside || (stood_still_ && found_.ranks.at(caller.first)->backend != "gloo");
+        });
+      };
+      if (calls.size() < 2 || std::ranges::none_of(calls, is_stuck)) continue;
+
+      found_.mismatch = std::move(calls);
+      return;
+    }
+  }
+
+  template <typename Predicate>
+  bool Blame(Predicate is_culprit) {
+    for (const auto& [rank, own] : found_.ranks) {
+      if (is_culprit(rank, *own)) found_.culprits.insert(rank);
+    }
+    return !found_.culprits.empty();
+  }
+
+  void FindCulprits() {
+    const auto waits = [&](int rank) { return found_.waits.contains(rank); };
+    if (found_.ranks.size() + found_.unheard.size() < 2) return;
+    const bool was_missed =
+        std::ranges::any_of(found_.ranks, [](const auto& entry) { return HasRaised(*entry.second); });
+    // Its parent may have collected its status before we could read it.
+    const auto has_vanished = [&](const WatchedRank& own) {
+      return own.ended_first && !own.exit_code && own.signal == 0 && !HasRaised(own) && (was_missed || found_.is_hang);
+    };
+    if (Blame([&](int, const WatchedRank& own) {
+          return HasCrashed(own) || has_vanished(own) || own.life == Life::kStopped;
+        })) {
+      if (found_.culprits.size() == found_.ranks.size() && found_.unheard.empty()) found_.culprits.clear();
+      return;
+    }
+    if (!stood_still_) {
+      // It left on its own, and the others then failed in a collective or were ended by the launcher.
+      const bool were_ended =
+          std::ranges::any_of(found_.ranks, [](const auto& entry) { return !entry.second->exit_code; });
+      Blame([&](int rank, const WatchedRank& own) {
+        const bool has_failed = own.exit_code > 0 && own.ended_first;
+        return own.life == Life::kEnded && !WasToldToEnd(own) && !waits(rank) &&
+               (has_failed ? was_missed || were_ended : was_missed && behind_.contains(rank));
+      });
+      return;
+    }
+    if (Blame([&](int rank, const auto&) { return behind_.contains(rank) && !waits(rank); }) || !found_.is_hang) return;
+    if (found_.waits.empty()) {
+      // Under NCCL and --compress no count shows who is ahead but that of the steps.
+      double most = 0;
+      for (const auto& [rank, own] : found_.ranks) most = std::max(most, own->backwards);
+      found_.is_certain = false;
+      Blame([&](int, const WatchedRank& own) { return own.backwards < most && own.backend == "nccl"; });
+      return;
+    }
+    // A rank that waits for its GPU looks like one that is busy.
+    found_.is_certain = std::ranges::none_of(found_.ranks, [](const auto& e) { return e.second->backend == "nccl"; });
+    if (Blame([&](int rank, const auto&) { return !waits(rank); })) return;
+    // In a hook or an autograd function of the user's.
+    if (Blame([](int, const WatchedRank& own) { return !own.stack.empty() && IsUsersFrame(own.stack[0]); }) &&
+        found_.culprits.size() < found_.ranks.size())
+      return;
+    found_.culprits = found_.unheard;
+    found_.is_certain = false;
+    found_.is_circle = found_.unheard.empty() && behind_.size() > 1;
+  }
+
+  Standstill found_;
+  std::set<int> behind_;
+  bool has_ended_ = true;
+  bool was_interrupted_ = false;
+  bool stood_still_ = false;
+};
+
+const char* StateOf(const Standstill& standstill, int rank) {
+  if (standstill.unheard.contains(rank)) return "unheard";
+  const WatchedRank& own = *standstill.ranks.at(rank);
+  if (own.life == Life::kStopped) return "stopped";
+  if (standstill.waits.contains(rank)) return "waiting";
+  return own.life == Life::kEnded ? "ended" : own.holds_gil ? "holding-gil" : "elsewhere";
+}
+
+}  // namespace
+
+std::string Describe(const WatchedCall& call) {
+  return call.bytes > 0 ? fmt::format("{} of {:.0f} bytes", call.name, call.bytes) : call.name;
+}
+
+const std::string* UsersFrameOf(const WatchedRank& rank) {
+  const auto frame = std::ranges::find_if(rank.stack, [](const std::string& text) { return IsUsersFrame(text); });
+  return frame == rank.stack.end() ? nullptr : &*frame;
+}
+
+std::string Standstill::AccountOf(int rank) const {
+  if (unheard.contains(rank)) return "has not been heard from";
+  const WatchedRank& own = *ranks.at(rank);
+  const std::string* frame = UsersFrameOf(own);
+  const WatchedCall* latest = LatestCall(own);
+  const std::string place = frame != nullptr ? ", at " + *frame
+                            : latest != nullptr && !latest->line.empty()
+                                ? fmt::format(", last seen in {} at {}", latest->name, latest->line)
+                                : "";
+  if (own.life == Life::kStopped) return "is stopped by a signal or a debugger" + place;
+  if (const auto wait = waits.find(rank); wait != waits.end()) {
+    const WatchedCall* call = wait->second;
+    const char* verb = own.life == Life::kEnded ? "waited" : "waits";
+    if (call == nullptr) return fmt::format("{} inside torch.distributed{}", verb, place);
+    return fmt::format("{} {} {}{}", verb, call->is_inside ? "in" : "for",
+                       call->name == kExchangeCall ? "backward's exchange of gradients" : Describe(*call),
+                       call->line.empty() ? "" : ", called at " + call->line);
+  }
+  if (own.life == Life::kEnded) {
+    return (own.signal > 0  ? fmt::format("was ended by signal {} ({})", own.signal, strsignal(own.signal))
+            : own.exit_code ? fmt::format("exited with status {}", *own.exit_code)
+                            : "has ended") +
+           place;
+  }
+  return (own.holds_gil ? "is busy and holds the GIL" : "is in no collective") + place;
+}
+
+std::vector<RankPlace> Standstill::Places() const {
+  std::vector<RankPlace> places;
+  for (const auto& [rank, own] : ranks) {
+    const WatchedCall* call = waits.contains(rank) ? waits.at(rank) : nullptr;
+    places.push_back({rank, own->host, own->pid, StateOf(*this, rank), call == nullptr ? "" : call->name,
+                      AccountOf(rank), own->stack});
+  }
+  for (const int rank : unheard)
+    places.push_back({.rank = rank, .state = StateOf(*this, rank), .account = AccountOf(rank)});
+  std::ranges::sort(places, {}, &RankPlace::rank);
+  return places;
+}
+
+std::vector<Standstill> FindStandstills(const Study& study) {
+  std::vector<std::vector<const Watch*>> jobs;
+  for (const Fact<SharedWatch>& fact : study.machine.Of<SharedWatch>()) {
+    const Watch& watch = *fact.value;
+    // Hosts that could not introduce themselves have only the master's address in common.
+    const auto job = std::ranges::find_if(jobs, [&](const std::vector<const Watch*>& known) {
+      if (!watch.job.empty() && !known[0]->job.empty()) return watch.job == known[0]->job;
+      return watch.master == known[0]->master && std::ranges::all_of(known, [&](const Watch* other) {
+               return other->launch == watch.launch || other->ranks[0].rank != watch.ranks[0].rank;
+             });
+    });
+    job == jobs.end() ? jobs.push_back({&watch}) : job->push_back(&watch);
+  }
+  std::vector<Standstill> standstills;
+  for (const std::vector<const Watch*>& job : jobs) {
+    if (std::optional<Standstill> found = Resolver(job).Resolve()) standstills.push_back(std::move(*found));
+  }
+  return standstills;
+}
+
+}  // namespace paceline

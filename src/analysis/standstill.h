@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "analysis/study.h"
+#include "model/watch.h"
+
+namespace paceline {
+
+// What the watchdogs of one job's hosts say together. A rank waits if it is inside a collective, has called one that
+// another member has not, or stands in torch's distributed code. The culprits are those that wait for nobody.
+struct Standstill {
+  bool is_hang = false;  // Else the job has ended.
+  double idle_seconds = 0;
+  std::map<int, const WatchedRank*> ranks;
+  std::vector<const WatchedRank*> launchers;  // That wait at their rendezvous.
+  std::set<int> unheard;
+
+  std::map<int, const WatchedCall*> waits;  // Null where only the stack shows it.
+  std::set<int> culprits;
+  bool is_certain = true;
+  bool is_circle = false;
+  std::map<std::string, std::vector<std::pair<int, const WatchedCall*>>> mismatch;  // By what they called.
+  std::set<std::string> launches;
+
+  // `waits in all_reduce`, `is stopped`
+  std::string AccountOf(int rank) const;
+  std::vector<RankPlace> Places() const;
+};
+
+// `all_reduce of 4 KB`
+std::string Describe(const WatchedCall& call);
+// The innermost frame of the user's own code; null if there is none.
+const std::string* UsersFrameOf(const WatchedRank& rank);
+
+// One for each job that hung, or in which a rank died or called the wrong collective.
+std::vector<Standstill> FindStandstills(const Study& study);
+
+}  // namespace paceline

@@ -1,0 +1,276 @@
+#include "launch/rank_board.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <fstream>
+#include <thread>
+#include <utility>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "host/host_facts.h"
+
+namespace paceline {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr size_t kSlotBytes = 512;
+constexpr size_t kSlots = 34;
+// What a process says as it parts.
+constexpr int64_t kExitsWell = 1;
+constexpr int64_t kExitsByException = 2;
+constexpr int64_t kIsBlind = 3;  // Its agent has failed, so its silence means nothing.
+
+constexpr double kMovingIoBytes = 1 << 20;  // More than a waiting process logs: a checkpoint is being read or written.
+constexpr auto kGilWait = 1s;
+constexpr auto kSignalWait = 300ms;
+constexpr size_t kMostFrames = 60;
+constexpr long kOpenPidfd = 434;  // The same on all architectures, and missing from older headers.
+
+std::string ProcFile(int pid, const char* name) { return ReadSmallFile(fmt::format("/proc/{}/{}", pid, name)); }
+
+bool Catches(int pid, int signal) {
+  const std::string mask(Before(After(ProcFile(pid, "status"), "SigCgt:"), "\n"));
+  return signal > SIGRTMIN && signal <= SIGRTMAX && (std::strtoull(mask.c_str(), nullptr, 16) >> (signal - 1) & 1) != 0;
+}
+
+bool HasRaised(const std::vector<Record>& calls) {
+  const auto latest = std::ranges::max_element(calls, {}, [](const Record& call) { return call.Number("order"); });
+  return latest != calls.end() && latest->Text("state") == "raised";
+}
+
+}  // namespace
+
+RankBoard::RankBoard() {
+  std::error_code ignored;
+  for (const fs::path& parent : {fs::path("/dev/shm"), fs::temp_directory_path(ignored)}) {
+    std::string name = parent / "paceline-XXXXXX";
+    if (folder_.empty() && !parent.empty() && mkdtemp(name.data()) != nullptr) folder_ = name;
+  }
+  if (folder_.empty()) throw Error("neither /dev/shm nor the temporary folder can be written");
+}
+
+RankBoard::~RankBoard() {
+  std::error_code ignored;
+  fs::remove_all(folder_, ignored);
+}
+
+fs::path RankBoard::FileOf(int pid, const char* extension) const { return folder_ / (std::to_string(pid) + extension); }
+
+void RankBoard::Discover() {
+  std::error_code error;
+  for (fs::directory_iterator entry(folder_, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    if (const std::optional<int> pid = ParseInt(entry->path().filename().string()); pid > 0) processes_[*pid];
+  }
+}
+
+void RankBoard::ReadLife(int pid, Process& process) {
+  if (!process.is_visible || process.end_order > 0) return;
+  const std::string stat = ProcFile(pid, "stat");
+  const std::vector<std::string_view> fields = Words(Trim(std::string_view(stat).substr(stat.rfind(')') + 1), "\n"));
+  constexpr size_t kExitCodeField = 49;
+  process.is_stopped = !fields.empty() && IsOneOf(fields[0], {"T", "t"});
+  if (!fields.empty() && fields[0] != "Z") return;
+  process.end_order = ++ended_;
+  if (fields.size() > kExitCodeField) process.wait_status = ParseInt(fields[kExitCodeField]);
+}
+
+bool RankBoard::Read(int pid, Process& process) {
+  std::string bytes(kSlots * kSlotBytes, '\0');
+  if (!std::ifstream(FileOf(pid, ""), std::ios::binary).read(bytes.data(), std::ssize(bytes)))
+    return process.end_order == 0;
+  const bool is_new = process.identity.type.empty();
+  std::array<int64_t, 3> counters{};
+  std::memcpy(counters.data(), bytes.data(), sizeof counters);
+  bool has_moved = std::exchange(process.moves, counters[0]) != counters[0] || is_new;
+  process.backwards = counters[1];
+  process.parting = counters[2];
+  process.calls.clear();
+  for (size_t slot = 1; slot < kSlots; ++slot) {
+    Record record = ParseRecord(Before(std::string_view(bytes).substr(slot * kSlotBytes, kSlotBytes), "\n"));
+    if (record.type == "process")
+      process.identity = std::move(record);
+    else if (record.type == "call")
+      process.calls.push_back(std::move(record));
+  }
+  if (struct stat own{}; is_new && stat("/proc/self/ns/pid", &own) == 0) {
+    process.is_visible = process.identity.Text("namespace") == std::to_string(own.st_ino);
+    if (process.is_visible) process.handle = Socket(static_cast<int>(syscall(kOpenPidfd, pid, 0)));
+  }
+  ReadLife(pid, process);
+  if (!process.is_visible || process.end_order > 0) return has_moved;
+  const std::string io = ProcFile(pid, "io");
+  const double io_bytes = NumberAfter(io, "rchar:").value_or(0) + NumberAfter(io, "wchar:").value_or(0);
+  has_moved |= process.parting == kIsBlind || io_bytes - process.io_bytes > kMovingIoBytes;
+  if (has_moved) process.io_bytes = io_bytes;
+  return has_moved;
+}
+
+bool RankBoard::Update(std::chrono::milliseconds wait) {
+  // A process's status can be read only until its parent has collected it.
+  std::vector<pollfd> handles;
+  std::vector<int> pids;
+  for (const auto& [pid, process] : processes_) {
+    if (process.end_order > 0 || process.handle.get() < 0) continue;
+    handles.push_back({process.handle.get(), POLLIN, 0});
+    pids.push_back(pid);
+  }
+  poll(handles.data(), handles.size(), static_cast<int>(wait.count()));
+  for (size_t i = 0; i < pids.size(); ++i) {
+    if (handles[i].revents != 0) ReadLife(pids[i], processes_[pids[i]]);
+  }
+  Discover();
+  bool has_moved = false;
+  for (auto& [pid, process] : processes_) {
+    if (process.is_settled) continue;
+    has_moved |= Read(pid, process);
+    if ((process.is_settled = process.end_order > 0)) process.handle = Socket(-1);
+  }
+  return has_moved;
+}
+
+void RankBoard::NoteEnd(int pid, int wait_status) {
+  if (processes_.contains(pid)) processes_[pid].wait_status = wait_status;
+}
+
+// A rank's own children inherit its variables, and a restarted rank has its number again.
+RankBoard::Processes RankBoard::Ranks() const {
+  const auto claim = [](const Process& process) {
+    return std::tuple(process.moves > 0 && process.end_order == 0, process.moves > 0, process.end_order == 0,
+                      process.end_order);
+  };
+  std::map<int, std::pair<int, const Process*>> by_rank;
+  for (const auto& [pid, process] : processes_) {
+    if (!process.identity.Find("rank")) continue;
+    auto& known = by_rank.try_emplace(process.identity.Whole("rank"), pid, &process).first->second;
+    if (claim(process) > claim(*known.second)) known = {pid, &process};
+  }
+  Processes ranks;
+  for (const auto& [rank, process] : by_rank) ranks.push_back(process);
+  return ranks;
+}
+
+bool RankBoard::HasTrouble() const {
+  return std::ranges::any_of(Ranks(), [](const auto& entry) {
+    const Process& process = *entry.second;
+    return HasRaised(process.calls) ||
+           (process.end_order > 0 && process.wait_status.value_or(process.parting != kExitsWell) != 0);
+  });
+}
+
+bool RankBoard::LacksRanks() const {
+  const Processes ranks = Ranks();
+  return !ranks.empty() && std::ssize(ranks) < ranks[0].second->identity.Whole("size");
+}
+
+void RankBoard::Ask(int pid, char request) const {
+  const Socket pipe(open(FileOf(pid, ".ask").c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+  // One that has ended, or whose pipe is full, will not answer, which its callers allow for.
+  std::ignore = write(pipe.get(), &request, 1);
+}
+
+void RankBoard::AskForIntroductions() const {
+  for (const auto& [pid, process] : Ranks()) Ask(pid, 'i');
+}
+
+// A thread of the agent answers, which is safe whatever the job does. Only if it cannot get the GIL, and the training
+// thread therefore stands in one place, does a signal make that thread write its own stack. Returns those processes.
+std::vector<int> RankBoard::CollectStacks(const Processes& processes) const {
+  std::vector<int> silent;
+  const auto await = [&](Deadline deadline) {
+    for (; !silent.empty() && !HasPassed(deadline); std::this_thread::sleep_for(20ms))
+      std::erase_if(silent, [&](int pid) { return !FramesOf(pid).empty(); });
+  };
+  for (std::error_code ignored; const auto& [pid, process] : processes) {
+    fs::resize_file(FileOf(pid, ".stack"), 0, ignored);
+    if (process->end_order > 0 || process->is_stopped) continue;
+    Ask(pid, 's');
+    silent.push_back(pid);
+  }
+  await(In(kGilWait));
+  std::vector<int> holders = silent;
+  for (const int pid : holders) {
+    const Process& process = processes_.at(pid);
+    const int signal = process.identity.Whole("signal");
+    if (process.is_visible && process.parting == 0 && Catches(pid, signal))
+      syscall(SYS_tgkill, pid, process.identity.Whole("thread"), signal);
+  }
+  await(In(kSignalWait));
+  if (!holders.empty()) std::this_thread::sleep_for(50ms);  // faulthandler writes word by word.
+  std::erase_if(holders, [&](int pid) { return std::ranges::find(silent, pid) != silent.end(); });
+  return holders;
+}
+
+// From lines such as `  File "train.py", line 3 in main`.
+std::vector<Record> RankBoard::FramesOf(int pid) const {
+  std::vector<Record> frames;
+  std::ifstream file(FileOf(pid, ".stack"));
+  for (std::string line; frames.size() < kMostFrames && std::getline(file, line) && !file.eof();) {
+    const std::string_view rest = After(line, "File \"");
+    if (!rest.empty() && !Contains(rest, "/paceline/agent/"))
+      frames.push_back(
+          Record{"frame"}.Add("at", fmt::format("{}:{}", Before(rest, "\", line "), After(rest, "\", line "))));
+  }
+  return frames;
+}
+
+std::vector<Record> RankBoard::Snapshot(Record head, bool with_stacks) const {
+  Processes shown = Ranks();
+  const bool has_ranks = !shown.empty();
+  for (const auto& [pid, process] : processes_) {
+    if (!has_ranks && process.end_order == 0) shown.emplace_back(pid, &process);
+  }
+  const std::vector<int> gil_holders = with_stacks ? CollectStacks(shown) : std::vector<int>();
+  int first_end = ended_ + 1;
+  for (const auto& [pid, process] : shown) {
+    if (process->end_order > 0) first_end = std::min(first_end, process->end_order);
+    for (const char* key : {"job", "master"}) {
+      if (head.Text(key).empty() && !process->identity.Text(key).empty()) head.Add(key, process->identity.Text(key));
+    }
+  }
+  std::vector<Record> records = {std::move(head)};
+  for (const auto& [pid, process] : shown) {
+    const std::vector<Record> frames = with_stacks ? FramesOf(pid) : std::vector<Record>();
+    // A process that is no rank matters only as a launcher whose hosts do not meet.
+    if (!has_ranks && !Contains(FormatRecords(frames), "rendezvous")) continue;
+    Record rank{"rank"};
+    for (const char* key : {"rank", "size", "backend"}) {
+      if (!process->identity.Text(key).empty()) rank.Add(key, process->identity.Text(key));
+    }
+    rank.Add("pid", pid).Add("life", process->end_order > 0 ? "ended" : process->is_stopped ? "stopped" : "running");
+    if (const std::optional<int> status = process->wait_status) {
+      WIFSIGNALED(*status) ? rank.Add("signal", WTERMSIG(*status)) : rank.Add("exit", WEXITSTATUS(*status));
+    } else if (process->end_order > 0 && (process->parting == kExitsWell || process->parting == kExitsByException)) {
+      rank.Add("exit", process->parting == kExitsWell ? 0 : 1);
+    }
+    if (process->end_order == first_end) rank.Add("first", 1);
+    if (std::ranges::find(gil_holders, pid) != gil_holders.end()) rank.Add("gil", 1);
+    records.push_back(rank.Add("backwards", static_cast<double>(process->backwards)));
+    records.insert(records.end(), process->calls.begin(), process->calls.end());
+    records.insert(records.end(), frames.begin(), frames.end());
+  }
+  if (records.size() == 1) return {};
+  records.push_back({"complete"});
+  return records;
+}
+
+void RankBoard::KillAll() const {
+  for (const auto& [pid, process] : Ranks()) {
+    if (process->is_visible && process->end_order == 0) kill(pid, SIGKILL);
+  }
+}
+
+}  // namespace paceline

@@ -1,0 +1,123 @@
+#include "launch/watchdog.h"
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <utility>
+
+#include "host/host_facts.h"
+#include "recording/watch_format.h"
+
+namespace paceline {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kTick = 200ms;
+// A rank that wakes only to fail, since its peers have timed out, has not resumed the job.
+constexpr auto kProofOfResuming = 2s;
+constexpr auto kGraceBeforeKill = 5s;  // A rank that is stopped, or holds the GIL, does not heed its launcher.
+constexpr auto kWaitForOthersToHear = 1s;
+
+}  // namespace
+
+Watchdog::Watchdog(const WatchOptions& options, RankBoard& board, std::filesystem::path folder, std::string launch,
+                   Collector* collector, Sender& sender)
+    : options_(options),
+      board_(board),
+      folder_(std::move(folder)),
+      launch_(std::move(launch)),
+      collector_(collector),
+      sender_(sender),
+      thread_([this] { Watch(); }) {}
+
+Watchdog::~Watchdog() {
+  finishing_ = true;
+  if (thread_.joinable()) thread_.join();
+}
+
+double Watchdog::IdleSeconds() const { return std::round(std::chrono::duration<double>(In({}) - last_move_).count()); }
+
+void Watchdog::Write(const std::vector<Record>& records) {
+  if (records.empty()) return;
+  std::ofstream file(folder_ / (launch_ + std::string(kWatchExtension)), std::ios::binary | std::ios::app);
+  if (!std::exchange(has_file_, true)) {
+    file << FormatRecord(
+        Record{std::string(kWatchMagic)}.Add("version", kWatchVersion).Add("launch", launch_).Add("host", HostName()));
+  }
+  file << FormatRecords(records);
+}
+
+void Watchdog::Watch() {
+  for (Deadline last_tick = In({}); !finishing_; last_tick = In({})) {
+    // Time in which we did not run either, as when the whole job was suspended, is no sign of a stall.
+    if (board_.Update(kTick) || In({}) - last_tick > 10 * kTick) OnMovement();
+    if (resumes_at_ && HasPassed(*resumes_at_)) {
+      if (!board_.HasTrouble()) {
+        Write({{"resumed"}});
+        if (std::exchange(has_spoken_, false)) options_.tell("paceline: the job is moving again.\n");
+      }
+      resumes_at_.reset();
+    }
+    if (kills_at_ && HasPassed(*kills_at_)) board_.KillAll();
+    if (!kills_at_ && !resumes_at_) OnStandstill();
+  }
+}
+
+void Watchdog::OnMovement() {
+  last_move_ = In({});
+  if (kills_at_) return;
+  if (std::exchange(stage_, Stage::kMoving) != Stage::kMoving && has_file_) resumes_at_ = In(kProofOfResuming);
+  sender_.SetStalled(false);
+}
+
+void Watchdog::OnStandstill() {
+  if (HasPassed(last_move_ + options_.stall_timeout / 2) && HasPassed(next_introduction_) &&
+      stage_ != Stage::kDeclared && board_.LacksRanks()) {
+    board_.AskForIntroductions();
+    next_introduction_ = In(500ms);
+  }
+  const std::optional<std::string> verdict = sender_.TakeVerdict();
+  if (!HasPassed(last_move_ + options_.stall_timeout)) return;
+  if (stage_ == Stage::kMoving) {
+    const std::vector<Record> snapshot = board_.Snapshot(Record{"stall"}.Add("idle_seconds", IdleSeconds()), true);
+    if (board_.Update({})) return OnMovement();
+    Write(snapshot);
+    stage_ = Stage::kStalledHere;
+    sender_.SetStalled(true);
+  }
+  if (stage_ != Stage::kStalledHere || !has_file_) return;
+  if (!verdict && (sender_.HearsCollector() || (collector_ != nullptr && collector_->HasMovingHost()))) return;
+  Write({{"declared"}});
+  Declare(verdict ? *verdict : options_.describe(folder_));
+}
+
+void Watchdog::Declare(const std::string& verdict) {
+  stage_ = Stage::kDeclared;
+  if (verdict.empty()) return;
+  has_spoken_ = true;
+  options_.tell("\npaceline: the job has stalled.\n\n" + verdict + "\n" +
+                (options_.kills_on_stall ? "paceline: ending the job, as --kill-on-stall asks.\n"
+                                         : "paceline: the job is left running.\n"));
+  if (collector_ != nullptr && collector_->HasOpenStreams()) {
+    collector_->Announce(verdict);
+    if (options_.kills_on_stall) std::this_thread::sleep_for(kWaitForOthersToHear);
+  }
+  if (!options_.kills_on_stall) return;
+  kills_at_ = In(kGraceBeforeKill);
+  wants_end_ = true;
+}
+
+void Watchdog::Finish(int pid, int wait_status, bool was_interrupted) {
+  finishing_ = true;
+  thread_.join();
+  if (board_.Update({})) OnMovement();
+  if (kills_at_) return board_.KillAll();
+  board_.NoteEnd(pid, wait_status);
+  if (resumes_at_ && !board_.HasTrouble()) Write({{"resumed"}});
+  Record head = Record{"end"}.Add("idle_seconds", IdleSeconds());
+  if (was_interrupted) head.Add("interrupted", 1);
+  if (board_.HasTrouble() || board_.LacksRanks()) Write(board_.Snapshot(head, false));
+}
+
+}  // namespace paceline

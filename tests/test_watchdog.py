@@ -1,0 +1,126 @@
+"""Real hangs of real DDP. bench/watchdog measures how soon they are named."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+from support import BINARY, JOBS, PYTHON, ROOT, TORCHRUN, TWO_RANKS, blamed, blamed_ids, free_port, report_of
+
+LAB = ROOT / "scripts" / "lab"
+TIMEOUT = 4
+LEFT_RUNNING = "paceline: the job is left running."
+
+
+def watcher(folder, *flags):
+    return (BINARY, "run", "--out", folder, "--stall-timeout", TIMEOUT, *flags, "--")
+
+
+def run(*command):
+    return subprocess.run([*map(str, command)], capture_output=True, text=True, check=False, timeout=150)
+
+
+def run_in_lab(folder, fault, culprit=1, hosts=2):
+    job = (*watcher(folder / "{host}", "--kill-on-stall"), *TORCHRUN, JOBS / "stalling.py", fault, culprit)
+    done = run(LAB, "--hosts", hosts, "--timeout", 120, "--", *job)
+    assert "lab: stopping" not in done.stderr, done.stderr
+    return done, report_of("diagnose", folder / "0")
+
+
+def first(report):
+    finding = blamed(report)[0]
+    return finding["id"], finding["confidence"], finding["ranks"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "state", "collective"),
+    [
+        pytest.param("sleep", "elsewhere", "all_reduce", marks=pytest.mark.any_stack),
+        pytest.param("gil", "holding-gil", "all_reduce", marks=pytest.mark.any_stack),
+        ("stop", "stopped", "all_reduce"),
+        pytest.param("before-init", "elsewhere", "init_process_group", marks=pytest.mark.any_stack),
+        ("in-second-forward", "elsewhere", None),
+        ("in-backward", "elsewhere", "backward"),
+    ],
+)
+def test_the_rank_on_another_host_is_named(fault, state, collective, tmp_path):
+    done, report = run_in_lab(tmp_path, fault)
+    assert done.returncode == 124
+    assert first(report) == ("stuck-rank", "cause", [1]), done.stderr
+    waiter, culprit = report["standstill"]["ranks"]
+    assert (waiter["state"], waiter["collective"], culprit["state"]) == ("waiting", collective, state)
+    assert "stalling.py" in "".join(waiter["stack"])
+    assert "stalling.py" in culprit["summary"]
+    assert fault == "stop" or "go_wrong" in culprit["stack"][0]
+    headline = "The job hangs because the others wait for rank 1."
+    assert f"\n{headline}" in done.stderr and f"host1: {headline}" in done.stderr
+
+
+@pytest.mark.parametrize("fault", ["die", "raise"])
+def test_a_rank_that_dies_is_named(fault, tmp_path):
+    done, report = run_in_lab(tmp_path, fault)
+    assert first(report) == ("stuck-rank", "cause", [1]), done.stderr
+    assert "rank 1 ended first" in done.stderr
+
+
+def test_a_rank_that_dies_beside_the_others_is_named(tmp_path):
+    run(*watcher(tmp_path), *TWO_RANKS, JOBS / "stalling.py", "die", 0)
+    assert first(report_of("diagnose", tmp_path)) == ("stuck-rank", "cause", [0])
+
+
+def test_a_different_collective_is_named(tmp_path):
+    done, report = run_in_lab(tmp_path, "other-collective", culprit=2, hosts=3)
+    assert first(report) == ("collective-mismatch", "cause", [2]), done.stderr
+    assert "broadcast" in blamed(report)[0]["summary"]
+
+
+def test_waits_are_followed_across_groups(tmp_path):
+    done, report = run_in_lab(tmp_path, "chain", culprit=2, hosts=3)
+    assert first(report) == ("stuck-rank", "cause", [2]), done.stderr
+
+
+@pytest.mark.parametrize("work", ["validate", "checkpoint"])
+def test_long_work_on_one_host_is_no_stall(work, tmp_path):
+    done, report = run_in_lab(tmp_path, work)
+    assert done.returncode == 0 and "stalled" not in done.stderr, done.stderr
+    assert report["standstill"] is None
+
+
+def test_a_job_is_left_running_and_may_go_on(tmp_path):
+    done = run(*watcher(tmp_path), *TWO_RANKS, JOBS / "stalling.py", "pause", 1)
+    assert done.returncode == 0 and done.stdout.count("trained") == 2
+    assert done.stderr.count(LEFT_RUNNING) == 1
+    assert "stuck-rank" not in blamed_ids(report_of("diagnose", tmp_path))
+
+
+def test_the_recording_shows_the_hang_while_it_lasts(tmp_path):
+    command = (*watcher(tmp_path), *TWO_RANKS, JOBS / "stalling.py", "sleep", 0)
+    with subprocess.Popen([*map(str, command)], stderr=subprocess.PIPE, text=True) as job:
+        try:
+            assert any(LEFT_RUNNING in line for line in job.stderr)
+            assert first(report_of("diagnose", tmp_path)) == ("stuck-rank", "cause", [0])
+            assert job.poll() is None
+        finally:
+            job.send_signal(signal.SIGTERM)
+            job.communicate(timeout=60)
+    assert first(report_of("diagnose", tmp_path)) == ("stuck-rank", "cause", [0])
+
+
+def test_a_rank_that_never_starts_is_missed_in_init(tmp_path):
+    place = ("RANK=0", "WORLD_SIZE=2", "MASTER_ADDR=127.0.0.1", f"MASTER_PORT={free_port()}")
+    done = run("env", *place, *watcher(tmp_path, "--kill-on-stall"), PYTHON, JOBS / "plain.py")
+    assert first(report_of("diagnose", tmp_path)) == ("stuck-rank", "suspect", [1])
+    assert "waits in init_process_group" in " ".join(done.stderr.split())
+
+
+def test_a_launcher_whose_hosts_do_not_meet_is_told_to_probe(tmp_path):
+    launcher = (*TORCHRUN, "--nnodes=2", "--master_addr=127.0.0.1", f"--master_port={free_port()}")
+    done = run(*watcher(tmp_path, "--kill-on-stall"), *launcher, JOBS / "plain.py")
+    assert done.returncode == 124 and "paceline probe" in done.stderr, done.stderr
+
+
+def test_a_process_that_never_trains_is_left_alone(tmp_path):
+    script = f"import os, time, torch; print(os.environ['PACELINE_BOARD']); time.sleep({TIMEOUT + 2})"
+    done = run(*watcher(tmp_path, "--kill-on-stall"), PYTHON, "-c", script)
+    assert done.returncode == 0 and "stalled" not in done.stderr
+    assert not os.path.lexists(done.stdout.strip())
