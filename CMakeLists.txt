@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(paceline VERSION 0.1.0 LANGUAGES CXX)
 
 option(PACELINE_TESTS "Build the unit tests" OFF)
+set(PACELINE_SANITIZE "" CACHE STRING "asan, which includes UBSan and the fuzzer, or tsan. Needs clang")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -19,7 +20,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
   add_compile_options(-Wno-restrict)  # GCC 12 warns falsely inside std::string (GCC bug 105329).
 endif()
 
+include(cmake/sanitizers.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/embed.cmake)
 include(cmake/layer.cmake)
 
 paceline_layer(base LIBRARIES PkgConfig::re2 PkgConfig::isal nlohmann_json::nlohmann_json)
@@ -37,12 +40,16 @@ paceline_layer(probe USES base model recording host control analysis LIBRARIES T
 paceline_layer(simulator USES base model codec)
 paceline_layer(checks USES base model analysis simulator)
 paceline_layer(report USES base model LIBRARIES nlohmann_json::nlohmann_json)
+paceline_embed(paceline_report page_style.h kPageStyle src/report/page.css)
 paceline_layer(cli USES base model importers analysis simulator checks report launch probe LIBRARIES CLI11::CLI11)
 target_compile_definitions(paceline_cli PRIVATE PACELINE_VERSION="${PROJECT_VERSION}")
 
 add_executable(paceline src/cli/main.cc)
 target_link_libraries(paceline PRIVATE paceline_cli)
-include(cmake/agent.cmake)
+if(NOT PACELINE_SANITIZE)
+  include(cmake/agent.cmake)
+  include(cmake/install.cmake)
+endif()
 
 if(PACELINE_TESTS)
   include(cmake/unit_tests.cmake)

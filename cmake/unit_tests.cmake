@@ -6,8 +6,15 @@ find_package(benchmark QUIET)
 paceline_require(benchmark_FOUND libbenchmark-dev benchmark)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*_test.cc)
-add_executable(paceline_tests ${test_sources})
-target_link_libraries(paceline_tests PRIVATE paceline_cli paceline_runtime GTest::gmock GTest::gtest_main rapidcheck)
+add_library(paceline_fuzz_targets STATIC fuzz/targets.cc)
+target_link_libraries(paceline_fuzz_targets PUBLIC paceline_cli)
+if(PACELINE_SANITIZE STREQUAL asan)
+  add_executable(paceline_fuzz fuzz/main.cc)
+  target_link_libraries(paceline_fuzz PRIVATE paceline_fuzz_targets -fsanitize=fuzzer)
+endif()
+
+add_executable(paceline_tests ${test_sources} fuzz/finds_test.cc)
+target_link_libraries(paceline_tests PRIVATE paceline_fuzz_targets paceline_runtime GTest::gmock GTest::gtest_main rapidcheck)
 target_compile_definitions(paceline_tests PRIVATE PACELINE_CASES="${PROJECT_SOURCE_DIR}/tests/cases")
 target_compile_options(paceline_tests PRIVATE -O0)
 

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Set-up shared by the project's scripts, which source this from the root of the checkout.
 
+readonly BUILD_PACKAGES=(g++ cmake ninja-build pkg-config libre2-dev libisal-dev libfmt-dev libcli11-dev
+  nlohmann-json3-dev libhwy-dev libsimdjson-dev libsodium-dev)
 # What CMake needs for the tests and the benchmarks.
 # shellcheck disable=SC2034
 readonly TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev)
@@ -31,21 +33,29 @@ need_packages() {
 # Brings build/bin/paceline up to date. Arguments go to CMake. Prints nothing if there is nothing to do.
 # shellcheck disable=SC2120
 build_product() (
-  mkdir -p build
+  folder=${BUILD_FOLDER:-build}
+  read -ra targets <<<"${BUILD_TARGET:-paceline}"
+  mkdir -p "$folder"
   # Several copies of ./paceline may start at once, one for each host or task.
-  exec 9>build/.lock
+  exec 9>"$folder/.lock"
   flock 9
-  if [[ ! -f build/build.ninja || scripts/lib.sh -nt build/build.ninja ]] || (($#)); then
-    need_packages g++ cmake ninja-build pkg-config libre2-dev libisal-dev libfmt-dev libcli11-dev nlohmann-json3-dev \
-      libhwy-dev libsimdjson-dev libsodium-dev
-    cmake -S . -B build -G Ninja "$@" >/dev/null </dev/null
+  # A newer list of packages may name one that is missing.
+  if [[ ! -f $folder/build.ninja || scripts/lib.sh -nt $folder/build.ninja ]] || (($#)); then
+    need_packages "${BUILD_PACKAGES[@]}"
+    cmake -S . -B "$folder" -G Ninja "$@" >/dev/null </dev/null
   fi
-  [[ -x build/bin/paceline ]] || say "building; the first time takes a few minutes"
-  if ! ninja -C build "${BUILD_TARGET:-paceline}" >build/last-build.log 2>&1 </dev/null; then
-    grep -v '^\[' build/last-build.log >&2
+  [[ -f $folder/last-build.log ]] || say "building in $folder; the first time takes a few minutes"
+  if ! ninja -C "$folder" "${targets[@]}" >"$folder/last-build.log" 2>&1 </dev/null; then
+    grep -v '^\[' "$folder/last-build.log" >&2
     exit 2
   fi
 )
+
+# The same in build-asan or build-tsan, as $1 says.
+build_sanitized() {
+  need_packages clang libclang-rt-dev llvm "${TEST_PACKAGES[@]}"
+  BUILD_FOLDER=build-$1 build_product -DCMAKE_CXX_COMPILER=clang++ -DPACELINE_SANITIZE="$1" -DPACELINE_TESTS=ON
+}
 
 conda_client() { command -v micromamba || command -v mamba || command -v conda || true; }
 

@@ -63,8 +63,9 @@ def frame(payload):
 
 
 @pytest.mark.any_stack
-def test_alone_it_checks_the_one_machine():
-    report = report_of("probe", "--python", PYTHON)
+def test_alone_it_checks_the_one_machine(tmp_path):
+    report = report_of("probe", "--python", PYTHON, "--out", tmp_path)
+    assert "result=ok" in next(tmp_path.iterdir()).read_text().splitlines()[-1], "a real all-reduce"
     assert "torch" in report["hosts"][0]["versions"] and report["links"] == []
     assert not [finding for finding in report["findings"] if finding["confidence"] == "cause"]
 
@@ -74,6 +75,7 @@ def test_the_native_part_needs_no_python():
     assert any("no Python with torch" in step for step in report["next_steps"])
 
 
+@pytest.mark.threads
 def test_stray_connections_are_shrugged_off():
     port, noise = free_port(), random.Random(0)
     with started(port, 0, "--token", "s3cret") as leader, ExitStack() as strays:
@@ -102,6 +104,7 @@ def test_a_master_that_does_not_run():
         assert "rendezvous-unreachable: The connection to 127.0.0.1" in summary_of(guest)
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize(
     ("places", "words"), [([(0, 3), (1, 3), (1, 3)], "Duplicate rank"), ([(0, 2), (1, 3)], "host counts differ")]
 )

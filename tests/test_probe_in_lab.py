@@ -63,7 +63,7 @@ def test_a_healthy_lab_gets_no_cause_and_its_result_is_evidence(tmp_path):
 def test_a_job_needs_the_printed_exports_and_trains_with_them(fault, cause, tmp_path):
     status, reports = probe(tmp_path, fault)
     assert (status, [first(report) for report in reports]) == (1, [(cause, "cause")] * 2)
-    assert not trains(in_lab(fault, *JOB, timeout=15))
+    assert not trains(in_lab(fault, *JOB, timeout=12))
     exports = blamed(reports[0])[0]["fix"].partition("\n")[2]
     assert trains(in_lab(fault, "bash", "-c", exports + '\nexec "$@"', "job", *JOB))
 
@@ -109,6 +109,7 @@ def test_a_missing_host(tmp_path):
     ] * 2
 
 
+@pytest.mark.threads
 def test_two_hosts_that_both_claim_to_be_first(tmp_path):
     _, reports = probe(tmp_path, "none", "--node-rank", 0)
     assert all("host0 and host1 both have node rank 0" in blamed(report)[0]["summary"] for report in reports)

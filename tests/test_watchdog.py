@@ -37,7 +37,7 @@ def first(report):
     [
         pytest.param("sleep", "elsewhere", "all_reduce", marks=pytest.mark.any_stack),
         pytest.param("gil", "holding-gil", "all_reduce", marks=pytest.mark.any_stack),
-        ("stop", "stopped", "all_reduce"),
+        pytest.param("stop", "stopped", "all_reduce", marks=pytest.mark.threads),
         pytest.param("before-init", "elsewhere", "init_process_group", marks=pytest.mark.any_stack),
         ("in-second-forward", "elsewhere", None),
         ("in-backward", "elsewhere", "backward"),

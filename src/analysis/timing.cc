@@ -215,6 +215,24 @@ std::optional<double> MeanFigure(const Samples& samples, std::optional<double> P
   return is_rate ? 1 / mean : mean;
 }
 
+// Counters that start again with each epoch are added up.
+std::vector<Point> HistoryOf(const Samples& samples, std::span<const Interval> intervals) {
+  constexpr size_t kMostPoints = 256;
+  std::vector<double> steps_done;
+  double earlier_passes = 0;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    if (i > 0 && samples[i].pass != samples[i - 1].pass) earlier_passes = steps_done.back();
+    steps_done.push_back(samples[i].figures.step ? earlier_passes + *samples[i].figures.step : static_cast<double>(i));
+  }
+  std::vector<Point> history;
+  const size_t width = (intervals.size() + kMostPoints - 1) / kMostPoints;
+  for (size_t i = 0; i < intervals.size(); i += width) {
+    const std::span<const Interval> part = intervals.subspan(i, std::min(width, intervals.size() - i));
+    history.push_back({steps_done[part.back().last_sample], MeanOf(part)});
+  }
+  return history;
+}
+
 void SummarizeCollectives(const Samples& samples, Timing& timing) {
   CollectiveTally sum;
   double steps = 0;
@@ -255,6 +273,7 @@ Timing Summarize(const Series& series) {
     timing.seconds[Phase::kStep] = MeanOf(steps);
     timing.typical_seconds[Phase::kStep] = MedianOf(steps);
     for (const Interval& interval : all_steps) timing.covered_seconds += interval.seconds * interval.steps;
+    timing.history = HistoryOf(samples, steps);
     const size_t third = steps.size() / 3;
     if (third > 0 && MeanOf(steps.first(third)) > 0)
       timing.drift = MeanOf(steps.last(third)) / MeanOf(steps.first(third));

@@ -4,6 +4,7 @@
 
 #include "analysis/series.h"
 #include "model/fact.h"
+#include "model/pictures.h"
 
 namespace paceline {
 
@@ -25,6 +26,8 @@ struct Timing {
   double covered_seconds = 0;
   int64_t lines = 0;
   std::optional<double> drift;  // The step time of the last third over that of the first.
+
+  std::vector<Point> history;  // Step time by step, in a few hundred points at most.
 
   std::optional<CollectiveTally> collectives_per_step;
   // Where micro-batches are logged: the bytes reduced in those that end in no optimizer step.

@@ -7,8 +7,11 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "checks/registry.h"
 #include "cli/commands.h"
+#include "cli/completion.h"
 #include "cli/known_values.h"
+#include "cli/output.h"
 #include "launch/recorded_launch.h"
 #include "report/page.h"
 
@@ -43,8 +46,24 @@ void AddDuration(CLI::App& command, const std::string& name, std::chrono::millis
       ->type_name("SECONDS");
 }
 
+void AddRedact(CLI::App& command, ReportOptions& options) {
+  command.add_flag("--redact", options.redact, "Replace host names, addresses, user names and paths");
+}
+
+void AddSharingOptions(CLI::App& command, ReportOptions& options, bool has_json = true) {
+  CLI::Option* markdown =
+      command.add_flag("--markdown", options.markdown, "Print the report as Markdown, for a bug report");
+  if (has_json) command.add_flag("--json", options.json, "Print the report as JSON")->excludes(markdown);
+  command.add_option("--html", options.html, "Also write it as a page with pictures")->type_name("FILE");
+  AddRedact(command, options);
+}
+
+void AddExamples(CLI::App& command, const std::vector<std::string>& lines) {
+  command.footer("Examples:\n  " + Join(lines, "\n  "));
+}
+
 void AddReportOptions(CLI::App& command, ReportOptions& options) {
-  command.add_flag("--json", options.json, "Print the report as JSON");
+  AddSharingOptions(command, options);
   command.add_option("--fail-on", options.fail_on, "Exit 1 on: cause, suspect, problem, undecided, or an id")
       ->delimiter(',')
       ->allow_extra_args(false)
@@ -63,7 +82,7 @@ void AddCompress(CLI::App& command, Compression& compression, const std::string&
   command.add_option_function<std::string>("--compress", keep, help)->type_name("auto|16|8|4");
 }
 
-void AddRun(CLI::App& app, LaunchOptions& options) {
+void AddRun(CLI::App& app, LaunchOptions& options, ReportOptions& output) {
   CLI::App& run = *app.add_subcommand("run", "Record a job, with no change to its script, and say what slows it");
   run.add_option("--out", options.out, "Where to make the recording's folder")
       ->type_name("DIR")
@@ -77,26 +96,30 @@ void AddRun(CLI::App& app, LaunchOptions& options) {
   AddDuration(run, "--stall-timeout", options.watch.stall_timeout, 0,
               "Say where each rank stands if none moves for this long; 0 for never");
   run.add_flag("--kill-on-stall", options.watch.kills_on_stall, "Then also end the job, with status 124");
-  run.footer(
-      "The usual launch command follows `--`:\n  paceline run --steps 50 -- torchrun --nproc-per-node 2 train.py");
+  AddSharingOptions(run, output, false);
+  AddExamples(run, {"paceline run --steps 50 -- torchrun --nproc-per-node 2 train.py",
+                    "paceline run --compress auto -- torchrun --nnodes 2 ... train.py",
+                    "srun paceline run --stall-timeout 2m -- python train.py"});
   run.callback([&] {
     if (options.command.empty())
       throw Error("give the launch command after --, as in: paceline run -- torchrun train.py");
-    RunCommand(options);
+    RunCommand(options, output);
   });
 }
 
-CLI::App& AddPredict(CLI::App& app, std::vector<std::string>& paths, PredictOptions& options) {
+CLI::App& AddPredict(CLI::App& app, std::vector<std::string>& paths, PredictOptions& options, ReportOptions& output) {
   const CLI::Validator is_count = CLI::Range(1, 4096).description("");
   CLI::App& predict = *app.add_subcommand("predict", "Say what more hosts or a faster link would give");
   predict.add_option("PATH", paths, "A recording or a log; or give --params and --step")->type_name("");
-  predict.add_flag("--json", options.json, "Print as JSON");
+  AddSharingOptions(predict, output);
   AddCompress(predict, options.compression, "Plan for `paceline run --compress`");
   predict.add_option("--hosts", options.hosts, "Hosts to plan for")->type_name("2")->check(is_count);
   predict.add_option("--gpus-per-host", options.ranks_per_host, "Ranks on each; by default as in the input")
       ->type_name("1")
       ->check(is_count);
-  AddKnownFlags(predict, options.known, {"--link", "--backend", "--params", "--step"});
+  AddExamples(predict, {"paceline predict paceline-runs --hosts 2 --link 1gbit",
+                        "paceline predict --params 22M --step 0.45s --link 10gbit"});
+  AddKnownFlags(predict, output.known, {"--link", "--backend", "--params", "--step"});
   return predict;
 }
 
@@ -134,7 +157,33 @@ CLI::App& AddProbe(CLI::App& app, std::vector<std::string>& paths, ProbeRequest&
   probe.add_option("--out", request.out, "Save the result, for diagnose and predict")->type_name("FILE");
   AddReportOptions(probe, options);
   AddKnownFlags(probe, options.known, {"--backend", "--params", "--step"});
+  AddExamples(probe, {"paceline probe", "paceline probe --nnodes 2 --node-rank 0 --master-addr 10.0.0.1",
+                      "srun --nodes 4 paceline probe --params 22M --step 0.45s"});
   return probe;
+}
+
+const std::vector<std::string> kShells = {"bash", "zsh", "fish"};
+
+std::vector<CommandWords> WordsOf(const CLI::App& app) {
+  std::vector<std::string> ids;
+  for (const Check& check : AllChecks()) ids.emplace_back(check.explanation.id);
+  std::map<std::string, std::vector<std::string>> values = {{"--compress", {"auto", "16", "8", "4"}},
+                                                            {"--backend", {"nccl", "gloo"}},
+                                                            {"--fail-on", {"cause", "suspect", "problem", "undecided"}},
+                                                            {"explain", ids},
+                                                            {"completion", kShells}};
+  values["--fail-on"].insert(values["--fail-on"].end(), ids.begin(), ids.end());
+  std::vector<CommandWords> commands;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    CommandWords& words = commands.emplace_back(
+        CommandWords{command->get_name(), command->get_description(), {}, values[command->get_name()]});
+    for (const CLI::Option* option : command->get_options()) {
+      if (option->nonpositional() && !option->get_group().empty())
+        words.options.push_back({option->get_name(), option->get_description(), option->get_expected_min() > 0,
+                                 values[option->get_name()]});
+    }
+  }
+  return commands;
 }
 
 int Fail(std::string_view message) {
@@ -160,6 +209,9 @@ int RunCommandLine(int argc, char** argv) {
   diagnose.add_option("PATH", paths, "Files, folders, or - for a paste")->required()->type_name("");
   AddReportOptions(diagnose, options);
   AddKnownFlags(diagnose, options.known);
+  AddExamples(diagnose, {"paceline diagnose logs/ job.slurm iperf.txt",
+                         "paceline diagnose one-gpu.log two-hosts.log --params 22M --link 1gbit",
+                         "paceline diagnose paceline-runs --html report.html --redact"});
   diagnose.callback([&] { status = DiagnoseCommand(paths, options); });
 
   std::string baseline;
@@ -169,10 +221,11 @@ int RunCommandLine(int argc, char** argv) {
   compare.add_option("B", other, "The other run")->required()->type_name("");
   AddReportOptions(compare, options);
   AddKnownFlags(compare, options.known);
+  AddExamples(compare, {"paceline compare before/ after/", "paceline compare old.log new.log --fail-on regression"});
   compare.callback([&] { status = CompareCommand(baseline, other, options); });
 
   LaunchOptions launch;
-  AddRun(app, launch);
+  AddRun(app, launch, options);
   // The job's own words are no business of the parser's, which would split `[a,b]`.
   if (argc > 1 && std::string_view(argv[1]) == "run") {
     char** separator = std::find(argv, argv + argc, std::string_view("--"));
@@ -180,18 +233,44 @@ int RunCommandLine(int argc, char** argv) {
     argc = static_cast<int>(separator - argv);
   }
   PredictOptions plan;
-  AddPredict(app, paths, plan).callback([&] { status = PredictCommand(paths, plan); });
+  AddPredict(app, paths, plan, options).callback([&] { status = PredictCommand(paths, plan, options); });
 
   ProbeRequest request;
   AddProbe(app, paths, request, options).callback([&] { status = ProbeCommand(paths, request, options); });
 
   std::string id;
-  bool markdown = false;
+
   CLI::App& explain = *app.add_subcommand("explain", "Say what a finding means, or list them all");
   explain.add_option("ID", id, "Such as slow-network")->type_name("");
   explain.add_flag("--json", options.json, "Print as JSON");
-  explain.add_flag("--markdown", markdown, "Print as a page of the manual");
-  explain.callback([&] { status = ExplainCommand(id, options.json, markdown); });
+  explain.add_flag("--markdown", options.markdown, "Print as a page of the manual");
+  AddExamples(explain, {"paceline explain", "paceline explain slow-rank"});
+  explain.callback([&] { status = ExplainCommand(id, options.json, options.markdown); });
+
+  std::string out;
+  CLI::App& to_trace = *app.add_subcommand("export", "Write a recording as a trace for Perfetto's viewer");
+  to_trace.add_option("PATH", paths, "The recording's folder; of several, the latest counts")
+      ->required()
+      ->type_name("");
+  to_trace.add_option("--out", out, "Where to write it; by default to standard output")->type_name("FILE");
+  AddRedact(to_trace, options);
+  AddExamples(to_trace, {"paceline export paceline-runs --out trace.json"});
+  to_trace.callback([&] { status = ExportCommand(paths, out, options.redact); });
+
+  std::string shell;
+  CLI::App& completion =
+      *app.add_subcommand("completion", "Print the script that lets a shell complete these commands");
+  completion.add_option("SHELL", shell, "bash, zsh or fish")
+      ->required()
+      ->check(CLI::IsMember(kShells).description(""))
+      ->type_name("");
+  AddExamples(completion, {"source <(paceline completion bash)", "paceline completion fish | source"});
+  completion.callback([&] {
+    Print(CompletionScript(shell, WordsOf(app)));
+    status = kExitDone;
+  });
+  AddExamples(app,
+              {"paceline diagnose logs/", "paceline run --steps 50 -- torchrun train.py", "paceline probe --help"});
 
   try {
     app.parse(argc, argv);
@@ -203,6 +282,8 @@ int RunCommandLine(int argc, char** argv) {
     return Fail(fmt::format("{}\nSee `paceline --help`.", error.what()));
   } catch (const Error& error) {
     return Fail(error.what());
+  } catch (const std::bad_alloc&) {
+    return Fail("out of memory. Give fewer files at once; docs/limits.md says what each kind needs.");
   }
 }
 

@@ -18,16 +18,17 @@ using KnownValues = std::map<std::string, std::string>;
 
 struct ReportOptions {
   bool json = false;
+  bool markdown = false;
+  bool redact = false;
+  std::string html;
   std::vector<std::string> fail_on;
   KnownValues known;
 };
 
 struct PredictOptions {
-  bool json = false;
   int hosts = 2;
   int ranks_per_host = 0;  // 0 for as many as the known run has.
   Compression compression = Compression::kNone;
-  KnownValues known;
 };
 
 struct ProbeRequest {
@@ -39,12 +40,13 @@ struct ProbeRequest {
 struct LaunchOptions;
 
 // Exits as the user's command did.
-[[noreturn]] void RunCommand(LaunchOptions options);
+[[noreturn]] void RunCommand(LaunchOptions options, const ReportOptions& output);
 
 // Each returns the exit status, or throws Error.
 int DiagnoseCommand(const std::vector<std::string>& paths, const ReportOptions& options);
 int CompareCommand(const std::string& baseline, const std::string& other, const ReportOptions& options);
-int PredictCommand(const std::vector<std::string>& paths, const PredictOptions& options);
+int PredictCommand(const std::vector<std::string>& paths, const PredictOptions& options, const ReportOptions& output);
+int ExportCommand(const std::vector<std::string>& paths, const std::string& out, bool redact);
 int ProbeCommand(const std::vector<std::string>& paths, ProbeRequest request, const ReportOptions& options);
 int ExplainCommand(const std::string& id, bool json, bool markdown);
 

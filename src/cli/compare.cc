@@ -12,9 +12,10 @@ int CompareCommand(const std::string& baseline, const std::string& other, const 
   std::vector<InputSummary> inputs;
   Observations first = ReadInputs({baseline}, inputs);
   Observations second = ReadInputs({other}, inputs);
-  Report report = Diagnose(MakeStudy(std::move(first), std::move(second), flags));
+  const Study study = MakeStudy(std::move(first), std::move(second), flags);
+  Report report = Diagnose(study);
   report.inputs = std::move(inputs);
-  return Deliver(report, options);
+  return Deliver(study, report, options);
 }
 
 }  // namespace paceline

@@ -10,9 +10,10 @@ int DiagnoseCommand(const std::vector<std::string>& paths, const ReportOptions& 
   CheckOptions(options);
   const Facts flags = FactsFromFlags(options.known);
   std::vector<InputSummary> inputs;
-  Report report = Diagnose(MakeStudy(ReadInputs(paths, inputs), flags));
+  const Study study = MakeStudy(ReadInputs(paths, inputs), flags);
+  Report report = Diagnose(study);
   report.inputs = std::move(inputs);
-  return Deliver(report, options);
+  return Deliver(study, report, options);
 }
 
 }  // namespace paceline

@@ -7,20 +7,23 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
+#include <memory>
 
+#include "analysis/host_names.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "checks/pictures.h"
 #include "checks/registry.h"
-#include "control/secrets.h"
+#include "cli/files.h"
 #include "host/host_facts.h"
+#include "report/html.h"
 #include "report/json.h"
+#include "report/markdown.h"
+#include "report/redactor.h"
 #include "report/terminal.h"
 
 namespace paceline {
 namespace {
-
-namespace fs = std::filesystem;
 
 bool Fails(const Report& report, std::string_view level) {
   if (level == "problem") return report.verdict == Verdict::kProblem;
@@ -44,30 +47,8 @@ void Print(std::string_view text) {
   }
 }
 
-void CheckReplaceable(const fs::path& file, std::string_view start, std::string_view kind) {
-  std::error_code ignored;
-  if (fs::is_other(file, ignored)) return;
-  if (fs::is_directory(file, ignored)) throw Error(fmt::format("cannot write {}: it is a folder", file.string()));
-  if (access(file.has_parent_path() ? file.parent_path().c_str() : ".", W_OK) != 0)
-    throw Error(fmt::format("cannot write {}: {}", file.string(), std::strerror(errno)));
-  if (const std::string head = ReadSmallFile(file); !head.empty() && !Lower(head).starts_with(start))
-    throw Error(fmt::format("{} is there already, and is not {}. Choose another name.", file.string(), kind));
-}
-
-void WriteFile(const fs::path& file, std::string_view text) {
-  std::error_code error;
-  const bool is_in_place = fs::is_other(file, error) || fs::is_symlink(file, error);
-  const fs::path draft = is_in_place ? file : file.parent_path() / (".paceline-" + RandomName(8));
-  std::ofstream stream(draft, std::ios::binary);
-  (stream << text).flush();
-  error.assign(stream ? 0 : errno, std::generic_category());
-  if (!error && !is_in_place) fs::rename(draft, file, error);
-  if (!error) return;
-  if (std::error_code ignored; !is_in_place) fs::remove(draft, ignored);
-  throw Error(fmt::format("cannot write {}: {}", file.string(), error.message()));
-}
-
 void CheckOptions(const ReportOptions& options) {
+  if (!options.html.empty()) CheckReplaceable(options.html, kHtmlStart, "a web page");
   for (const std::string& level : options.fail_on) {
     const bool is_id =
         std::ranges::any_of(AllChecks(), [&](const Check& check) { return check.explanation.id == level; });
@@ -78,8 +59,25 @@ void CheckOptions(const ReportOptions& options) {
   }
 }
 
-int Deliver(const Report& report, const ReportOptions& options) {
-  Print(options.json ? RenderJson(report) : RenderTerminal(report, UsesColour(stdout)));
+Filter RedactorFor(const Study& study, const Report& report) {
+  const auto redactor = std::make_shared<Redactor>();
+  for (const std::string& host : HostNamesIn(study)) redactor->AddHost(host);
+  for (const InputSummary& input : report.inputs) redactor->AddPath(input.path);
+  redactor->AddUser(Variable("USER"));
+  // The JSON has every text. Hiding it once gives the stand-ins the same numbers in every form of the report.
+  RenderJson(report, [&](std::string_view text) { return redactor->Learn(text), std::string(); });
+  Filter hide = [redactor](std::string_view text) { return redactor->Hide(text); };
+  RenderJson(report, hide);
+  return hide;
+}
+
+int Deliver(const Study& study, const Report& report, const ReportOptions& options, bool colour,
+            const std::function<void(std::string_view)>& print) {
+  const Filter filter = options.redact ? RedactorFor(study, report) : Filter();
+  print(options.json       ? RenderJson(report, filter)
+        : options.markdown ? RenderMarkdown(report, filter)
+                           : RenderTerminal(report, colour, filter));
+  if (!options.html.empty()) WriteFile(options.html, RenderHtml(report, MakePictures(study, report), filter));
   return std::ranges::any_of(options.fail_on, [&](const std::string& level) { return Fails(report, level); })
              ? kExitFindings
              : kExitDone;

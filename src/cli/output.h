@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdio>
-#include <filesystem>
 #include <string_view>
 
+#include "analysis/study.h"
 #include "cli/commands.h"
-#include "model/report.h"
+#include "report/page.h"
 
 namespace paceline {
 
@@ -14,14 +14,11 @@ bool UsesColour(std::FILE* stream);
 // Throws Error if standard output does not take it.
 void Print(std::string_view text);
 
-// Throws Error if the file cannot be written, or holds something that does not begin with `start`.
-void CheckReplaceable(const std::filesystem::path& file, std::string_view start, std::string_view kind);
-// Whole or not at all, also when several hosts write it at once.
-void WriteFile(const std::filesystem::path& file, std::string_view text);
-
-// Throws Error for a value of --fail-on that could never match.
+// Throws Error for a value of --fail-on that could never match, or a page that could not be written.
 void CheckOptions(const ReportOptions& options);
-// Prints the report and returns the exit status.
-int Deliver(const Report& report, const ReportOptions& options);
+Filter RedactorFor(const Study& study, const Report& report);
+// Hands the report to `print` in the form that was asked for, and then writes its page. Returns the exit status.
+int Deliver(const Study& study, const Report& report, const ReportOptions& options, bool colour = UsesColour(stdout),
+            const std::function<void(std::string_view)>& print = Print);
 
 }  // namespace paceline

@@ -9,7 +9,6 @@
 #include "cli/known_values.h"
 #include "cli/output.h"
 #include "report/forecast.h"
-#include "report/json.h"
 #include "simulator/exchange_cost.h"
 #include "simulator/forecast.h"
 
@@ -36,8 +35,9 @@ Plan MakePlan(const Study& study, const Run& run, const PredictOptions& options,
 
 }  // namespace
 
-int PredictCommand(const std::vector<std::string>& paths, const PredictOptions& options) {
-  const Facts flags = FactsFromFlags(options.known);
+int PredictCommand(const std::vector<std::string>& paths, const PredictOptions& options, const ReportOptions& output) {
+  CheckOptions(output);
+  const Facts flags = FactsFromFlags(output.known);
   // The link and the backend are those of the plan, not of the run that is known.
   Facts about_run;
   about_run.Of<Quantity>() = flags.Of<Quantity>();
@@ -51,8 +51,7 @@ int PredictCommand(const std::vector<std::string>& paths, const PredictOptions& 
   report.headline = HeadlineOf(*report.forecast);
   report.runs = {Summarize(run)};
   report.next_steps = {{"Is it so?", {"Record the job on the new set-up:", {RecordCommand(run)}}}};
-  Print(options.json ? RenderJson(report) : RenderTerminal(*report.forecast, UsesColour(stdout)));
-  return kExitDone;
+  return Deliver(study, report, output);
 }
 
 }  // namespace paceline

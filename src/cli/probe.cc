@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "checks/resolver.h"
 #include "cli/commands.h"
+#include "cli/files.h"
 #include "cli/inputs.h"
 #include "cli/known_values.h"
 #include "cli/output.h"
@@ -73,8 +74,10 @@ int ProbeCommand(const std::vector<std::string>& paths, ProbeRequest request, co
     }
   }
   report.inputs = std::move(inputs);
-  const int status = Deliver(report, options);
-  if (!file.empty()) WriteFile(file, text);
+  const int status = Deliver(study, report, options, UsesColour(stdout), [&](std::string_view rendered) {
+    Print(rendered);
+    if (!file.empty()) WriteFile(file, text);
+  });
   return CouldNotStart(study, report) ? kExitFindings : status;
 }
 

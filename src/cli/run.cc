@@ -12,21 +12,21 @@
 #include "launch/recorded_launch.h"
 #include "launch/run_folder.h"
 #include "recording/watch_format.h"
-#include "report/page.h"
 #include "report/terminal.h"
+#include "report/terminal_page.h"
 
 namespace paceline {
 namespace {
 
 // Standard output is the job's.
-void Tell(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+void Tell(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 bool Runs(const std::vector<std::string>& command, std::initializer_list<std::string_view> programs) {
   return std::ranges::any_of(command,
                              [&](const std::string& word) { return IsOneOf(BaseName(Before(word, " ")), programs); });
 }
 
-void ExplainSilence(const std::vector<std::string>& command, Page& page) {
+void ExplainSilence(const std::vector<std::string>& command, TerminalPage& page) {
   if (Runs(command, {"docker", "podman", "singularity", "apptainer", "enroot"})) {
     page.Paragraph(
         "paceline: no rank reported. The agent does not cross into a container by itself. Carry it in, and name the "
@@ -50,17 +50,18 @@ void ExplainSilence(const std::vector<std::string>& command, Page& page) {
   }
 }
 
-Report DiagnoseFolder(const std::filesystem::path& folder) {
+std::pair<Study, Report> DiagnoseFolder(const std::filesystem::path& folder) {
   std::vector<InputSummary> inputs;
-  Report report = Diagnose(MakeStudy(ReadInputs({folder.string()}, inputs), {}));
+  Study study = MakeStudy(ReadInputs({folder.string()}, inputs), {});
+  Report report = Diagnose(study);
   report.inputs = std::move(inputs);
-  return report;
+  return {std::move(study), std::move(report)};
 }
 
 // Only the hang: how fast the job ran until then can wait for its end. It has no colour, as other hosts print it too.
-std::string DescribeStall(const std::filesystem::path& folder) {
+std::string DescribeStall(const std::filesystem::path& folder, const ReportOptions& output) {
   try {
-    Report whole = DiagnoseFolder(folder);
+    auto [study, whole] = DiagnoseFolder(folder);
     if (!whole.stalled_seconds) return "";
     std::erase_if(whole.findings, [](const Finding& finding) { return finding.kind != FindingKind::kStops; });
     if (!whole.findings.empty()) whole.next_steps.clear();
@@ -68,7 +69,7 @@ std::string DescribeStall(const std::filesystem::path& folder) {
                            .findings = whole.findings,
                            .places = whole.places,
                            .next_steps = whole.next_steps},
-                          false);
+                          false, output.redact ? RedactorFor(study, whole) : Filter());
   } catch (const std::exception& error) {
     return fmt::format("no rank has moved for some time, and there is no report: {}\n", Before(error.what(), "\n"));
   }
@@ -82,8 +83,8 @@ void TellPrintable(const std::string& text) {
   Tell(printable);
 }
 
-void ReportOn(const LaunchOptions& options, const LaunchResult& result) {
-  Page page(UsesColour(stderr));
+void ReportOn(const LaunchOptions& options, const LaunchResult& result, const ReportOptions& output) {
+  TerminalPage page(UsesColour(stderr));
   const std::string folder = result.folder.string();
   if (FilesIn(result.folder, {kRecordingExtension, kWatchExtension}).empty()) {
     std::error_code ignored;
@@ -95,18 +96,21 @@ void ReportOn(const LaunchOptions& options, const LaunchResult& result) {
     page.Paragraph(fmt::format("paceline: sent the recording to {}, which reports on all ranks.", result.sent.host));
     return Tell(page.text());
   }
-  const Report report = DiagnoseFolder(result.folder);
+  const auto [study, report] = DiagnoseFolder(result.folder);
   if (!result.sent.host.empty())
     page.Paragraph(fmt::format("paceline: could not send to {}: {}.", result.sent.host, result.sent.failure));
   page.Paragraph("To see this again:");
   page.Command("paceline diagnose " + ShellQuote(folder), 2);
-  Tell("\n" + (result.was_killed ? "" : RenderTerminal(report, UsesColour(stderr))) + page.text());
+  Deliver(study, report, output, UsesColour(stderr), [&](std::string_view rendered) {
+    Tell(fmt::format("\n{}{}", result.was_killed ? "" : rendered, page.text()));
+  });
 }
 
 }  // namespace
 
-void RunCommand(LaunchOptions options) {
-  options.watch.describe = DescribeStall;
+void RunCommand(LaunchOptions options, const ReportOptions& output) {
+  CheckOptions(output);
+  options.watch.describe = [&](const std::filesystem::path& folder) { return DescribeStall(folder, output); };
   options.watch.tell = TellPrintable;
   LaunchResult result;
   try {
@@ -116,7 +120,7 @@ void RunCommand(LaunchOptions options) {
     Become(options.command);
   }
   try {
-    ReportOn(options, result);
+    ReportOn(options, result, output);
   } catch (const std::exception& error) {
     Tell(fmt::format("paceline: no report: {}\n", Printable(Before(error.what(), "\n"))));
   }

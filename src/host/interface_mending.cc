@@ -12,10 +12,10 @@ bool IsLocalOnly(const InterfaceAddress& entry) {
          IsLinkLocal(entry.address);
 }
 
-// On the master itself, whose name may point at loopback, the route says nothing.
+// On the master itself, whose name may point at loopback or a bridge, the route says nothing.
 const InterfaceAddress* WayOut(const HostNetwork& network, const std::string& own, const std::string& by_default) {
   if (own.empty()) return nullptr;
-  if (!IsLoopback(own)) return network.Find(own);
+  if (!IsLoopback(own) && !(IsPrivateToHost(own) && own == network.own_address)) return network.Find(own);
   const InterfaceAddress* only = nullptr;
   for (const InterfaceAddress& entry : network.addresses) {
     if (IsLocalOnly(entry)) continue;

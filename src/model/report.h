@@ -139,6 +139,9 @@ struct Report {
   std::vector<std::string> decisions;  // How the inputs were grouped into runs.
   std::vector<InputSummary> inputs;
   std::optional<Forecast> forecast;
+
+  // That of `predict`, which diagnoses nothing.
+  bool IsForecast() const { return forecast && hosts.empty(); }
 };
 
 // What `paceline explain` and the manual say about a finding.

@@ -115,6 +115,8 @@ struct Trace {
   std::vector<TraceStep> steps;  // After warm-up.
   StepTimes<double> mean;        // In seconds.
   std::vector<Part> timeline;    // A typical step, in equal slices.
+  int64_t timeline_start = 0;
+  int64_t timeline_duration = 0;
   std::optional<GpuTotals> gpu;
   std::vector<TracedCollective> collectives;
   std::vector<NameTotal> totals;

@@ -128,6 +128,7 @@ class Conductor {
     party_.Ask(kLongestTorchStart + options_.timeout + kShortWait, [&](size_t host) {
       Records order = party_.records();
       order.insert(order.begin(), Record{"trial"}
+                                      .Add("name", probe_.hosts[host].name)
                                       .Add("backend", Backend())
                                       .Add("p2p_off", has_p2p_off ? 1 : 0)
                                       .Add("master", master)

@@ -28,9 +28,8 @@ Records Member::Obey(const Records& order) {
   if (word == "survey") return SurveyHost(gpus_, options_.ranks);
   if (word == "torch") return torch_.Describe();
   if (word == "listen") {
-    name_ = order[0].Text("name");
     key_ = order[0].Text("key");
-    return {Record{"listening"}.Add("port", service_.emplace(key_, name_).port())};
+    return {Record{"listening"}.Add("port", service_.emplace(key_, order[0].String("name")).port())};
   }
   if (word == "reach") return TryAddresses(order);
   if (word == "link" || word == "card") return Measure(order[0]);
@@ -70,7 +69,7 @@ Records Member::Measure(const Record& order) const {
 // The settings are worked out here, and can only name this host's own interfaces.
 Records Member::AllReduce(const Records& order) const {
   Probe probe = ToProbe(Records(order.begin() + 1, order.end()));
-  const auto self = std::ranges::find(probe.hosts, name_, &ProbedHost::name);
+  const auto self = std::ranges::find(probe.hosts, order[0].Text("name"), &ProbedHost::name);
   if (self == probe.hosts.end()) return {};
   self->network = ReadHostNetwork();
   return {torch_.AllReduce(order[0], PlanInterfaces(probe)[self - probe.hosts.begin()].settings)};

@@ -24,7 +24,7 @@ class Member {
   const ProbeOptions& options_;
   std::vector<GpuMonitor> gpus_;
   TorchTrials torch_;
-  std::string name_;
+
   std::string key_;
   std::optional<PeerService> service_;
 };

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "report/page.h"
+#include "report/terminal_page.h"
 #include "report/words.h"
 
 namespace paceline {
@@ -18,7 +18,7 @@ std::array<std::pair<std::string_view, std::string_view>, 4> PartsOf(const Expla
 }  // namespace
 
 std::string RenderExplanation(const Explanation& explanation, bool colour) {
-  Page page(colour);
+  TerminalPage page(colour);
   page.Paragraph(fmt::format("{}: {}", explanation.id, explanation.title), 0, Style::kBold);
   for (const auto& [heading, text] : PartsOf(explanation)) {
     page.Section(heading);
@@ -28,7 +28,7 @@ std::string RenderExplanation(const Explanation& explanation, bool colour) {
 }
 
 std::string RenderExplanationList(std::span<const Explanation> explanations, bool colour) {
-  Page page(colour);
+  TerminalPage page(colour);
   for (const FindingKind kind : kKinds) {
     page.Section(HeadingOf(kind));
     for (const Explanation& text : explanations) {

@@ -26,14 +26,7 @@ std::string HeadlineOf(const Forecast& forecast) {
       asked.speedup.value_or(0), Plural(forecast.known_ranks, "rank"));
 }
 
-std::string RenderTerminal(const Forecast& forecast, bool colour) {
-  Page page(colour);
-  WriteForecast(forecast, page);
-  return page.text();
-}
-
 void WriteForecast(const Forecast& forecast, Page& page) {
-  page.Paragraph(HeadlineOf(forecast), 0, Style::kBold);
   if (forecast.withheld) return;
 
   const bool has_range = forecast.predictions[0].longest_seconds.has_value();

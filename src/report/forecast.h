@@ -10,6 +10,5 @@ namespace paceline {
 // The answer in a sentence.
 std::string HeadlineOf(const Forecast& forecast);
 void WriteForecast(const Forecast& forecast, Page& page);
-std::string RenderTerminal(const Forecast& forecast, bool colour);
 
 }  // namespace paceline

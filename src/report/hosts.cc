@@ -70,7 +70,7 @@ void WriteExports(const Report& report, Page& page) {
   for (const std::vector<const HostSummary*>& alike : groups) {
     if (alike[0]->exports.empty()) continue;
     page.Section("To set on " + (groups.size() == 1 && alike.size() > 1 ? "every host" : List(alike, HostName)));
-    for (const std::string& line : alike[0]->exports) page.Command(line, 2);
+    page.Commands(alike[0]->exports, 2);
   }
 }
 

@@ -238,12 +238,23 @@ Json FromInput(const InputSummary& input) {
           {"files", input.files}};
 }
 
+// All but the words of the contract itself.
+void ApplyFilter(Json& json, const Filter& filter) {
+  if (json.is_string()) json = ToUtf8(filter(json.get_ref<const std::string&>()));
+  if (!json.is_structured()) return;
+  for (const auto& item : json.items()) {
+    if (!IsOneOf(item.key(),
+                 {"verdict", "id", "confidence", "kind", "state", "status", "formats", "backend", "grown_phase"}))
+      ApplyFilter(item.value(), filter);
+  }
+}
+
 // Escaping all but ASCII keeps C1 controls off a terminal, too.
 std::string Dump(const Json& json) { return json.dump(2, ' ', true) + "\n"; }
 
 }  // namespace
 
-std::string RenderJson(const Report& report) {
+std::string RenderJson(const Report& report, const Filter& filter) {
   const auto from_comparison = [&](const Comparison& comparison) -> Json {
     return {{"baseline", Text(report.runs[comparison.baseline].name)},
             {"other", Text(report.runs[comparison.other].name)},
@@ -254,22 +265,24 @@ std::string RenderJson(const Report& report) {
             {"differences", Array(comparison.differences, FromDifference)},
             {"changes", comparison.changes ? FromChanges(*comparison.changes) : Json()}};
   };
-  return Dump(
-      {{"schema", kSchema},
-       {"verdict", NameOf(report.verdict)},
-       {"summary", Text(report.headline)},
-       {"findings", Array(report.findings, FromFinding)},
-       {"runs", Array(report.runs, FromRun)},
-       {"comparisons", Array(report.comparisons, from_comparison)},
-       {"links", Array(report.links, FromLink)},
-       {"hosts", Array(report.hosts, FromHost)},
-       {"standstill", FromStandstill(report)},
-       {"predictions", report.forecast ? Array(report.forecast->predictions, FromPrediction) : Json::array()},
-       {"forecast", report.forecast ? FromForecast(*report.forecast) : Json()},
-       {"next_steps", Array(report.next_steps,
-                            [](const NextStep& step) { return Text(step.question + " " + Flatten(step.advice)); })},
-       {"decisions", Array(report.decisions, Text)},
-       {"inputs", Array(report.inputs, FromInput)}});
+  Json json = {
+      {"schema", kSchema},
+      {"verdict", NameOf(report.verdict)},
+      {"summary", Text(report.headline)},
+      {"findings", Array(report.findings, FromFinding)},
+      {"runs", Array(report.runs, FromRun)},
+      {"comparisons", Array(report.comparisons, from_comparison)},
+      {"links", Array(report.links, FromLink)},
+      {"hosts", Array(report.hosts, FromHost)},
+      {"standstill", FromStandstill(report)},
+      {"predictions", report.forecast ? Array(report.forecast->predictions, FromPrediction) : Json::array()},
+      {"forecast", report.forecast ? FromForecast(*report.forecast) : Json()},
+      {"next_steps",
+       Array(report.next_steps, [](const NextStep& step) { return Text(step.question + " " + Flatten(step.advice)); })},
+      {"decisions", Array(report.decisions, Text)},
+      {"inputs", Array(report.inputs, FromInput)}};
+  if (filter) ApplyFilter(json, filter);
+  return Dump(json);
 }
 
 std::string RenderJson(std::span<const Explanation> explanations) {

@@ -4,10 +4,11 @@
 #include <string>
 
 #include "model/report.h"
+#include "report/page.h"
 
 namespace paceline {
 
-std::string RenderJson(const Report& report);
+std::string RenderJson(const Report& report, const Filter& filter = {});
 std::string RenderJson(std::span<const Explanation> explanations);
 
 }  // namespace paceline

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace paceline {
@@ -9,40 +11,48 @@ namespace paceline {
 enum class Style { kPlain, kBold, kDim, kRed, kYellow, kGreen, kCyan };
 
 using Rows = std::vector<std::vector<std::string>>;
+// Applied to every text on its way out. Empty for none.
+using Filter = std::function<std::string(std::string_view)>;
 
 // Valid UTF-8 with no control characters, so that text from an input cannot drive the terminal.
 std::string Printable(std::string_view text);
 
-// Text for a terminal of 80 columns. Everything written to it is made printable.
+// Pieces, each with whether it is one of our own commands in backticks. Any other backtick is a user's, and stays.
+std::vector<std::pair<std::string, bool>> SplitAtCode(std::string_view text);
+
+// What a report is written to: a terminal, Markdown or HTML. All text stays text. Indents are hints for the terminal.
 class Page {
  public:
-  static constexpr size_t kWidth = 80;
+  explicit Page(Filter filter) : filter_(std::move(filter)) {}
+  virtual ~Page() = default;
 
-  explicit Page(bool colour) : colour_(colour) {}
+  virtual void Blank() {}
+  // Ends the last section.
+  virtual void Footer() = 0;
+  virtual void Paragraph(std::string_view text, size_t indent = 0, Style style = Style::kPlain) = 0;
+  // Begins a section.
+  virtual void Section(std::string_view title, std::string_view right = "", Style style = Style::kBold) = 0;
+  // One line: `left`, with `right` flush against the margin.
+  virtual void Entry(std::string_view left, Style style, std::string_view right) = 0;
+  // A piece of an input, and where it is from.
+  virtual void Quote(std::string_view label, std::string_view text, size_t indent) = 0;
+  // Lines that keep their shape.
+  virtual void Listing(const std::vector<std::string>& lines, size_t indent) = 0;
+  // To be pasted.
+  virtual void Commands(const std::vector<std::string>& commands, size_t indent) { Listing(commands, indent); }
+  // The first row is the header. Columns from `first_figure` on are set flush right.
+  virtual void Table(Rows rows, size_t first_figure) = 0;
+  // If so, pictures made of letters are left out.
+  virtual bool HasPictures() const { return false; }
 
-  void Blank();
-  void Paragraph(std::string_view text, size_t indent = 0, Style style = Style::kPlain);
-  // `left`, with `right` flush against the margin.
-  void Heading(std::string_view left, Style style, std::string_view right = "");
-  // A bold heading after a blank line.
-  void Section(std::string_view title, std::string_view right = "");
-  // Lines that keep their shape. Those too long lose their start.
-  void Listing(const std::vector<std::string>& lines, size_t indent);
-  // `label`, then as much of `text` as fits in two lines.
-  void Quote(std::string_view label, std::string_view text, size_t indent);
-  // Broken with backslashes, which both a shell and Python read as one line.
-  void Command(std::string_view command, size_t indent);
-  // The first row is the header. Columns from `first_figure` on are set flush right; wide cells are shortened.
-  void Table(Rows rows, size_t first_figure);
-
+  std::string Clean(std::string_view text) const { return filter_ ? Printable(filter_(text)) : Printable(text); }
   const std::string& text() const { return text_; }
 
- private:
-  std::string Styled(std::string_view text, Style style) const;
-  void Line(size_t indent, std::string_view text, Style style = Style::kPlain);
-
-  bool colour_;
+ protected:
   std::string text_;
+
+ private:
+  Filter filter_;
 };
 
 }  // namespace paceline

@@ -39,11 +39,13 @@ void WriteIdleReasons(const RankSummary& rank, Page& page) {
 
 void WriteTimelines(const std::vector<const RankSummary*>& ranks, Page& page) {
   page.Section(ranks[0]->trace->has_steps ? "A typical step" : "The whole trace");
+  std::vector<std::string> strips;
   for (const RankSummary* rank : ranks) {
     std::string strip;
     for (const Part part : rank->trace->timeline) strip += kLetters[static_cast<size_t>(part)];
-    page.Command(fmt::format("{:<5} {}", rank->rank, strip), 2);
+    strips.push_back(fmt::format("{:<5} {}", rank->rank, strip));
   }
+  page.Listing(strips, 2);
   page.Paragraph("d data, f forward, b backward, o optimizer, # collective, c copy, . idle", 2, Style::kDim);
 }
 
@@ -79,7 +81,7 @@ void WriteTracedRanks(const RunSummary& run, Page& page) {
                     matched->bits_per_second ? ", at " + FormatBitsPerSecond(*matched->bits_per_second) : ""),
         2, Style::kDim);
   }
-  WriteTimelines(ranks, page);
+  if (!page.HasPictures()) WriteTimelines(ranks, page);
 }
 
 void WriteChanges(const TraceChanges& changes, Page& page) {
@@ -103,9 +105,8 @@ void WriteChanges(const TraceChanges& changes, Page& page) {
   for (const WorkChange& change : changes.work) {
     if (change.is_noise || std::abs(change.Growth()) < visible || shown == kMostChanges) break;
     if (shown++ == 0) page.Blank();
-    page.Heading(
-        fmt::format("  {:>7}  {:<10} {}", Signed(change.Growth()), NameOf(change.kind), ToUtf8(change.name, 36)),
-        change.IsNew() || change.IsGone() ? Style::kYellow : Style::kPlain, DescribeCalls(change));
+    page.Entry(fmt::format("  {:>7}  {:<10} {}", Signed(change.Growth()), NameOf(change.kind), ToUtf8(change.name, 36)),
+               change.IsNew() || change.IsGone() ? Style::kYellow : Style::kPlain, DescribeCalls(change));
     if (!change.line.empty()) page.Paragraph(change.line, 22, Style::kDim);
   }
 }

@@ -9,41 +9,10 @@
 namespace paceline {
 namespace {
 
-constexpr double kFirstBucketBytes = 1 << 20;
 constexpr size_t kFewestCycles = 4;
 // What DDP costs a job that computes on the CPU. A GPU does the copies many times faster, and has its CPU to spare.
 constexpr double kCopySecondsPerByte = 1 / 4e9;    // Into its bucket, and again out of it.
 constexpr double kSocketSecondsPerByte = 1 / 1e9;  // Sent, received and summed.
-
-struct Bucket {
-  double bytes;
-  size_t mark;   // Its last gradient lies between this mark and the one before,
-  double share;  // this far along, by bytes.
-};
-
-// As DDP fills them: in the order of the gradients, each until it has reached its cap.
-std::vector<Bucket> MakeBuckets(const GradientLayout& layout, double cap_bytes) {
-  std::vector<double> ends(layout.bytes.size());
-  std::partial_sum(layout.bytes.begin(), layout.bytes.end(), ends.begin());
-  const auto end_of_mark = [&](size_t mark) { return ends[static_cast<size_t>(layout.marked[mark])]; };
-  std::vector<Bucket> buckets;
-  double start = 0;
-  size_t mark = 0;
-  for (size_t i = 0; i < ends.size(); ++i) {
-    const double cap = buckets.empty() && cap_bytes == kDefaultBucketBytes ? kFirstBucketBytes : cap_bytes;
-    if (ends[i] - start < cap && i + 1 < ends.size()) continue;
-    while (layout.marked[mark] < static_cast<double>(i)) ++mark;
-    const double span = mark == 0 ? 0 : end_of_mark(mark) - end_of_mark(mark - 1);
-    buckets.push_back({ends[i] - start, mark, span > 0 ? (ends[i] - end_of_mark(mark - 1)) / span : 1});
-    start = ends[i];
-  }
-  return buckets;
-}
-
-double ReadyTime(const RankCycle& rank, const Bucket& bucket) {
-  return bucket.mark == 0 ? rank.ready[0]
-                          : std::lerp(rank.ready[bucket.mark - 1], rank.ready[bucket.mark], bucket.share);
-}
 
 double ReplayCycle(const Workload& workload, const Cycle& cycle, const std::vector<const RankCycle*>& ranks,
                    const std::vector<Bucket>& buckets, const Cluster& cluster) {
@@ -59,7 +28,7 @@ double ReplayCycle(const Workload& workload, const Cycle& cycle, const std::vect
   double delay = 0;  // Of backward, by the copies and transfers that have taken its CPU.
   for (const Bucket& bucket : buckets) {
     double ready = 0;
-    for (const RankCycle* rank : ranks) ready = std::max(ready, ReadyTime(*rank, bucket));
+    for (const RankCycle* rank : ranks) ready = std::max(ready, ReadyTime(rank->ready, bucket));
     delay += bucket.bytes * (copy + codec);
     const double start = std::max(link_free, ready + delay);
     const double sent = bucket.bytes * cluster.wire_share;

@@ -4,14 +4,13 @@
 #include <optional>
 #include <vector>
 
+#include "simulator/buckets.h"
 #include "simulator/workload.h"
 
 // A bucket starts when the last rank has it ready and the link is free, and lasts its latency plus its bytes over the
 // link's rate. Each step is replayed by itself, since a slow rank disappears in an average.
 
 namespace paceline {
-
-constexpr double kDefaultBucketBytes = 25 << 20;
 
 struct Cluster {
   int ranks = 1;

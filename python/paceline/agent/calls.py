@@ -147,7 +147,7 @@ class _Calls:
             return original(*arguments, **options)
         group = arguments[group_position] if group_position < len(arguments) else options.get("group")
         details = "\tasync=1" if options.get("async_op") else ""
-        tensor = arguments[0] if arguments else options.get("tensor")
+        tensor: Any = arguments[0] if arguments else options.get("tensor")
         if name in _SIZED and type(tensor) is torch.Tensor and not tensor.is_sparse:
             details += f"\tbytes={tensor.numel() * tensor.element_size()}"
         return self._run(name, group, details, lambda: original(*arguments, **options))

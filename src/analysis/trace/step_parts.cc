@@ -74,17 +74,17 @@ GpuTotals TotalsOf(const DeviceActivity& device) {
           Seconds(communication.Length() - communication.Without(compute).Length()), device.copies};
 }
 
-std::vector<Part> TimelineOf(const Claims& claims, std::vector<Stretch> windows) {
+void SetTimeline(const Claims& claims, std::vector<Stretch> windows, Trace& trace) {
   std::ranges::sort(windows, {}, &Stretch::length);
   const Stretch typical = windows[(windows.size() - 1) / 2];
   const int64_t slice = typical.length() / kTimelineSlices;
-  std::vector<Part> timeline;
+  trace.timeline_start = typical.start;
+  trace.timeline_duration = typical.length();
   for (int64_t i = 0; i < kTimelineSlices && slice > 0; ++i) {
     const std::array<int64_t, kPartCount> lengths =
         claims.In({typical.start + i * slice, typical.start + (i + 1) * slice});
-    timeline.push_back(static_cast<Part>(std::ranges::max_element(lengths) - lengths.begin()));
+    trace.timeline.push_back(static_cast<Part>(std::ranges::max_element(lengths) - lengths.begin()));
   }
-  return timeline;
 }
 
 }  // namespace
@@ -111,7 +111,7 @@ void DivideSteps(const StepWindows& steps, const CpuActivity& cpu, const DeviceA
     trace.mean.in_syncs += Seconds(step.in_syncs) / count;
     trace.norm_seconds += Seconds(cpu.sync_batch_norm.LengthIn(steps.windows[i])) / count;
   }
-  trace.timeline = TimelineOf(claims, windows);
+  SetTimeline(claims, windows, trace);
 }
 
 }  // namespace paceline

@@ -1,4 +1,4 @@
-#include "report/page.h"
+#include "report/terminal_page.h"
 
 #include "base/property_test_support.h"
 #include "base/text.h"
@@ -6,13 +6,13 @@
 namespace paceline {
 namespace {
 
-TEST(Page, AnyTextFitsAndHoldsNoControls) {
+TEST(TerminalPage, AnyTextFitsAndHoldsNoControls) {
   ExpectProperty([](const std::string& label, const std::vector<std::string>& words) {
     const std::string text = Join(words, " ");
-    Page page(false);
+    TerminalPage page(false);
     page.Paragraph(text, 2);
     page.Quote(label, text, 4);
-    page.Heading(text, Style::kRed, "72%");
+    page.Entry(text, Style::kRed, "72%");
     page.Table({{label, text, label}, {text, "", text}}, 1);
     for (const std::string_view line : Split(page.text(), "\n")) {
       RC_ASSERT(std::ranges::count_if(line, [](char c) { return (c & 0xC0) != 0x80; }) <= 80);
@@ -22,8 +22,8 @@ TEST(Page, AnyTextFitsAndHoldsNoControls) {
   });
 }
 
-TEST(Page, BreaksCommandsOnlyOutsideQuotes) {
-  Page page(false);
+TEST(TerminalPage, BreaksCommandsOnlyOutsideQuotes) {
+  TerminalPage page(false);
   const std::string quoted = "'" + std::string(30, 'a') + " " + std::string(30, 'b') + "'";
   page.Command("echo first-argument-of-some-length " + quoted, 4);
   EXPECT_EQ(page.text(), "    echo first-argument-of-some-length \\\n    " + quoted + "\n");

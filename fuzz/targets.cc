@@ -1,0 +1,115 @@
+#include "targets.h"
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "analysis/flight_jobs.h"
+#include "analysis/interface_plan.h"
+#include "base/decoding.h"
+#include "base/text.h"
+#include "checks/pictures.h"
+#include "checks/resolver.h"
+#include "checks/support/recorded.h"
+#include "cli/output.h"
+#include "cli/trace_batch.h"
+#include "importers/flight/flight_recorder.h"
+#include "importers/registry.h"
+#include "importers/scanner.h"
+#include "importers/text/line_reader.h"
+#include "probe/messages.h"
+#include "recording/probe_format.h"
+#include "report/html.h"
+#include "report/json.h"
+#include "report/markdown.h"
+#include "report/terminal.h"
+#include "report/trace_export.h"
+#include "simulator/step_timeline.h"
+
+namespace paceline {
+namespace {
+
+constexpr size_t kChunkBytes = 997;
+constexpr std::string_view kNextRank = "\n\f\n";  // Between the files of one job.
+
+void Judge(Observations observations, size_t choice) {
+  const Study study = MakeStudy(std::move(observations), {});
+  const Report report = Diagnose(study);
+  // One renderer for each input leaves most of the time to the parser.
+  if (choice % 4 == 0) RenderJson(report);
+  if (choice % 4 == 1) RenderTerminal(report, true);
+  if (choice % 4 == 2) RenderMarkdown(report, RedactorFor(study, report));
+  if (choice % 4 == 3 && Contains(RenderHtml(report, MakePictures(study, report)), "<script")) std::abort();
+  for (const Run& run : study.runs) {
+    TraceExport trace({});
+    ForEachStep(RecordingsOf(run), BucketBytesOf(run), [&](const StepTimeline& step) { trace.Add(step); });
+  }
+}
+
+// Calls `read` with each file's bytes and name. A file that is refused costs only itself.
+template <typename Read>
+void JudgeFiles(const std::string& bytes, Read read) {
+  Observations observations;
+  int rank = 0;
+  for (std::string_view rest = bytes; !rest.empty() && rank < 8; rest = After(rest, kNextRank)) {
+    try {
+      read(*Decode(OpenMemory(std::string(Before(rest, kNextRank)), kChunkBytes)), "rank" + std::to_string(rank++), observations);
+    } catch (const Error&) {
+    }
+  }
+  Judge(std::move(observations), bytes.size());
+}
+
+void ReadText(ByteSource& source, const std::string& name, Observations& out) {
+  Segmenter segmenter(name, out);
+  ScanText(source, segmenter, SIZE_MAX);
+  segmenter.Finish();
+}
+
+void ReadTable(ByteSource& source, const std::string& name, Observations& out) {
+  Segmenter segmenter(name, out);
+  const std::unique_ptr<Importer> table = MakeTableImporter();
+  LineReader reader(segmenter, [&](const Line& line) { table->Read(line, {0}); });
+  for (std::string_view chunk = source.Next(); !chunk.empty(); chunk = source.Next()) reader.Add(chunk);
+  reader.Finish();
+  table->Finish();
+  segmenter.Finish();
+}
+
+void ReadOneTrace(ByteSource& source, const std::string& name, Observations& out) {
+  if (std::optional<Run> segment = ReadTraceNow(source, name).segment) out.segments.push_back(std::move(*segment));
+}
+
+void ReadDump(ByteSource& source, const std::string& name, Observations& out) {
+  out.segments.push_back(SegmentOfDump(ReadFlightRecord(source), name));
+}
+
+// As frames from a socket, and then as the result that the first host sends.
+void ReadProbeMessages(const std::string& bytes) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) != 0) std::abort();
+  Channel channel(Socket{ends[0]}, "peer");
+  send(Socket(ends[1]).get(), bytes.data(), bytes.size(), 0);
+  try {
+    ReceiveRecord(channel, In({}));
+    ReceiveRecords(channel, In({}), kLongestAnswerBytes);
+  } catch (const Error&) {
+  }
+  const Probe probe = ToProbe(ParseRecords(bytes));
+  PlanInterfaces(probe);
+  for (const ProbedHost& host : probe.hosts) AddressesToTry(host);
+  JudgeFiles(bytes, ReadText);
+}
+
+}  // namespace
+
+const std::map<std::string, std::function<void(const std::string&)>>& FuzzTargets() {
+  const auto with = [](auto read) { return [read](const std::string& bytes) { JudgeFiles(bytes, read); }; };
+  static const std::map<std::string, std::function<void(const std::string&)>> targets = {
+      {"text", with(ReadText)},   {"tables", with(ReadTable)},    {"traces", with(ReadOneTrace)},
+      {"pickle", with(ReadDump)}, {"recordings", with(ReadText)}, {"probe", ReadProbeMessages}};
+  return targets;
+}
+
+}  // namespace paceline

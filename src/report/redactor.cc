@@ -1,0 +1,175 @@
+#include "report/redactor.h"
+
+#include <arpa/inet.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/network_names.h"
+#include "base/pattern.h"
+#include "base/text.h"
+
+namespace paceline {
+namespace {
+
+constexpr size_t kLongestWordBytes = 1024;
+
+bool IsAlphanumeric(char c) { return IsLetter(c) || IsDigit(c); }
+
+bool IsAddress(int family, std::string_view text) {
+  in6_addr bytes{};
+  return inet_pton(family, std::string(text).c_str(), &bytes) == 1;
+}
+
+// These are the same on every machine, and a diagnosis may turn on them.
+bool IsCommonAddress(std::string_view text) {
+  return IsLoopback(text) || IsOneOf(text, {"0.0.0.0", "::", "172.17.0.1", "192.168.122.1"}) ||
+         text.starts_with("255.");
+}
+
+bool IsCommonPath(std::string_view path) {
+  return IsOneOf(path, {"/dev/shm", "/dev/null", "/dev/infiniband", "/etc/hosts", "/etc/nccl.conf"}) ||
+         path.starts_with("/sys/");
+}
+
+// Paths of the libraries, and words such as `NET/Socket` or `12/40`, stay.
+bool IsPrivatePath(std::string_view path) {
+  static const Pattern with_extension(R"(/[^/]*[^/.]\.[a-z][a-z0-9]{1,10}$)");
+  if (IsCommonPath(path) ||
+      StartsWithAny(path, {"torch/", "misc/", "transport/", "include/", "gloo/", "graph/", "lib/python"}))
+    return false;
+  const bool is_rooted = StartsWithAny(path, {"/", "~/", "./", "../"}) || path.substr(1).starts_with(":\\");
+  return (is_rooted && path.size() > 2) || with_extension.Matches(path);
+}
+
+}  // namespace
+
+void Redactor::Add(std::string_view word, Kind kind) {
+  if (word.empty() || word.size() > kLongestWordBytes) return;
+  known_.emplace(word, kind);
+  lengths_.insert(word.size());
+}
+
+void Redactor::AddHost(std::string_view name) {
+  if (std::ranges::none_of(name, IsLetter) || IsAddress(AF_INET6, name) || Contains(name, "$") ||
+      StartsWithAny(name, {"localhost", "ip6-", "FIRST_HOST", "MASTER_HOST", "OTHER_HOST"}))
+    return;
+  Add(name, Kind::kHost);
+  // NCCL cuts a name at its first dot.
+  if (const std::string_view first = Before(name, "."); std::ranges::any_of(first, IsLetter)) Add(first, Kind::kHost);
+}
+
+void Redactor::AddUser(std::string_view name) {
+  if (name != "root" && std::ranges::any_of(name, IsLetter)) Add(name, Kind::kUser);
+}
+
+void Redactor::AddPath(std::string_view path) {
+  if (IsOneOf(path, {".", "stdin", "command line", "probe"})) return;
+  Add(path, Kind::kPath);
+  // A recording's run is named for its folder.
+  if (Contains(path, "/")) Add(path.substr(0, path.rfind('/')), Kind::kPath);
+  Learn(path);
+}
+
+void Redactor::Learn(std::string_view text) {
+  static const Pattern users(R"((?:/home\w*/|/[Uu]sers?/|\\Users\\|\b(?:USER|USERNAME|LOGNAME)=|--user[= ])([\w.-]+))");
+  static const Pattern logins(R"(\b([A-Za-z][\w.-]*)@([A-Za-z0-9][\w.-]*\w))");
+  static const Pattern hosts(
+      R"((?i)(?:\b(?:master[-_]addr|rdzv[-_]endpoint|main_process_ip|hostname|nodelist)["']?\s*[=: ]\s*["']?|--hosts?[= ]|\bhost\s*[:=]\s*|\b(?:tcp|ssh|https?)://)([\w.,-]*\w))");
+  static const Pattern named_by_place(
+      R"(([\w.-]+):\d+:\d+ (?:\[\d+\]|NCCL)|\b((?:node|host|server|worker|machine|dgx|ip)(?:-?\d+)+)\b)");
+  for (const Match& match : users.FindAll(text)) AddUser(match[1]);
+  for (const Match& match : logins.FindAll(text)) {
+    AddUser(match[1]);
+    AddHost(match[2]);
+  }
+  for (const Match& match : hosts.FindAll(text)) {
+    // Our own advice goes on with words, and a host's name is seldom one.
+    const bool is_prose = std::ranges::all_of(match[1], IsLetter) && Contains(match[0], ": ");
+    for (const std::string_view name : Split(is_prose ? "" : match[1], ",")) AddHost(name);
+  }
+  for (const Match& match : named_by_place.FindAll(text)) AddHost(match[1].empty() ? match[2] : match[1]);
+}
+
+// The addresses are from the ranges that are set aside for documents.
+std::string Redactor::StandIn(std::string_view word, Kind kind) {
+  auto& numbers = numbers_[kind];
+  const size_t number = numbers.emplace(word, numbers.size() + 1).first->second;
+  switch (kind) {
+    case Kind::kHost: return fmt::format("host-{}", number);
+    case Kind::kUser: return fmt::format("user-{}", number);
+    case Kind::kPath: return fmt::format("path-{}", number);
+    case Kind::kIpv4:
+      return fmt::format("{}.{}.{}", IsLinkLocal(word) ? "169.254" : "192.0", 2 + number / 255, number % 255);
+    case Kind::kIpv6: return fmt::format("{}::{:x}", IsLinkLocal(word) ? "fe80" : "2001:db8", number);
+    default: return fmt::format("00:00:5e:00:53:{:02x}", number % 256);
+  }
+}
+
+// A frame keeps its file's name, and one in an installed package its path from there.
+std::string Redactor::HidePath(std::string_view path) {
+  const size_t packages = path.find("-packages/");
+  const size_t cut = packages != std::string_view::npos ? path.find('/', packages)
+                     : path.ends_with(".py")            ? path.rfind('/')
+                                                        : std::string_view::npos;
+  std::string hidden = StandIn(path.substr(0, cut), Kind::kPath);
+  if (cut == std::string_view::npos) return hidden;
+  for (const std::string_view part : Split(path.substr(cut + 1), "/")) hidden += "/" + Hide(part);
+  return hidden;
+}
+
+std::string Redactor::HideKnownFront(std::string_view& text, bool paths_only) {
+  static const Pattern domain(R"(^(?:\.[A-Za-z][\w-]*)+)");
+  for (const size_t length : lengths_) {
+    if (length > text.size() || (length < text.size() && IsAlphanumeric(text[length]))) continue;
+    const auto known = known_.find(text.substr(0, length));
+    if (known == known_.end() || (paths_only && known->second != Kind::kPath)) continue;
+    // A longer path is hidden whole.
+    if (known->second == Kind::kPath && text.substr(length).starts_with('/') && paths_only) continue;
+    text.remove_prefix(length);
+    if (known->second != Kind::kHost) return StandIn(known->first, known->second);
+    if (const std::optional<Match> rest = domain.Find(text)) text = rest->rest;
+    return StandIn(Before(known->first, "."), Kind::kHost);
+  }
+  return "";
+}
+
+std::string Redactor::HideFront(std::string_view& text) {
+  static const Pattern path(
+      R"(^(?:[A-Z]:(?:\\[^\s\\"']+)+|[\w.~@+\x80-\xff-]*(?:/[\w.@+%\x80-\xff-]*[\w\x80-\xff.])+))");
+  static const Pattern hardware(R"(^[[:xdigit:]]{2}(?::[[:xdigit:]]{2}){5}\b)");
+  static const Pattern ipv4(R"(^\d{1,3}(?:\.\d{1,3}){3})");
+  static const Pattern ipv6(R"(^[[:xdigit:]]{1,4}:[[:xdigit:]:]*:[[:xdigit:]]{1,4}\b)");
+  if (std::string hidden = HideKnownFront(text, true); !hidden.empty()) return hidden;
+  const auto take = [&](const Pattern& pattern) { return pattern.Find(text).value_or(Match())[0]; };
+  const auto hide = [&](std::string_view word, std::string stand_in) {
+    text.remove_prefix(word.size());
+    return stand_in;
+  };
+  if (const std::string_view word = take(ipv4); IsAddress(AF_INET, word))
+    return hide(word, IsCommonAddress(word) ? std::string(word) : StandIn(word, Kind::kIpv4));
+  if (const std::string_view word = take(ipv6); IsAddress(AF_INET6, word))
+    return hide(word, StandIn(word, Kind::kIpv6));
+  if (const std::string_view word = take(hardware); !word.empty()) return hide(word, StandIn(word, Kind::kHardware));
+  std::string_view word = take(path);
+  while (word.ends_with('.')) word.remove_suffix(1);
+  if (!word.empty() && IsCommonPath(word)) return hide(word, std::string(word));
+  if (!word.empty() && IsPrivatePath(word)) return hide(word, HidePath(word));
+  return HideKnownFront(text, false);
+}
+
+std::string Redactor::Hide(std::string_view text) {
+  std::string hidden;
+  for (char before = ' '; !text.empty(); before = hidden.back()) {
+    // Inside a word or a path that was left alone, only a known name is looked for.
+    const bool continues_path = before == '/' || (text[0] == '/' && Contains(")]}%|", {&before, 1}));
+    const std::string stand_in = IsAlphanumeric(before)                ? ""
+                                 : continues_path && !IsDigit(text[0]) ? HideKnownFront(text, false)
+                                                                       : HideFront(text);
+    hidden += stand_in.empty() ? text.substr(0, 1) : stand_in;
+    text.remove_prefix(stand_in.empty() ? 1 : 0);
+  }
+  return hidden;
+}
+
+}  // namespace paceline

@@ -1,0 +1,44 @@
+#include "report/redactor.h"
+
+#include <gtest/gtest.h>
+
+namespace paceline {
+namespace {
+
+std::string Hidden(std::string_view text) {
+  Redactor redactor;
+  redactor.AddHost("zeus.lab.example.edu");
+  redactor.AddPath("my runs/first try.log");
+  redactor.Learn(text);
+  return redactor.Hide(text);
+}
+
+TEST(Redactor, GivesOneThingOneStandIn) {
+  EXPECT_EQ(Hidden("10.1.2.3:80 then 10.1.2.4, [10.1.2.3]."), "192.0.2.1:80 then 192.0.2.2, [192.0.2.1].");
+  EXPECT_EQ(Hidden("zeus.lab.example.edu is zeus; zeusx is not"), "host-1 is host-1; zeusx is not");
+  EXPECT_EQ(Hidden("fe80::42:acff:fe11:2%eth0 fd12::7 3c:ec:ef:01:02:03"),
+            "fe80::1%eth0 2001:db8::2 00:00:5e:00:53:01");
+  EXPECT_EQ(Hidden("in my runs/first try.log:3"), "in path-1:3");
+}
+
+TEST(Redactor, LearnsNamesFromTheirPlace) {
+  EXPECT_EQ(Hidden("alice@box:~$ ssh box # as alice"), "user-1@host-1:~$ ssh host-1 # as user-1");
+  EXPECT_EQ(Hidden("hera:12:34 [0] NCCL INFO"), "host-1:12:34 [0] NCCL INFO");
+  EXPECT_EQ(Hidden("--master_addr=hera --host ares,eros"), "--master_addr=host-1 --host host-2,host-3");
+}
+
+TEST(Redactor, KeepsOfAPathOnlyWhatPlacesAFrame) {
+  EXPECT_EQ(Hidden("--data /mnt/secret/set --config configs/secret.yaml."), "--data path-1 --config path-2.");
+  EXPECT_EQ(Hidden("/home/bob/x/train.py:3, bob"), "path-1/train.py:3, user-1");
+  EXPECT_EQ(Hidden("/opt/env/lib/site-packages/torch/a.py"), "path-1/torch/a.py");
+  EXPECT_EQ(Hidden(R"(C:\Users\carol\run.log)"), "path-1");
+}
+
+TEST(Redactor, LeavesWhatADiagnosisTurnsOn) {
+  const std::string text =
+      "127.0.1.1 172.17.0.1 /dev/shm /etc/hosts via NET/Socket/0 12/40 [00:10<1:02:03, 2.3it/s] 2.18.1 625 Mbit/s";
+  EXPECT_EQ(Hidden(text), text);
+}
+
+}  // namespace
+}  // namespace paceline

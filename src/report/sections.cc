@@ -1,0 +1,243 @@
+#include "report/sections.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "report/forecast.h"
+#include "report/hosts.h"
+#include "report/traces.h"
+
+namespace paceline {
+namespace {
+
+constexpr size_t kMostRows = 20;
+constexpr size_t kMostDifferences = 14;
+constexpr size_t kMostNotes = 6;
+
+template <typename T, typename Format>
+std::string Cell(const std::optional<T>& value, Format format) {
+  return value ? format(*value) : "";
+}
+
+std::string Whole(double value) { return fmt::format("{:.0f}", value); }
+
+// Leaves out the columns that no row fills, and the rows beyond what can be read at a glance.
+void WriteTable(Rows rows, size_t first_figure, Page& page) {
+  const size_t hidden = rows.size() - std::min(rows.size(), kMostRows + 1);
+  rows.resize(rows.size() - hidden);
+  for (size_t column = rows[0].size(); column-- > first_figure;) {
+    if (std::any_of(rows.begin() + 1, rows.end(), [&](const auto& row) { return !row[column].empty(); })) continue;
+    for (std::vector<std::string>& row : rows) row.erase(row.begin() + static_cast<ptrdiff_t>(column));
+  }
+  page.Table(std::move(rows), first_figure);
+  if (hidden > 0) page.Paragraph(fmt::format("and {} more, in --json", hidden), 2, Style::kDim);
+}
+
+void WriteEvidence(const Finding& finding, Page& page) {
+  for (const Source& source : finding.evidence) {
+    page.Quote(source.line > 0 ? fmt::format("{}:{}", source.file, source.line) : source.file, source.text, 4);
+  }
+}
+
+void WriteAdvice(std::string_view lead, const Advice& advice, Page& page) {
+  page.Paragraph(std::string(lead) + " " + advice.text, 2);
+  page.Commands(advice.commands, 4);
+}
+
+void WriteFinding(const Finding& finding, Page& page) {
+  const bool is_cause = finding.confidence == Confidence::kCause;
+  const bool is_symptom = finding.kind == FindingKind::kSymptom;
+  page.Section(finding.id + (is_symptom ? " (measured; cause open)"
+                             : is_cause ? ""
+                                        : " (suspect)"),
+               Cell(finding.lost_share, [](double share) { return FormatPercent(share) + " of each step"; }),
+               is_cause ? Style::kRed : Style::kYellow);
+  page.Paragraph(finding.summary, 2);
+  WriteEvidence(finding, page);
+  WriteAdvice(is_symptom ? "Next:" : "Fix:", finding.fix, page);
+}
+
+void WriteFix(const AppliedFix& fix, Page& page) {
+  page.Section("What " + fix.asked + " did");
+  for (const std::string& change : fix.changes) page.Paragraph(change, 2);
+  if (fix.reason.empty()) {
+    if (fix.changes.empty()) page.Paragraph("It found nothing to change.", 2);
+    return;
+  }
+  const std::string subject = fix.since_step ? "From step " + Whole(*fix.since_step) + ", gradients" : "Gradients";
+  page.Paragraph(fmt::format("{} crossed between hosts {}, {}.", subject, Describe(fix.method), fix.reason), 2);
+  if (fix.before_seconds && fix.after_seconds) {
+    page.Paragraph(
+        fmt::format("The median step took {} before and {} after: {:.2f}x.", FormatSeconds(*fix.before_seconds),
+                    FormatSeconds(*fix.after_seconds), *fix.before_seconds / *fix.after_seconds),
+        2, Style::kGreen);
+  }
+  if (fix.error_share)
+    page.Paragraph(
+        "The codec's error was " + FormatPercent(*fix.error_share) + " of the gradients' own spread between hosts.", 2);
+}
+
+void WriteRuns(const Report& report, Page& page) {
+  Rows rows = {{"run", "ranks", "hosts", "step", "data", "epoch", "samples/s", "speed-up", "efficiency"}};
+  std::vector<std::string> methods;
+  for (size_t i = 0; i < report.runs.size(); ++i) {
+    const RunSummary& run = report.runs[i];
+    std::vector<std::string> row = {run.name,
+                                    Cell(run.world_size, Whole),
+                                    Cell(run.hosts, Whole),
+                                    Cell(run.seconds[Phase::kStep], FormatSeconds),
+                                    Cell(run.seconds[Phase::kData], FormatSeconds),
+                                    Cell(run.epoch_seconds, FormatSeconds),
+                                    Cell(run.samples_per_second, FormatNumber),
+                                    "",
+                                    ""};
+    for (const Comparison& comparison : report.comparisons) {
+      if (comparison.baseline == i && comparison.speedup) row[7] = "baseline";
+      if (comparison.other != i || !comparison.speedup) continue;
+      row[7] = fmt::format("{:.2f}x", *comparison.speedup);
+      row[8] = Cell(comparison.efficiency, FormatPercent);
+      if (std::ranges::find(methods, comparison.method) == methods.end()) methods.push_back(comparison.method);
+    }
+    if (std::any_of(row.begin() + 1, row.end(), [](const std::string& cell) { return !cell.empty(); }))
+      rows.push_back(std::move(row));
+  }
+  if (rows.size() == 1) return;
+  page.Section("Runs");
+  WriteTable(std::move(rows), 1, page);
+  if (!methods.empty()) page.Paragraph("Speed-up compares " + Join(methods, "; or ") + ".", 2, Style::kDim);
+}
+
+// Of the recorded run that the first finding is about, or else of the last.
+void WriteRanks(const Report& report, Page& page) {
+  const bool has_blamed = !report.findings.empty() && !report.findings[0].runs.empty();
+  if (report.runs.empty()) return;
+  const RunSummary& run = has_blamed ? report.runs[report.findings[0].runs[0]] : report.runs.back();
+  if (!run.is_recorded) return WriteTracedRanks(run, page);
+  const auto milliseconds = [](double seconds) { return FormatNumber(std::round(seconds * 1e4) / 10); };
+  Rows rows = {{"rank", "host", "step", "data", "forward", "backward", "comm.", "optimizer", "rest"}};
+  for (const RankSummary& rank : run.ranks) {
+    std::vector<std::string>& row = rows.emplace_back(std::vector{std::to_string(rank.rank), rank.host});
+    for (const Phase phase :
+         {Phase::kStep, Phase::kData, Phase::kForward, Phase::kBackward, Phase::kCommunication, Phase::kOptimizer}) {
+      row.push_back(Cell(rank.seconds[phase], milliseconds));
+    }
+    row.push_back(Cell(rank.seconds.Rest(), milliseconds));
+  }
+  page.Section("Where a step goes", "milliseconds");
+  WriteTable(std::move(rows), 2, page);
+}
+
+// Of the run that the first finding is about, or else of the first comparison. The table of runs has the sizes.
+void WriteDifferences(const Report& report, Page& page) {
+  if (report.comparisons.empty()) return;
+  const std::vector<size_t> blamed = report.findings.empty() ? std::vector<size_t>() : report.findings[0].runs;
+  const auto of_blamed = std::ranges::find(report.comparisons, blamed.empty() ? 0 : blamed[0], &Comparison::other);
+  const Comparison& comparison = of_blamed == report.comparisons.end() ? report.comparisons[0] : *of_blamed;
+  Rows rows = {{"", report.runs[comparison.baseline].name, report.runs[comparison.other].name}};
+  size_t hidden = 0;
+  for (const Difference& difference : comparison.differences) {
+    if (IsOneOf(difference.key, {"world size", "hosts"})) continue;
+    if (rows.size() > kMostDifferences) {
+      ++hidden;
+      continue;
+    }
+    rows.push_back({(difference.bears_on_speed ? "* " : "  ") + difference.key, difference.baseline.value_or("-"),
+                    difference.other.value_or("-")});
+  }
+  if (rows.size() == 1 && (!comparison.grown_phase || comparison.changes)) return;
+  page.Section("Differences", rows.size() == 1 ? "" : "* may bear on speed");
+  if (comparison.grown_phase)
+    page.Paragraph(fmt::format("The phase that grew is {}, by {} a step.", *comparison.grown_phase,
+                               FormatSeconds(comparison.grown_seconds)),
+                   2);
+  if (rows.size() > 1) page.Table(std::move(rows), 3);
+  if (hidden > 0) page.Paragraph(fmt::format("and {} more, in --json", hidden), 4, Style::kDim);
+}
+
+void WriteLinks(const Report& report, Page& page) {
+  if (report.links.empty()) return;
+  Rows rows = {{"from", "to", "rate", "round trip"}};
+  std::vector<Link> links = report.links;
+  // Where not all can be shown, the slowest are those that matter.
+  if (links.size() > kMostRows)
+    std::ranges::stable_sort(links, {}, [](const Link& link) { return link.bits_per_second.value_or(HUGE_VAL); });
+  for (const Link& link : links) {
+    rows.push_back({link.from, link.to, Cell(link.bits_per_second, FormatBitsPerSecond),
+                    Cell(link.latency_seconds, FormatSeconds)});
+  }
+  page.Section("Links");
+  WriteTable(std::move(rows), 2, page);
+}
+
+void WriteHarmless(const Report& report, Page& page) {
+  bool is_first = true;
+  for (const Finding& finding : report.findings) {
+    if (finding.confidence != Confidence::kHarmless) continue;
+    if (std::exchange(is_first, false)) {
+      page.Section("Harmless");
+    }
+    page.Paragraph(finding.summary, 2);
+    WriteEvidence(finding, page);
+  }
+}
+
+void WriteInputs(const Report& report, Page& page) {
+  double read = 0;
+  double skipped = 0;
+  page.Footer();
+  for (const InputSummary& input : report.inputs) {
+    (input.skipped ? skipped : read) += static_cast<double>(input.files);
+    if (input.unreadable)
+      page.Paragraph(fmt::format("Could not read {}: {}.", input.path, input.skipped.value_or("")), 0, Style::kYellow);
+    if (input.warning)
+      page.Paragraph(fmt::format("Read only part of {}: {}.", input.path, *input.warning), 0, Style::kYellow);
+  }
+  std::vector<std::string> notes = {
+      fmt::format("Read {}{}.", Plural(read, "file"), skipped > 0 ? " and skipped " + Whole(skipped) : "")};
+  notes.insert(notes.end(), report.decisions.begin(),
+               report.decisions.begin() + std::min<ptrdiff_t>(std::ssize(report.decisions), kMostNotes));
+  page.Paragraph(Join(notes, " "), 0, Style::kDim);
+}
+
+}  // namespace
+
+void WriteFindings(const Report& report, Page& page) {
+  for (const Finding& finding : report.findings) {
+    if (finding.confidence != Confidence::kHarmless) WriteFinding(finding, page);
+  }
+  if (!report.runs.empty() && report.runs.back().fix) WriteFix(*report.runs.back().fix, page);
+  WritePlaces(report, page);
+}
+
+void WriteDetails(const Report& report, Page& page) {
+  if (report.IsForecast()) {
+    if (page.HasPictures() && !report.forecast->withheld) page.Section("Set-ups");
+    return WriteForecast(*report.forecast, page);
+  }
+  if (report.hosts.empty() || report.runs.size() > 1) WriteRuns(report, page);
+  const bool has_changes = !report.comparisons.empty() && report.comparisons[0].changes;
+  if (!has_changes || report.runs.back().is_recorded) WriteRanks(report, page);
+  WriteDifferences(report, page);
+  if (has_changes) WriteChanges(*report.comparisons[0].changes, page);
+  WriteHosts(report, page);
+  WriteLinks(report, page);
+  if (report.forecast) {
+    page.Section("What to expect");
+    page.Paragraph(HeadlineOf(*report.forecast), 2);
+    WriteForecast(*report.forecast, page);
+  }
+  WriteHarmless(report, page);
+  if (!report.next_steps.empty()) {
+    page.Section("Not checked");
+    for (const NextStep& step : report.next_steps) WriteAdvice(step.question, step.advice, page);
+  }
+  WriteExports(report, page);
+  if (!report.inputs.empty()) WriteInputs(report, page);
+}
+
+}  // namespace paceline
