@@ -20,7 +20,11 @@ def case_inputs() -> Iterator[bytes]:
 
 
 def tables() -> Iterator[bytes]:
-    yield from (path.read_bytes() for path in sorted((TESTS / "cases").rglob("*")) if path.is_file() and "table" in str(path.relative_to(TESTS)))
+    yield from (
+        path.read_bytes()
+        for path in sorted((TESTS / "cases").rglob("*"))
+        if path.is_file() and "table" in str(path.relative_to(TESTS))
+    )
     yield b"GPUs;hosts;time per epoch\n1;1;27:56\n4;2;1h5m\n"
 
 
@@ -32,19 +36,30 @@ def traces() -> Iterator[bytes]:
         for start in range(0, len(events), max(1, len(events) // 8)):
             ranks = [{"backend": "nccl", "rank": rank, "world_size": 2} for rank in range(2)]
             kernel = {**steps[0], "cat": "kernel", "name": "ncclDevKernel_AllReduce", "args": {"correlation": 1}}
-            part = [*steps, kernel, {**kernel, "cat": "gpu_memcpy", "name": "Memcpy HtoD"}, *events[start : start + TRACE_EVENTS // 2]]
+            part = [
+                *steps,
+                kernel,
+                {**kernel, "cat": "gpu_memcpy", "name": "Memcpy HtoD"},
+                *events[start : start + TRACE_EVENTS // 2],
+            ]
             yield NEXT_RANK.join(json.dumps({"distributedInfo": rank, "traceEvents": part}).encode() for rank in ranks)
 
 
 def dumps() -> Iterator[bytes]:
     def dump(calls: int) -> dict[str, object]:
         entry = {"process_group": ("0", "default_pg"), "pg_id": 0, "profiling_name": "nccl:all_reduce", "is_p2p": False}
-        entry |= {"input_sizes": [[8]], "input_dtypes": ["Float"], "frames": [{"name": "f", "filename": "a.py", "line": 1}]}
+        entry |= {
+            "input_sizes": [[8]],
+            "input_dtypes": ["Float"],
+            "frames": [{"name": "f", "filename": "a.py", "line": 1}],
+        }
         return {
             "version": "2.10",
             "pg_config": {"0": {"name": "0", "desc": "default_pg", "ranks": "[0, 1]"}},
             "pg_status": {"0": {"last_enqueued_collective": calls}},
-            "entries": [{**entry, "collective_seq_id": n, "state": "scheduled", "retired": n < 2} for n in range(1, calls + 1)],
+            "entries": [
+                {**entry, "collective_seq_id": n, "state": "scheduled", "retired": n < 2} for n in range(1, calls + 1)
+            ],
         }
 
     for protocol in (2, 4, 5):
@@ -60,7 +75,11 @@ def own_files(*patterns: str) -> Iterator[bytes]:
 
 def main(corpus: Path) -> None:
     seeds = {"text": case_inputs(), "tables": tables(), "traces": traces(), "pickle": dumps()}
-    for target, inputs in {**seeds, "recordings": own_files("*.paceline", "*.watch"), "probe": own_files("*.probe")}.items():
+    for target, inputs in {
+        **seeds,
+        "recordings": own_files("*.paceline", "*.watch"),
+        "probe": own_files("*.probe"),
+    }.items():
         (corpus / target).mkdir(parents=True, exist_ok=True)
         for number, data in enumerate(inputs):
             (corpus / target / f"seed-{number}").write_bytes(data[:LONGEST_BYTES])

@@ -1,13 +1,27 @@
 import json
 import os
+import resource
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import jsonschema
+
 ROOT = Path(__file__).resolve().parents[1]
 CASES = ROOT / "tests" / "cases"
 BINARY = Path(os.environ.get("PACELINE", ROOT / "build" / "bin" / "paceline"))
+
+
+def _strict_validator():
+    """The published schema allows for later keys. The program itself must print none that it lacks."""
+    schema = json.loads((ROOT / "python" / "paceline" / "report.schema.json").read_text())
+    for definition in schema["$defs"].values():
+        definition["additionalProperties"] = False
+    return jsonschema.Draft202012Validator(schema)
+
+
+VALIDATOR = _strict_validator()
 
 
 def paceline(*arguments, **options):
@@ -15,10 +29,23 @@ def paceline(*arguments, **options):
     return subprocess.run([BINARY, *map(str, arguments)], capture_output=True, check=False, **options)
 
 
+def capped():
+    """Options that give a process 1 GB of memory and a minute of processor time."""
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9))
+        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+
+    return {"preexec_fn": cap, "timeout": 180}
+
+
 def report_of(*arguments, **options):
     done = paceline(*arguments, "--json", **options)
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+    report = json.loads(done.stdout)
+    if arguments[0] != "explain":
+        VALIDATOR.validate(report)
+    return report
 
 
 def blamed(report):
@@ -29,6 +56,8 @@ def blamed_ids(report):
     return [finding["id"] for finding in blamed(report)]
 
 
+LAB = ROOT / "scripts" / "lab"
+RECORDINGS = ROOT / "tests" / "recordings"
 JOBS = ROOT / "tests" / "jobs"
 # The Python of the jobs, which scripts/test-old-stack replaces.
 PYTHON = os.environ.get("JOB_PYTHON", sys.executable)

@@ -1,4 +1,4 @@
-"""Runs the program on each folder under tests/cases. docs/extending.md describes expect.json."""
+"""Runs the program on each folder under tests/cases. docs/architecture.md describes expect.json."""
 
 import json
 import re

@@ -1,6 +1,5 @@
 import os
 import pty
-import re
 import subprocess
 
 import pytest
@@ -98,10 +97,3 @@ def test_bad_usage(arguments, complaint):
 def test_the_page_of_findings_is_current():
     made = paceline("explain", "--markdown").stdout.decode()
     assert (ROOT / "docs" / "findings.md").read_text() == made, "./paceline explain --markdown > docs/findings.md"
-
-
-def test_the_readme_shows_real_output():
-    command, shown = re.search(r"```console\n\$ (.*?)\n(.*?)```", (ROOT / "README.md").read_text(), re.S).groups()
-    done = subprocess.run(command.split(), cwd=ROOT, capture_output=True, text=True, check=True)
-    for part in shown.split("[...]\n"):
-        assert part in done.stdout

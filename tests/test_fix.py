@@ -6,9 +6,7 @@ import re
 
 import pytest
 from exchange_support import ROUNDING, launch
-from support import BINARY, JOBS, PYTHON, ROOT, TORCHRUN, blamed, paceline, report_of, succeed
-
-LAB = ROOT / "scripts" / "lab"
+from support import BINARY, JOBS, LAB, PYTHON, ROOT, TORCHRUN, blamed, paceline, report_of, succeed
 
 
 @pytest.fixture(scope="module")

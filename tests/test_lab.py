@@ -11,9 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import LAB, ROOT
 
-LAB = ROOT / "scripts" / "lab"
 NOBODY = 65534
 IPERF = """
 if [ {host} = 1 ]; then exec iperf3 --server --one-off >/dev/null; fi

@@ -4,9 +4,8 @@ import json
 import subprocess
 
 import pytest
-from support import BINARY, JOBS, PYTHON, ROOT, TORCHRUN, blamed, blamed_ids, report_of
+from support import BINARY, JOBS, LAB, PYTHON, ROOT, TORCHRUN, blamed, blamed_ids, report_of
 
-LAB = ROOT / "scripts" / "lab"
 FAULTS = ROOT / "tests" / "lab_faults.sh"
 JOB = (*TORCHRUN, JOBS / "plain.py")
 

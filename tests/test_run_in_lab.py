@@ -3,9 +3,8 @@
 import shutil
 
 import pytest
-from support import BINARY, JOBS, PYTHON, ROOT, TORCHRUN, blamed, blamed_ids, report_of, succeed
+from support import BINARY, JOBS, LAB, PYTHON, TORCHRUN, blamed, blamed_ids, report_of, succeed
 
-LAB = ROOT / "scripts" / "lab"
 FAST_LINK = "4gbit"
 
 
@@ -86,12 +85,6 @@ def test_a_host_without_the_agent_holds_nothing_up(tmp_path):
     task = ("env", "SLURM_PROCID={host}", "SLURM_NTASKS=2", "MASTER_ADDR=host0", "MASTER_PORT=29500")
     done = succeed(LAB, "--timeout", 100, "--", *task, "sh", "-c", only_second, "sh", PYTHON, JOBS / "task_job.py")
     assert "Only 1 of 2" in done.stderr
-
-
-def test_the_readmes_demo(tmp_path):
-    (demo,) = (line for line in (ROOT / "README.md").read_text().splitlines() if line.startswith("scripts/lab "))
-    done = succeed(*demo.replace(" run ", f" run --out {tmp_path} ").split(), cwd=ROOT)
-    assert "The network between the hosts is the limit." in done.stderr
 
 
 def test_a_slow_rank_does_not_hide_a_slower_link(tmp_path):

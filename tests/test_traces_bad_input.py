@@ -7,7 +7,7 @@ import pickle
 import random
 
 import pytest
-from support import blamed, paceline, report_of
+from support import blamed, capped, paceline, report_of
 from trace_builder import GpuTrace, plain_step
 
 STEPS = 2000  # Enough for several of the reader's windows.
@@ -23,7 +23,7 @@ def read(folder, data):
 
 def refusal(folder, data, name="t.json"):
     (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
-    done = paceline("diagnose", folder / name)
+    done = paceline("diagnose", folder / name, **capped())
     assert done.returncode == 2 and name in done.stderr.decode()
     return done.stderr.decode()
 

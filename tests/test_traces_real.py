@@ -6,9 +6,21 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import JOBS, PYTHON, ROOT, TORCHRUN, TWO_RANKS, blamed, blamed_ids, paceline, record, report_of, succeed
+from support import (
+    JOBS,
+    LAB,
+    PYTHON,
+    ROOT,
+    TORCHRUN,
+    TWO_RANKS,
+    blamed,
+    blamed_ids,
+    paceline,
+    record,
+    report_of,
+    succeed,
+)
 
-LAB = ROOT / "scripts" / "lab"
 WITH_STACKS = {**os.environ, "JOB_STACKS": "1", "OMP_NUM_THREADS": "1"}
 
 

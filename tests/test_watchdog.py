@@ -5,9 +5,8 @@ import signal
 import subprocess
 
 import pytest
-from support import BINARY, JOBS, PYTHON, ROOT, TORCHRUN, TWO_RANKS, blamed, blamed_ids, free_port, report_of
+from support import BINARY, JOBS, LAB, PYTHON, TORCHRUN, TWO_RANKS, blamed, blamed_ids, free_port, report_of
 
-LAB = ROOT / "scripts" / "lab"
 TIMEOUT = 4
 LEFT_RUNNING = "paceline: the job is left running."
 

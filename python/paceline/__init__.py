@@ -7,9 +7,11 @@ from __future__ import annotations
 
 from typing import TypeVar
 
+from ._diagnosis import InputError, diagnose
 from ._installation import load_agent
+from .report import Report
 
-__all__ = ["__version__", "attach"]
+__all__ = ["InputError", "Report", "__version__", "attach", "diagnose"]
 __version__ = "0.1.0"
 
 _Module = TypeVar("_Module")

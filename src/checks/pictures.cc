@@ -75,7 +75,9 @@ std::vector<Curve> HistoriesOf(const Study& study, const Run& main) {
       for (const TraceStep& step : run.Traces()[0]->steps)
         curve.points.push_back({static_cast<double>(step.number), static_cast<double>(step.duration) / 1e9});
     }
-    if (curve.points.size() > 2) curves.insert(&run == &main ? curves.begin() : curves.end(), std::move(curve));
+    // The second has the colour that stands out.
+    if (curve.points.size() > 2)
+      curves.insert(&run == &main && !curves.empty() ? curves.begin() + 1 : curves.end(), std::move(curve));
   }
   curves.resize(std::min(curves.size(), kMostHistories));
   return curves;
@@ -130,10 +132,16 @@ void AddScaling(const Study& study, const Report& report, const Run& main, Pictu
   }
   const std::optional<ReplayedRun> replayed = main.SpansHosts() ? ReplayedRun::Of(main) : std::nullopt;
   const std::optional<LinkRate> link = RateBetweenHosts(study, main);
-  if ((!link && !replayed) || !baseline.seconds[Phase::kStep] || baseline.SpansHosts() ||
+  // A table may time only the baseline's epochs. With the same batch on each rank, its step follows from another's.
+  Run known_run = baseline;
+  if (!baseline.seconds[Phase::kStep] && main.seconds[Phase::kStep]) {
+    if (const std::optional<Speedup> speedup = MeasureSpeedup(baseline, main); speedup && speedup->efficiency)
+      known_run.seconds[Phase::kStep] = *main.seconds[Phase::kStep] * *speedup->efficiency;
+  }
+  if ((!link && !replayed) || !known_run.seconds[Phase::kStep] || baseline.SpansHosts() ||
       (RecordingsOf(baseline).empty() && !GradientsOf(baseline)))
     return;
-  AddPredicted(baseline,
+  AddPredicted(known_run,
                {.hosts = main.hosts.value_or(1),
                 .ranks_per_host = std::max(1, main.world_size.value_or(1) / main.hosts.value_or(1)),
                 .bits_per_second = (link ? link->bits_per_second : replayed->BitsPerSecond()) / EthernetGoodput(1),

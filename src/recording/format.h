@@ -8,7 +8,7 @@
 
 #include "model/step_record.h"
 
-// The recording's format, which docs/recording.md describes. This layer is part of the library in the training
+// The recording's format, which docs/formats.md describes. This layer is part of the library in the training
 // process, so it uses only the standard library.
 
 namespace paceline {

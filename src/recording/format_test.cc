@@ -31,7 +31,7 @@ TEST(StepSampler, WritesFewSingleStepsAndLosesNoTime) {
   EXPECT_EQ(lines.size(), 1024 + 7 * 2 * 512);  // Each doubling adds 512 single steps and the sums between them.
 }
 
-// docs/recording.md promises 256 MB a week: a sum each second, and the single steps of 20 doublings.
+// docs/formats.md promises 256 MB a week: a sum each second, and the single steps of 20 doublings.
 TEST(StepSampler, AWeekStaysUnderTheStatedSize) {
   constexpr double kTime = 0.999999;
   const StepRecord sum{6e8,  999,  kTime, kTime, kTime, kTime, kTime, kTime, kTime, kTime,

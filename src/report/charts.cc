@@ -20,7 +20,8 @@ constexpr size_t kMostPoints = 1000;
 constexpr size_t kMostMatrixHosts = 24;
 constexpr size_t kMostRoomyHosts = 8;
 constexpr double kHeadroom = 1.08;
-constexpr double kMarkedShare = 0.6;  // Of the fastest link, below which a cell is red.
+constexpr double kLabelledPercent = 22;  // A narrower bar has no room for text on a phone.
+constexpr double kMarkedShare = 0.6;     // Of the fastest link, below which a cell is red.
 
 std::string LegendEntry(std::string_view colour, std::string_view escaped_label, std::string_view shape = "") {
   return fmt::format("<span><i class=\"{}\" style=\"--c:var(--{})\"></i>{}</span>", shape, colour, escaped_label);
@@ -182,16 +183,19 @@ void DrawTimeline(const StepTimeline& timeline, HtmlPage& page) {
     rows += Row(fmt::format("rank {}", lane.rank), bars, "", false, has_buckets);
   }
   std::string transfers;
-  for (const TimelineSpan& bucket : timeline.transfers)
+  for (const TimelineSpan& bucket : timeline.transfers) {
     transfers += Bar(axis, bucket.start, bucket.seconds, "copies", size_of(bucket));
+    if (axis.Percent(bucket.seconds) > kLabelledPercent) transfers.insert(transfers.rfind('<'), size_of(bucket));
+  }
   if (!transfers.empty()) rows += Row("buckets", transfers, "");
   page.Section("One step across ranks", timeline.index ? fmt::format("step {:.0f}, of median length", *timeline.index)
                                                        : "a typical step of each");
-  DrawLegend(
-      seen,
-      (has_buckets ? LegendEntry("ink", timeline.index ? "a bucket is ready" : "a collective runs", "line") : "") +
-          (transfers.empty() ? "" : LegendEntry("copies", "a bucket crosses, by the model")),
-      page);
+  DrawLegend(seen,
+             (has_buckets ? LegendEntry("ink", timeline.index ? "a bucket is ready" : "a collective runs",
+                                        timeline.index ? "tick" : "line")
+                          : "") +
+                 (transfers.empty() ? "" : LegendEntry("copies", "a bucket crosses, by the model")),
+             page);
   DrawRows(rows, axis, page);
 }
 

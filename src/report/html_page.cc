@@ -30,6 +30,10 @@ void HtmlPage::Footer() {
 
 void HtmlPage::Paragraph(std::string_view text, size_t /*indent*/, Style style) {
   text_ += fmt::format("<p class={}>", ClassOf(style));
+  if (StartsWithAny(text, {"Fix: ", "Next: "})) {
+    text_ += fmt::format("<b>{}:</b> ", Before(text, ": "));
+    text = After(text, ": ");
+  }
   for (const auto& [piece, is_code] : SplitAtCode(Clean(text)))
     text_ += is_code ? "<code>" + Entities(piece) + "</code>" : Entities(piece);
   text_ += "</p>\n";

@@ -101,8 +101,9 @@ class IperfImporter : public Importer {
       rate_line_ = KeptLine(line);
       awaits_rate_ = false;
     }
-    const bool is_iperf =
-        json_.size() < 64 || ContainsAny(std::string_view(json_).substr(0, 200), {"\"connect", "cpu_utilization"});
+    const bool is_iperf = json_.size() < 64 || ContainsAny(std::string_view(json_).substr(0, 200),
+                                                           {"\"connect", "cpu_utilization", "_tcp_congestion", "\"sum_",
+                                                            "\"streams", "\"test_start", "_bitrate", "\"cookie"});
     const bool is_closed = line.text == "}" || (line.text.starts_with('{') && line.text.ends_with('}'));
     if (is_closed || json_.size() > kLongestJsonBytes || !is_iperf) ReadJson();
     return is_iperf && !rate_line_.empty() ? "iperf" : kNotMine;

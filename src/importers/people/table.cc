@@ -1,10 +1,10 @@
-// Finds tables of timings as people type them, and splits them into cells.
+// Finds tables of timings as people type them.
 
 #include <algorithm>
 
-#include "base/pattern.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "importers/people/table_cells.h"
 #include "importers/people/table_rows.h"
 #include "importers/registry.h"
 
@@ -13,35 +13,10 @@ namespace {
 
 constexpr size_t kMaxRows = 5000;
 constexpr size_t kLongestRowBytes = 400;
-constexpr std::string_view kSeparators = "|\t;,  ";  // By preference. The first space stands for two or more.
+constexpr int kMostLinesOfCell = 4;
 
-std::vector<std::string> SplitQuoted(std::string_view text, char separator) {
-  std::vector<std::string> cells(1);
-  bool quoted = false;
-  for (const char c : text) {
-    if (c == '"') {
-      quoted = !quoted;
-    } else if (c == separator && !quoted) {
-      cells.emplace_back();
-    } else {
-      cells.back() += c;
-    }
-  }
-  for (std::string& cell : cells) cell = Trim(cell, " \t*`");
-  return cells;
-}
-
-std::vector<std::string> SplitCells(std::string_view text, size_t separator) {
-  static const Pattern gap(R"(\s{2,}|\t)");
-  if (separator == kSeparators.size() - 2) return SplitQuoted(gap.ReplaceAll(Trim(text), "\t"), '\t');
-  if (separator == kSeparators.size() - 1) return SplitQuoted(gap.ReplaceAll(Trim(text), " "), ' ');
-  if (kSeparators[separator] == '|') {
-    text = Trim(text);
-    // Without a closing bar, an opening one follows an empty cell.
-    if (text.size() > 1 && text.starts_with('|') && text.ends_with('|')) text = text.substr(1, text.size() - 2);
-  }
-  return SplitQuoted(text, kSeparators[separator]);
-}
+// One that opens with a bar and lacks the closing one.
+bool IsHalfBarred(std::string_view text) { return Trim(text).starts_with('|') && !Trim(text).ends_with('|'); }
 
 // Empty, or only a rule.
 bool IsBlank(std::string_view text) { return Trim(text, " \t|+-=:;,").empty(); }
@@ -56,7 +31,7 @@ class TableImporter : public Importer {
 
   std::string_view Read(const Line& line, const Triggered& triggered) override {
     if (InBlock()) {
-      if (IsBlank(line.text)) return kNotMine;
+      if (IsBlank(line.text) || ContinuesCell(line)) return kNotMine;
       if (AddRow(line)) return "table";
       Finish();
     }
@@ -67,6 +42,7 @@ class TableImporter : public Importer {
   void Finish() override {
     if (table_.rows.size() > 1) EmitTable(std::move(table_));
     table_ = {};
+    lines_of_open_cell_ = 0;
   }
 
  private:
@@ -83,8 +59,8 @@ class TableImporter : public Importer {
 
   void Begin(const Line& line) {
     if (!MayBeHeader(line.text)) return;
-    for (separator_ = 0; separator_ < kSeparators.size(); ++separator_) {
-      if (line.text.find(kSeparators[separator_]) == std::string_view::npos) continue;
+    for (const Separator separator : kSeparators) {
+      if (line.text.find(CharacterOf(separator_ = separator)) == std::string_view::npos) continue;
       std::vector<std::string> cells = SplitCells(line.text, separator_);
       if (!IsTimingHeader(cells)) continue;
       if (line.origin.line - title_line_ <= kTitleReach) table_.title = title_;
@@ -96,13 +72,50 @@ class TableImporter : public Importer {
     title_line_ = line.origin.line;
   }
 
+  // A spreadsheet's cell may hold line breaks, inside its quotes. A row that is cut so keeps the cells before them.
+  bool ContinuesCell(const Line& line) {
+    const bool toggles =
+        separator_ < Separator::kGap && separator_ != Separator::kBar && std::ranges::count(line.text, '"') % 2 == 1;
+    const bool is_inside = lines_of_open_cell_ > 0;
+    lines_of_open_cell_ = toggles == is_inside || lines_of_open_cell_ == kMostLinesOfCell ? 0 : lines_of_open_cell_ + 1;
+    return is_inside;
+  }
+
+  // `-, s, min` below the header.
+  bool AddUnits(const std::vector<std::string>& cells) {
+    std::vector<std::string>& header = table_.rows[0].cells;
+    const auto is_unit = [](const std::string& cell) {
+      return SecondsPerUnit(Trim(cell, "()[]")) || Contains(cell, "/s");
+    };
+    const auto has_digit = [](const std::string& cell) { return std::ranges::any_of(cell, IsDigit); };
+    if (table_.rows.size() > 1 || cells.size() != header.size() || std::ranges::any_of(cells, has_digit) ||
+        std::ranges::none_of(cells, is_unit))
+      return false;
+    for (size_t i = 0; i < cells.size(); ++i) {
+      if (is_unit(cells[i]) && header[i].size() < kLongestRowBytes) header[i] += " " + cells[i];
+    }
+    return true;
+  }
+
+  // A closing bar that was left out must not move the columns.
+  void AlignBars(std::string_view text, std::vector<std::string>& cells) {
+    const std::string_view header_text = (*table_.rows[0].line).text;
+    if (separator_ != Separator::kBar || !Trim(header_text).starts_with('|') || !Trim(text).starts_with('|')) return;
+    if (IsHalfBarred(text)) cells.erase(cells.begin());
+    std::vector<std::string>& header = table_.rows[0].cells;
+    if (IsHalfBarred(header_text) && header.size() > 2 && header.size() == SplitCells(header_text, separator_).size())
+      header.erase(header.begin());
+  }
+
   bool AddRow(const Line& line) {
     if (line.text.size() > kLongestRowBytes || table_.rows.size() >= kMaxRows) return false;
     const std::vector<std::string>& header = table_.rows[0].cells;
     std::vector<std::string> cells = SplitCells(line.text, separator_);
+    AlignBars(line.text, cells);
+    if (AddUnits(cells)) return true;
     // Commas and spaces are in every sentence, so there the cells must tally.
-    const bool is_loose = separator_ >= kSeparators.find(',');
-    const bool by_single_spaces = separator_ == kSeparators.size() - 1;
+    const bool is_loose = separator_ >= Separator::kComma;
+    const bool by_single_spaces = separator_ == Separator::kSpace;
     if (cells.size() < 2 || (is_loose && cells.size() > header.size()) ||
         (by_single_spaces && cells.size() != header.size())) {
       return false;
@@ -123,7 +136,8 @@ class TableImporter : public Importer {
   static constexpr int64_t kTitleReach = 2;
 
   Table table_;
-  size_t separator_ = 0;
+  Separator separator_ = Separator::kBar;
+  int lines_of_open_cell_ = 0;
   std::string title_;
   int64_t title_line_ = -kTitleReach;
 };

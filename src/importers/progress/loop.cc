@@ -1,5 +1,8 @@
 // The lines of a home-made training loop, as words and numbers or as JSON: `step=10 data_time=0.1 time=0.5s`.
 
+#include <cmath>
+#include <utility>
+
 #include "base/text.h"
 #include "base/units.h"
 #include "importers/progress/labelled_numbers.h"
@@ -46,13 +49,20 @@ class LoopLine {
  private:
   bool has_time() const { return plain_time_ || figures_.seconds[Phase::kStep] || figures_.epoch_seconds; }
 
+  // pandas writes a column with gaps as floats: `"step": 10.0`.
+  bool IsCounterAsFloat(const LabelledNumber& number) const {
+    return !(number.label & ~(kMeansStep | kMeansGlobal)) && number.value == std::floor(number.value) &&
+           !figures_.step && Contains(line_.text, "{\"");
+  }
+
   bool ReadCounter(const LabelledNumber& number) {
     if (!number.unit.empty() || (number.label & kMeansPer) || (number.last_word & kMeansTime)) return false;
     if (number.last_word & kMeansEpoch) {
       if (!figures_.epoch && number.is_whole) figures_.epoch = number.value;
     } else if (number.is_whole && (number.last_word & kMeansRank)) {
       rank_ = ToInt(number.value);
-    } else if (number.is_whole && (number.last_word & kMeansStep) && !(number.label & kMeansTotal)) {
+    } else if ((number.is_whole || IsCounterAsFloat(number)) && (number.last_word & kMeansStep) &&
+               !(number.label & kMeansTotal)) {
       const bool is_global = (number.label & (kMeansGlobal | kMeansOptimizer)) != 0;
       if (is_global && !global_step_) std::tie(global_step_, global_total_) = std::pair(number.value, number.total);
       if (!is_global && !figures_.step) std::tie(figures_.step, figures_.total) = std::pair(number.value, number.total);
@@ -150,7 +160,7 @@ class LoopLine {
   int rank_ = -1;
 };
 
-std::string_view Read(const Line& line, const Triggered& /*triggered*/) {
+std::string_view ReadRecord(const Line& line) {
   const bool is_json = Contains(line.text, "{\"");
   if (is_json) {
     if (ContainsAny(line.text, {"\"val", "\"test", ": \"eval"}) && !Contains(line.text, "\"train")) return "json-lines";
@@ -166,12 +176,55 @@ std::string_view Read(const Line& line, const Triggered& /*triggered*/) {
   return is_json ? "json-lines" : "training-loop";
 }
 
+// Also takes the records of a JSON array, whether it is one line or has a line for each key.
+class LoopImporter : public Importer {
+ public:
+  std::vector<std::string> Triggers() const override {
+    return {
+        R"((?i)(?:step|iter|iteration|\bit|batch|_idx|epoch|update|time|_ms|forward|fwd|data)["']?[ =:#\[]+["']?\d)",
+        R"(^\s+"[\w/]+": ?\d)", R"(^\s+\},?$)"};
+  }
+  bool IsFallback() const override { return true; }
+
+  std::string_view Read(const Line& line, const Triggered& triggered) override {
+    if (triggered.back() == kObjectEnd) return ReadObject();
+    if (triggered.back() == kObjectKey) AddKey(line);
+    if (triggered[0] != kFigure) return kNotMine;
+    if (!Trim(line.text).starts_with("[{\"")) return ReadRecord(line);
+    std::string_view format = kNotMine;
+    for (std::string_view rest = line.text; !rest.empty(); rest = After(rest, "},")) {
+      Line record = line.Quoting(Trim(Before(rest, "},")));
+      record.text = record.origin.text;
+      if (const std::string_view own = ReadRecord(record); own != kNotMine) format = own;
+    }
+    return format;
+  }
+
+ private:
+  enum Trigger { kFigure, kObjectKey, kObjectEnd };
+  static constexpr size_t kLongestObjectBytes = 2000;
+
+  void AddKey(const Line& line) {
+    if (object_.size() < kLongestObjectBytes) object_.append(Trim(line.text)) += ' ';
+    if (StartsWithAny(Trim(line.text), {"\"step\"", "\"iter\"", "\"iteration\"", "\"global_step\""}))
+      counter_ = KeptLine(line);
+  }
+
+  std::string_view ReadObject() {
+    const std::string text = "{" + std::exchange(object_, {});
+    const KeptLine counter = std::exchange(counter_, {});
+    if (counter.empty()) return kNotMine;
+    Line record = *counter;
+    record.text = text;
+    return ReadRecord(record);
+  }
+
+  std::string object_;
+  KeptLine counter_;
+};
+
 }  // namespace
 
-std::unique_ptr<Importer> MakeLoopImporter() {
-  return MakeFallbackImporter(
-      {R"((?i)(?:step|iter|iteration|\bit|batch|_idx|epoch|update|time|_ms|forward|fwd|data)["']?[ =:#\[]+["']?\d)"},
-      Read);
-}
+std::unique_ptr<Importer> MakeLoopImporter() { return std::make_unique<LoopImporter>(); }
 
 }  // namespace paceline
