@@ -9,3 +9,7 @@ elseif(PACELINE_SANITIZE STREQUAL tsan)
 elseif(PACELINE_SANITIZE)
   message(FATAL_ERROR "PACELINE_SANITIZE cannot be '${PACELINE_SANITIZE}'. Give asan or tsan.")
 endif()
+if(PACELINE_SANITIZE)
+  # Optimizing its unrolled kernels with checks in them takes clang over ten minutes. It parses nothing.
+  set_source_files_properties(src/codec/vector_codec.cc PROPERTIES COMPILE_OPTIONS "-O0;-fno-sanitize=fuzzer-no-link")
+endif()

@@ -68,7 +68,9 @@ def test_completion(typed, offered):
         ("fish", f"paceline completion fish | source; complete -C {shlex.quote(typed)}"),
     ):
         lines = succeed(shell, "-c", script, typed, env=ON_PATH).stdout.splitlines()
-        assert {line.split("\t")[0] for line in lines} == offered, shell
+        # zsh leaves the matching to its own completion system.
+        words = {line.split("\t")[0] for line in lines if shell != "zsh" or line.startswith(typed.split()[-1])}
+        assert words == offered, shell
 
 
 def test_the_readme_shows_real_output():

@@ -85,10 +85,10 @@ class TableImporter : public Importer {
   bool AddUnits(const std::vector<std::string>& cells) {
     std::vector<std::string>& header = table_.rows[0].cells;
     const auto is_unit = [](const std::string& cell) {
-      return SecondsPerUnit(Trim(cell, "()[]")) || Contains(cell, "/s");
+      return SecondsPerUnit(Trim(cell, "()[]")) || (cell.ends_with("/s") && std::ranges::none_of(cell, IsDigit));
     };
-    const auto has_digit = [](const std::string& cell) { return std::ranges::any_of(cell, IsDigit); };
-    if (table_.rows.size() > 1 || cells.size() != header.size() || std::ranges::any_of(cells, has_digit) ||
+    const auto is_other = [&](const std::string& cell) { return !is_unit(cell) && !IsBlank(cell); };
+    if (table_.rows.size() > 1 || cells.size() != header.size() || std::ranges::any_of(cells, is_other) ||
         std::ranges::none_of(cells, is_unit))
       return false;
     for (size_t i = 0; i < cells.size(); ++i) {
@@ -101,6 +101,7 @@ class TableImporter : public Importer {
   void AlignBars(std::string_view text, std::vector<std::string>& cells) {
     const std::string_view header_text = (*table_.rows[0].line).text;
     if (separator_ != Separator::kBar || !Trim(header_text).starts_with('|') || !Trim(text).starts_with('|')) return;
+    if (table_.rows.size() > 1 && !Trim((*table_.rows[1].line).text).starts_with('|')) return;
     if (IsHalfBarred(text)) cells.erase(cells.begin());
     std::vector<std::string>& header = table_.rows[0].cells;
     if (IsHalfBarred(header_text) && header.size() > 2 && header.size() == SplitCells(header_text, separator_).size())
