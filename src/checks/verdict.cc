@@ -196,8 +196,7 @@ void LeaveOpen(const Study& study, Report& report) {
   const bool is_timed = std::ranges::any_of(study.runs, &Run::IsTimed);
   if (!run.facts.Of<SharedFlightRecord>().empty() && !is_timed) {
     report.headline = "No collective is pending in these dumps, and no rank is behind another.";
-    report.next_steps.push_back(
-        {"If it hangs, where?", {"While it hangs, run this on each host:", {kDumpStacksCommand}}});
+    report.next_steps.push_back({"If it hangs, where?", {kWatchAdvice, {kWatchCommand}}});
     return;
   }
   if (!run.Traces().empty()) {
@@ -217,8 +216,7 @@ void LeaveOpen(const Study& study, Report& report) {
   report.headline = is_timed ? "Nothing here points to a cause, but there is too little to call the job healthy."
                              : "Nothing here points to a cause, and nothing shows how fast the job runs.";
   if (!is_timed && run.HasGroup()) {
-    report.next_steps.push_back(
-        {"If it hangs, where?", {"While it hangs, run this on each host:", {kDumpStacksCommand}}});
+    report.next_steps.push_back({"If it hangs, where?", {kWatchAdvice, {kWatchCommand}}});
   }
   report.next_steps.push_back({"Where does a step's time go?",
                                {"Add a log of the same job on one GPU, or record a few steps:", {RecordCommand(run)}}});

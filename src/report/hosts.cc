@@ -53,7 +53,7 @@ void WriteHosts(const Report& report, Page& page) {
   for (const HostSummary& host : report.hosts) {
     if (host.cpus > 0)
       rows.push_back({host.name, host.address, picks(host.nccl_interfaces), picks(host.gloo_interfaces),
-                      FormatNumber(host.cpus), host.shm_bytes ? FormatBytes(*host.shm_bytes) : ""});
+                      fmt::format("{:.3g}", host.cpus), host.shm_bytes ? FormatBytes(*host.shm_bytes) : ""});
   }
   if (rows.size() == 1) return;
   page.Section("Hosts");

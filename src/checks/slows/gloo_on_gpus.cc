@@ -48,7 +48,7 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
       .Cite(run.facts.Find(kBackend))
       .Cite(run.timing_source)
       .Cite(loss ? loss->reference->timing_source : std::nullopt)
-      .Fix("Use NCCL. If it hangs across hosts, set NCCL_SOCKET_IFNAME on each.",
+      .Fix("Use NCCL. If that hangs across hosts, `paceline probe` finds the interface to set.",
            {R"(torch.distributed.init_process_group("nccl"))"});
   if (!decided && run.SpansHosts()) AskForLinkRate(study, run, out);
 }

@@ -68,8 +68,10 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
       .Cite(error)
       .Cite(filter)
       .Cite(filter != nullptr ? FindHostWithout(study, filter->value) : nullptr)
-      .Fix("Names may differ from host to host. On each, take one from `ip -brief addr`:",
-           {fmt::format("export {}_SOCKET_IFNAME={}", is_gloo ? "GLOO" : "NCCL", SuggestInterface(study, run))});
+      .Fix(
+          "Names may differ from host to host. On each, take one from `ip -brief addr`, or let `paceline probe` find "
+          "it:",
+          {fmt::format("export {}_SOCKET_IFNAME={}", is_gloo ? "GLOO" : "NCCL", SuggestInterface(study, run))});
 }
 
 void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {

@@ -136,7 +136,8 @@ void CheckTimeouts(const Run& run, Findings& out) {
   if (silent.empty() || silent.size() > entered.size() || is_whole_host) {
     out.Ask(silent.empty() ? "Every rank waits in a collective. Where does each stand?"
                            : "Which rank do the others wait for? The input lacks some ranks' logs.",
-            "Add every host's log. Or, while the job hangs, run this on each host:", {kDumpStacksCommand});
+            "Add every host's log, or the output of py-spy dump. Or start the job like this, for every rank's stack:",
+            {kWatchCommand});
     return;
   }
   Report(run, run.world_size && (entered.size() > silent.size() || run.hosts == 1), silent,

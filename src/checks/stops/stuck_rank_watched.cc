@@ -5,13 +5,13 @@
 
 #include "analysis/standstill.h"
 #include "base/text.h"
+#include "checks/support/network.h"
 #include "checks/support/speed.h"
 
 namespace paceline {
 namespace {
 
 constexpr size_t kMostCulpritsTold = 3;
-constexpr const char* kProbeCommand = "paceline probe --nnodes N --node-rank R --master-addr FIRST_HOST";
 
 void Advise(const WatchedRank* culprit, FindingBuilder& finding) {
   if (culprit == nullptr) {

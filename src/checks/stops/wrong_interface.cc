@@ -85,8 +85,10 @@ void CheckReach(const Study& study, const Run& run, Findings& out) {
       .Cite(used)
       .Cite(chosen)
       .Cite(failure)
-      .Fix("On each host, name the interface that leads to the others. A container also needs --network=host.",
-           Exports(SuggestInterface(study, run)));
+      .Fix(
+          "On each host, name the interface that leads to the others, which `paceline probe` finds. A container also "
+          "needs --network=host.",
+          Exports(SuggestInterface(study, run)));
 }
 
 void CheckSpeed(const Study& study, const Run& run, Findings& out) {
@@ -157,8 +159,7 @@ void CheckProbedReach(const Probe& probe, const ProbedHosts& hosts, Findings& ou
     const auto& [host, library, choice] = faults[0];
     std::string summary = fmt::format("On {}, {} picks {}, which {} cannot reach.{}", host.name, NameOf(library),
                                       Describe(choice.culprit), probe.hosts[choice.failure->from].name, caveat);
-    if (NameHosts(faults) != host.name)
-      summary += fmt::format(" The hosts with such a pick are {}.", NameHosts(faults));
+    if (NameHosts(faults) != host.name) summary += fmt::format(" This holds for {}.", NameHosts(faults));
     FindingBuilder finding = hosts.Add(
         faults, fault == Fault::kUnreachable,
         fmt::format("{} cannot connect: it picks an interface that the other hosts cannot reach.", NameOf(library)),

@@ -64,8 +64,8 @@ std::optional<LinkRate> RateBetweenHosts(const Study& study, const Run& run) {
 void AskForLinkRate(const Study& study, const Run& run, Findings& out) {
   if (const std::optional<LinkRate> rate = RateBetweenHosts(study, run); rate && rate->is_measured) return;
   out.Ask("How fast is the link between the hosts?",
-          "Run `iperf3 -s` on one host and this on another, and add iperf.txt to the input:",
-          {"iperf3 -c FIRST_HOST > iperf.txt"});
+          "Run this on each host, and add link.probe to the input. The output of iperf serves too.",
+          {std::string(kProbeCommand) + " --out link.probe"});
 }
 
 }  // namespace paceline

@@ -12,6 +12,8 @@ namespace paceline {
 // A real interface with an IPv4 address, to offer in a fix; a placeholder if the input shows none.
 std::string SuggestInterface(const Study& study, const Run& run);
 
+constexpr const char* kProbeCommand = "paceline probe --nnodes N --node-rank R --master-addr FIRST_HOST";
+
 struct LinkRate {
   double bits_per_second;  // Goodput.
   bool is_measured;

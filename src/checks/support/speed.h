@@ -41,8 +41,10 @@ std::vector<ProfileBreakdown> ProfilesOf(const Run& run);
 // The share of a step in which the GPU works, against the unprofiled step if that is known to be shorter.
 std::optional<double> BusyShare(const Run& run, const ProfileBreakdown& profile);
 
-// What to run on each host to see where its ranks stand.
-constexpr const char* kDumpStacksCommand = "for pid in $(pgrep -f python); do py-spy dump --pid $pid; done";
+// What to run to see where the ranks stand when the job hangs.
+constexpr const char* kWatchAdvice =
+    "Start it like this on each host. When it stands still, you get every rank's stack:";
+constexpr const char* kWatchCommand = "paceline run --stall-timeout 2m -- YOUR_LAUNCH_COMMAND";
 // What to run to see where each rank's step goes.
 std::string RecordCommand(const Run& run);
 std::string RunCommandWith(const Run& run, std::string_view options);
