@@ -56,7 +56,7 @@ class Resolver {
       is_declared |= watch->is_declared;
       idle = std::min(idle, watch->idle_seconds);
       has_ended_ &= !watch->is_stall;
-      was_interrupted_ |= watch->was_interrupted;
+      found_.was_interrupted |= watch->was_interrupted;
       found_.launches.insert(watch->launch);
       for (const WatchedRank& rank : watch->ranks) {
         size = std::max(size, rank.group_size);
@@ -76,11 +76,13 @@ class Resolver {
 
   std::optional<Standstill> Resolve() && {
     // A job that is interrupted while it runs is caught anywhere.
-    if (was_interrupted_ && !stood_still_) return std::nullopt;
+    if (found_.was_interrupted && !stood_still_) return std::nullopt;
     FindWaits();
     FindMismatch();
     if (found_.mismatch.empty()) FindCulprits();
     if (!found_.is_hang && found_.culprits.empty() && found_.mismatch.empty()) return std::nullopt;
+    // The user may have given up on work that would have ended.
+    found_.is_certain &= found_.is_hang || !found_.was_interrupted;
     for (const int culprit : found_.culprits) found_.waits.erase(culprit);
     return std::move(found_);
   }
@@ -192,7 +194,7 @@ class Resolver {
   Standstill found_;
   std::set<int> behind_;
   bool has_ended_ = true;
-  bool was_interrupted_ = false;
+
   bool stood_still_ = false;
 };
 

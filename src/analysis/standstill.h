@@ -15,6 +15,7 @@ namespace paceline {
 // another member has not, or stands in torch's distributed code. The culprits are those that wait for nobody.
 struct Standstill {
   bool is_hang = false;  // Else the job has ended.
+  bool was_interrupted = false;
   double idle_seconds = 0;
   std::map<int, const WatchedRank*> ranks;
   std::vector<const WatchedRank*> launchers;  // That wait at their rendezvous.

@@ -21,13 +21,13 @@ class Child {
   std::optional<int> Wait(std::chrono::milliseconds longest);
   void Signal(int signal) const;
   pid_t pid() const { return pid_; }
-  // Whether the user or a scheduler has asked for the end.
-  bool was_interrupted() const { return was_interrupted_; }
+  // When the user or a scheduler first asked for the end.
+  std::optional<std::chrono::steady_clock::time_point> interrupted_at() const { return interrupted_at_; }
 
  private:
   pid_t pid_ = -1;
   sigset_t watched_{};
-  bool was_interrupted_ = false;
+  std::optional<std::chrono::steady_clock::time_point> interrupted_at_;
 };
 
 // Replaces this process with the command, or exits as a shell does when it cannot.

@@ -36,7 +36,9 @@ Watchdog::~Watchdog() {
   if (thread_.joinable()) thread_.join();
 }
 
-double Watchdog::IdleSeconds() const { return std::round(std::chrono::duration<double>(In({}) - last_move_).count()); }
+double Watchdog::IdleSeconds(Deadline until) const {
+  return std::max(0.0, std::round(std::chrono::duration<double>(until - last_move_).count()));
+}
 
 void Watchdog::Write(const std::vector<Record>& records) {
   if (records.empty()) return;
@@ -80,7 +82,8 @@ void Watchdog::OnStandstill() {
   const std::optional<std::string> verdict = sender_.TakeVerdict();
   if (!HasPassed(last_move_ + options_.stall_timeout)) return;
   if (stage_ == Stage::kMoving) {
-    const std::vector<Record> snapshot = board_.Snapshot(Record{"stall"}.Add("idle_seconds", IdleSeconds()), true);
+    const std::vector<Record> snapshot =
+        board_.Snapshot(Record{"stall"}.Add("idle_seconds", IdleSeconds(In({}))), true);
     if (board_.Update({})) return OnMovement();
     Write(snapshot);
     stage_ = Stage::kStalledHere;
@@ -108,15 +111,16 @@ void Watchdog::Declare(const std::string& verdict) {
   wants_end_ = true;
 }
 
-void Watchdog::Finish(int pid, int wait_status, bool was_interrupted) {
+void Watchdog::Finish(int pid, int wait_status, std::optional<Deadline> interrupted_at) {
   finishing_ = true;
   thread_.join();
   if (board_.Update({})) OnMovement();
   if (kills_at_) return board_.KillAll();
   board_.NoteEnd(pid, wait_status);
   if (resumes_at_ && !board_.HasTrouble()) Write({{"resumed"}});
-  Record head = Record{"end"}.Add("idle_seconds", IdleSeconds());
-  if (was_interrupted) head.Add("interrupted", 1);
+  // A launcher may take half a minute to end its ranks, which is no part of a hang.
+  Record head = Record{"end"}.Add("idle_seconds", IdleSeconds(interrupted_at.value_or(In({}))));
+  if (interrupted_at) head.Add("interrupted", 1);
   if (board_.HasTrouble() || board_.LacksRanks()) Write(board_.Snapshot(head, false));
 }
 

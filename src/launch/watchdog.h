@@ -30,7 +30,7 @@ class Watchdog {
   // Whether the user has asked for the job to be ended, and the time for that has come.
   bool wants_end() const { return wants_end_; }
   // Notes how the ranks have ended, if that could help anyone.
-  void Finish(int pid, int wait_status, bool was_interrupted);
+  void Finish(int pid, int wait_status, std::optional<Deadline> interrupted_at);
 
  private:
   enum class Stage { kMoving, kStalledHere, kDeclared };
@@ -40,7 +40,7 @@ class Watchdog {
   void OnStandstill();
   void Declare(const std::string& verdict);
   void Write(const std::vector<Record>& records);
-  double IdleSeconds() const;
+  double IdleSeconds(Deadline until) const;
 
   const WatchOptions& options_;
   RankBoard& board_;

@@ -21,6 +21,11 @@ bool IsAddress(int family, std::string_view text) {
   return inet_pton(family, std::string(text).c_str(), &bytes) == 1;
 }
 
+// Such a name gives nothing away, and hiding it would garble the report's own words.
+bool IsPlainWord(std::string_view name) {
+  return IsOneOf(name, {"master", "main", "host", "node", "server", "worker", "root", "user"});
+}
+
 // These are the same on every machine, and a diagnosis may turn on them.
 bool IsCommonAddress(std::string_view text) {
   return IsLoopback(text) || IsOneOf(text, {"0.0.0.0", "::", "172.17.0.1", "192.168.122.1"}) ||
@@ -52,7 +57,7 @@ void Redactor::Add(std::string_view word, Kind kind) {
 
 void Redactor::AddHost(std::string_view name) {
   if (std::ranges::none_of(name, IsLetter) || IsAddress(AF_INET6, name) || Contains(name, "$") ||
-      StartsWithAny(name, {"localhost", "ip6-", "FIRST_HOST", "MASTER_HOST", "OTHER_HOST"}))
+      StartsWithAny(name, {"localhost", "ip6-", "FIRST_HOST", "MASTER_HOST", "OTHER_HOST"}) || IsPlainWord(name))
     return;
   Add(name, Kind::kHost);
   // NCCL cuts a name at its first dot.
@@ -60,7 +65,7 @@ void Redactor::AddHost(std::string_view name) {
 }
 
 void Redactor::AddUser(std::string_view name) {
-  if (name != "root" && std::ranges::any_of(name, IsLetter)) Add(name, Kind::kUser);
+  if (!IsPlainWord(name) && std::ranges::any_of(name, IsLetter)) Add(name, Kind::kUser);
 }
 
 void Redactor::AddPath(std::string_view path) {

@@ -39,7 +39,7 @@ void ReportCulprits(const Standstill& standstill, Findings& out) {
   const std::vector<int> culprits(standstill.culprits.begin(), standstill.culprits.end());
   const WatchedRank* first = standstill.ranks.contains(culprits[0]) ? standstill.ranks.at(culprits[0]) : nullptr;
   const bool has_died = first != nullptr && first->life == Life::kEnded &&
-                        (standstill.is_hang || (first->signal != SIGINT && first->signal != SIGTERM));
+                        (standstill.is_hang || (!standstill.was_interrupted && first->signal != SIGTERM));
   FindingBuilder finding = out.Add(
       nullptr, standstill.is_certain,
       has_died ? fmt::format("The job {} because {} ended first.", standstill.is_hang ? "hangs" : "stopped",
@@ -64,7 +64,12 @@ void ReportCulprits(const Standstill& standstill, Findings& out) {
     sentences.push_back(fmt::format("Rank {} {}.", rank, standstill.AccountOf(rank)));
     finding.Cite(call == nullptr ? standstill.ranks.at(rank)->source : call->source);
   }
-  Advise(first, finding.Because(Join(sentences, " ")));
+  finding.Because(Join(sentences, " "));
+  if (first != nullptr && first->life == Life::kEnded && !has_died) {
+    finding.Fix(kWatchAdvice, {kWatchCommand});
+  } else {
+    Advise(first, finding);
+  }
 }
 
 }  // namespace
