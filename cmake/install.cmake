@@ -1,5 +1,5 @@
 # bin/paceline, and beside it lib/paceline with the agent. A wheel has the same layout, under its environment's prefix.
-option(PACELINE_BUNDLE "Install copies of the shared libraries that the program needs" ${SKBUILD})
+option(PACELINE_BUNDLE "Install copies of the shared libraries that the program needs, as a wheel does" OFF)
 
 if(SKBUILD)
   set(program_folder ${SKBUILD_SCRIPTS_DIR})
@@ -12,7 +12,7 @@ install(TARGETS paceline DESTINATION ${program_folder})
 install(DIRECTORY ${agent_folder} DESTINATION ${prefix}/lib PATTERN __pycache__ EXCLUDE)
 install(FILES python/paceline/report.schema.json DESTINATION ${prefix}/share/paceline)
 
-if(PACELINE_BUNDLE)
+if(PACELINE_BUNDLE OR SKBUILD)
   # RPATH, unlike RUNPATH, also serves the libraries' own needs, and comes before a job's LD_LIBRARY_PATH.
   set_target_properties(paceline PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/paceline/bundled")
   target_link_options(paceline PRIVATE LINKER:--disable-new-dtags)
