@@ -27,6 +27,10 @@ include(cmake/layer.cmake)
 
 paceline_layer(base LIBRARIES PkgConfig::re2 PkgConfig::isal nlohmann_json::nlohmann_json)
 target_link_libraries(paceline_base PUBLIC fmt::fmt)
+if(fmt_VERSION VERSION_GREATER_EQUAL 12)
+  # Its core.h has fmt::format only on request. Before that, core.h is much the lighter way to get it.
+  target_compile_definitions(paceline_base PUBLIC FMT_DEPRECATED_HEAVY_CORE)
+endif()
 paceline_layer(model USES base)
 paceline_layer(recording USES model)
 include(cmake/codec.cmake)

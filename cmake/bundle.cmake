@@ -1,20 +1,24 @@
 # Run at install time. Copies the libraries that `program` needs to `destination`, with the notices of their packages
-# and of those that own the files `compiled_in`. `environment` is a conda prefix, if they come from one.
+# and of those that own the files `compiled_in`. A package may be conda's, dpkg's or rpm's.
 cmake_policy(VERSION 3.22)
 cmake_path(ABSOLUTE_PATH destination BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} NORMALIZE)
 
 function(install_notices file)
   file(REAL_PATH ${file} real)
   set(notices "")
+  set(environment ${real})
+  while(NOT environment STREQUAL / AND NOT EXISTS ${environment}/conda-meta)
+    cmake_path(GET environment PARENT_PATH environment)
+  endwhile()
   file(GLOB records ${environment}/conda-meta/*.json)
-  file(RELATIVE_PATH relative /${environment} ${real})
+  file(RELATIVE_PATH relative ${environment} ${real})
   foreach(record ${records})
     file(READ ${record} text)
     string(FIND "${text}" "\"${relative}\"" place)
     if(place GREATER_EQUAL 0)
       string(JSON package GET "${text}" name)
       string(JSON unpacked GET "${text}" link source)
-      file(GLOB_RECURSE notices ${unpacked}/info/licenses/*)
+      file(GLOB_RECURSE notices ${unpacked}/info/licenses/* ${unpacked}/share/licenses/*)
       break()
     endif()
   endforeach()
@@ -43,7 +47,7 @@ function(install_notices file)
 endfunction()
 
 # glibc is the host's own.
-file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${program} RESOLVED_DEPENDENCIES_VAR libraries DIRECTORIES ${environment}/lib
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${program} RESOLVED_DEPENDENCIES_VAR libraries
      PRE_EXCLUDE_REGEXES "^(ld-linux|lib(c|m|dl|rt|pthread)\\.so)")
 foreach(library ${libraries})
   # A wheel can hold no links.
