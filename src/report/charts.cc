@@ -67,6 +67,9 @@ void DrawColumns(const std::vector<Breakdown>& ranks, double longest, HtmlPage& 
       plot.Columns(tops, kActivityNames[activity]);
   }
   page.Markup(plot.Html("The phases of a step, for each rank in turn"));
+  page.Paragraph(
+      fmt::format("Above, all {} ranks from left to right. Below, the blamed ones and the first.", ranks.size()), 0,
+      Style::kDim);
 }
 
 std::string SeriesColour(size_t index) { return fmt::format("s{}", index % 4); }

@@ -10,8 +10,15 @@
 
 namespace paceline {
 
-std::string RenderHtml(const Report& report, const Pictures& pictures, const Filter& filter) {
+std::string RenderHtml(const Report& report, Pictures pictures, const Filter& filter) {
   HtmlPage page(filter);
+  const auto shorten = [&](std::string& name) { name = ShortName(report, name, page); };
+  shorten(pictures.run);
+  for (Curve& curve : pictures.histories) shorten(curve.label);
+  if (pictures.waterfall) {
+    shorten(pictures.waterfall->baseline);
+    shorten(pictures.waterfall->other);
+  }
   const std::string headline = page.Escape(report.headline);
   WriteFindings(report, page);
   DrawBreakdowns(pictures, page);

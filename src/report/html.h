@@ -12,6 +12,6 @@ namespace paceline {
 constexpr std::string_view kHtmlStart = "<!doctype html";
 
 // One file with no script, whose policy forbids it to fetch anything.
-std::string RenderHtml(const Report& report, const Pictures& pictures, const Filter& filter = {});
+std::string RenderHtml(const Report& report, Pictures pictures, const Filter& filter = {});
 
 }  // namespace paceline

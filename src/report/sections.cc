@@ -82,23 +82,12 @@ void WriteFix(const AppliedFix& fix, Page& page) {
         "The codec's error was " + FormatPercent(*fix.error_share) + " of the gradients' own spread between hosts.", 2);
 }
 
-// Without the folder that all runs share. A name that the page will hide must reach it whole.
-std::string ShortName(const Report& report, const RunSummary& run, const Page& page) {
-  size_t start = 0;
-  for (size_t slash = run.name.find('/'); slash != std::string::npos; slash = run.name.find('/', slash + 1)) {
-    const std::string folder = run.name.substr(0, slash + 1);
-    if (std::ranges::all_of(report.runs, [&](const RunSummary& other) { return other.name.starts_with(folder); }))
-      start = slash + 1;
-  }
-  return report.runs.size() > 1 && page.Clean(run.name) == run.name ? run.name.substr(start) : run.name;
-}
-
 void WriteRuns(const Report& report, Page& page) {
   Rows rows = {{"run", "ranks", "hosts", "step", "data", "epoch", "samples/s", "speed-up", "efficiency"}};
   std::vector<std::string> methods;
   for (size_t i = 0; i < report.runs.size(); ++i) {
     const RunSummary& run = report.runs[i];
-    std::vector<std::string> row = {ShortName(report, run, page),
+    std::vector<std::string> row = {ShortName(report, run.name, page),
                                     Cell(run.world_size, Whole),
                                     Cell(run.hosts, Whole),
                                     Cell(run.seconds[Phase::kStep], FormatSeconds),
@@ -149,8 +138,8 @@ void WriteDifferences(const Report& report, Page& page) {
   const std::vector<size_t> blamed = report.findings.empty() ? std::vector<size_t>() : report.findings[0].runs;
   const auto of_blamed = std::ranges::find(report.comparisons, blamed.empty() ? 0 : blamed[0], &Comparison::other);
   const Comparison& comparison = of_blamed == report.comparisons.end() ? report.comparisons[0] : *of_blamed;
-  Rows rows = {{"", ShortName(report, report.runs[comparison.baseline], page),
-                ShortName(report, report.runs[comparison.other], page)}};
+  Rows rows = {{"", ShortName(report, report.runs[comparison.baseline].name, page),
+                ShortName(report, report.runs[comparison.other].name, page)}};
   size_t hidden = 0;
   for (const Difference& difference : comparison.differences) {
     if (IsOneOf(difference.key, {"world size", "hosts"})) continue;
@@ -217,6 +206,16 @@ void WriteInputs(const Report& report, Page& page) {
 }
 
 }  // namespace
+
+std::string ShortName(const Report& report, const std::string& name, const Page& page) {
+  size_t start = 0;
+  for (size_t slash = name.find('/'); slash != std::string::npos; slash = name.find('/', slash + 1)) {
+    const std::string folder = name.substr(0, slash + 1);
+    if (std::ranges::all_of(report.runs, [&](const RunSummary& other) { return other.name.starts_with(folder); }))
+      start = slash + 1;
+  }
+  return report.runs.size() > 1 && page.Clean(name) == name ? name.substr(start) : name;
+}
 
 void WriteFindings(const Report& report, Page& page) {
   for (const Finding& finding : report.findings) {

@@ -7,6 +7,9 @@
 
 namespace paceline {
 
+// A run's name, without the folder that all runs share. One that the page will hide must reach it whole.
+std::string ShortName(const Report& report, const std::string& name, const Page& page);
+
 void WriteFindings(const Report& report, Page& page);
 void WriteDetails(const Report& report, Page& page);
 

@@ -99,7 +99,7 @@ void CheckReplay(const Run& run, const ReplayedRun& replayed, Findings& out) {
                            FormatSeconds(TransferSeconds(bytes, replayed.BitsPerSecond())),
                            FormatSeconds(*run.seconds[Phase::kStep])))
       .Costs(gain);
-  for (const Fact<Recording>* recording : RecordingsOf(run)) finding.Cite(recording);
+  finding.Cite(RecordingsOf(run).front()).Cite(RecordingsOf(run).back());
   std::string advice = fmt::format("A link ten times as fast would make the job {:.1f}x faster.", 1 / (1 - faster));
   if (const double exact = replayed.GainOfFix(Compression::kNone).second; exact >= kSmallestRealSlowdown)
     advice +=
