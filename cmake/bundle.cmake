@@ -58,3 +58,5 @@ endforeach()
 foreach(file ${libraries} ${compiled_in})
   install_notices(${file})
 endforeach()
+# conda's compiler writes its own folder into what it links.
+file(RPATH_REMOVE FILE $ENV{DESTDIR}${destination}/../libpaceline_runtime.so)

@@ -13,7 +13,7 @@ if(PACELINE_SANITIZE STREQUAL asan)
   target_link_libraries(paceline_fuzz PRIVATE paceline_fuzz_targets -fsanitize=fuzzer)
 endif()
 
-add_executable(paceline_tests ${test_sources} fuzz/finds_test.cc)
+add_executable(paceline_tests ${test_sources} fuzz/targets_test.cc)
 target_link_libraries(paceline_tests PRIVATE paceline_fuzz_targets paceline_runtime GTest::gmock GTest::gtest_main rapidcheck)
 target_compile_definitions(paceline_tests PRIVATE PACELINE_CASES="${PROJECT_SOURCE_DIR}/tests/cases")
 target_compile_options(paceline_tests PRIVATE -O0)

@@ -54,7 +54,8 @@ void JudgeFiles(const std::string& bytes, Read read) {
   int rank = 0;
   for (std::string_view rest = bytes; !rest.empty() && rank < 8; rest = After(rest, kNextRank)) {
     try {
-      read(*Decode(OpenMemory(std::string(Before(rest, kNextRank)), kChunkBytes)), "rank" + std::to_string(rank++), observations);
+      read(*Decode(OpenMemory(std::string(Before(rest, kNextRank)), kChunkBytes)), "rank" + std::to_string(rank++),
+           observations);
     } catch (const Error&) {
     }
   }
