@@ -67,6 +67,11 @@ def test_invalid_json_costs_only_the_damaged_events(name, indent, tmp_path):
     assert rank["gpu"] == read(tmp_path, TEXT)[0]["gpu"]
 
 
+@pytest.mark.parametrize("name", ["torch-1.10.json.gz", "torch-2.13.json.gz"])
+def test_a_whole_trace_that_ends_in_an_instant_event_gets_no_warning(name):
+    assert report_of("diagnose", ROOT / "tests" / "traces" / name)["inputs"][0]["warning"] is None
+
+
 def test_a_damaged_last_event_is_no_cut(tmp_path):
     assert read(tmp_path, TEXT.replace(f"#{STEPS}", '"'))[1] == "1 damaged event had to be left out"
 

@@ -85,14 +85,18 @@ void WriteFix(const AppliedFix& fix, Page& page) {
 void WriteRuns(const Report& report, Page& page) {
   Rows rows = {{"run", "ranks", "hosts", "step", "data", "epoch", "samples/s", "speed-up", "efficiency"}};
   std::vector<std::string> methods;
+  // All columns do not fit beside a name, and these two say least once throughput is known.
+  const bool is_crowded = !report.comparisons.empty() && std::ranges::all_of(report.runs, [](const RunSummary& run) {
+    return run.samples_per_second && run.seconds[Phase::kStep] && run.seconds[Phase::kData];
+  });
   for (size_t i = 0; i < report.runs.size(); ++i) {
     const RunSummary& run = report.runs[i];
     std::vector<std::string> row = {ShortName(report, run.name, page),
                                     Cell(run.world_size, Whole),
                                     Cell(run.hosts, Whole),
                                     Cell(run.seconds[Phase::kStep], FormatSeconds),
-                                    Cell(run.seconds[Phase::kData], FormatSeconds),
-                                    Cell(run.epoch_seconds, FormatSeconds),
+                                    is_crowded ? "" : Cell(run.seconds[Phase::kData], FormatSeconds),
+                                    is_crowded ? "" : Cell(run.epoch_seconds, FormatSeconds),
                                     Cell(run.samples_per_second, FormatNumber),
                                     "",
                                     ""};
@@ -100,7 +104,8 @@ void WriteRuns(const Report& report, Page& page) {
       if (comparison.baseline == i && comparison.speedup) row[7] = "baseline";
       if (comparison.other != i || !comparison.speedup) continue;
       row[7] = fmt::format("{:.2f}x", *comparison.speedup);
-      row[8] = Cell(comparison.efficiency, FormatPercent);
+      if (run.world_size != report.runs[comparison.baseline].world_size)
+        row[8] = Cell(comparison.efficiency, FormatPercent);
       if (std::ranges::find(methods, comparison.method) == methods.end()) methods.push_back(comparison.method);
     }
     if (std::any_of(row.begin() + 1, row.end(), [](const std::string& cell) { return !cell.empty(); }))
@@ -142,7 +147,10 @@ void WriteDifferences(const Report& report, Page& page) {
                 ShortName(report, report.runs[comparison.other].name, page)}};
   size_t hidden = 0;
   for (const Difference& difference : comparison.differences) {
-    if (IsOneOf(difference.key, {"world size", "hosts"})) continue;
+    // An option that is off in one run and absent in the other changes nothing.
+    const bool is_off =
+        difference.baseline.value_or("false") == "false" && difference.other.value_or("false") == "false";
+    if (is_off || IsOneOf(difference.key, {"world size", "hosts"})) continue;
     if (rows.size() > kMostDifferences) {
       ++hidden;
       continue;

@@ -26,8 +26,8 @@ static_assert(EventParser::kPadding >= simdjson::SIMDJSON_PADDING);
   return token.size() >= 2 && token[0] == '"' ? token.substr(1, token.size() - 2) : token;
 }
 
-// Returns false if the JSON is invalid.
-bool ReadEvent(json::object object, std::vector<RawEvent>& events, int64_t& untimed) {
+// Returns false if the JSON is invalid. Only an array moves past the unread rest of an object by itself.
+bool ReadEvent(json::object object, bool is_in_array, std::vector<RawEvent>& events, int64_t& untimed) {
   RawEvent event;
   std::string_view phase;
   std::string_view start;
@@ -42,7 +42,8 @@ bool ReadEvent(json::object object, std::vector<RawEvent>& events, int64_t& unti
     json::value& value = field.value();
     if (is("ph\"")) {
       phase = TextOf(value);
-      if (phase != "X") return true;  // Half of all events are flows, and simdjson skips the rest of one quickly.
+      // Half of all events are flows, and simdjson skips the rest of one quickly.
+      if (phase != "X" && is_in_array) return true;
     } else if (is("cat\"")) {
       event.category = TextOf(value);
     } else if (is("name\"")) {
@@ -100,7 +101,7 @@ bool EventParser::ParseArray(std::string_view text) {
     if (document.get(array) != simdjson::SUCCESS) return false;
     for (auto element : array) {
       json::object object;
-      if (element.get(object) != simdjson::SUCCESS || !ReadEvent(object, events_, untimed_)) return false;
+      if (element.get(object) != simdjson::SUCCESS || !ReadEvent(object, true, events_, untimed_)) return false;
     }
     return true;
   });
@@ -109,7 +110,7 @@ bool EventParser::ParseArray(std::string_view text) {
 bool EventParser::ParseObject(std::string_view text) {
   return Parse(text, [&](json::document& document) {
     json::object object;
-    return document.get(object) == simdjson::SUCCESS && ReadEvent(object, events_, untimed_);
+    return document.get(object) == simdjson::SUCCESS && ReadEvent(object, false, events_, untimed_);
   });
 }
 
