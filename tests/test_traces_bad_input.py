@@ -7,7 +7,7 @@ import pickle
 import random
 
 import pytest
-from support import blamed, capped, paceline, report_of
+from support import ROOT, blamed, capped, paceline, report_of
 from trace_builder import GpuTrace, plain_step
 
 STEPS = 2000  # Enough for several of the reader's windows.
