@@ -119,7 +119,7 @@ void Party::Dismiss() {
 }
 
 std::optional<Records> Follow(const ProbeOptions& options, Channel& leader) {
-  Member member(options);
+  Participant participant(options);
   try {
     for (Deadline deadline = In(kMessageWait);;) {
       Records order = ReceiveRecords(leader, deadline, kLongestOrderBytes);
@@ -129,7 +129,7 @@ std::optional<Records> Follow(const ProbeOptions& options, Channel& leader) {
           std::chrono::seconds(static_cast<int>(std::min(order[0].Number("seconds"), kLongestOrderSeconds)));
       deadline = In(allowed + kMessageWait);
       if (order[0].type == "survey") options.tell("Met the first host, which leads the measurements.");
-      if (order[0].type != "wait") SendRecords(leader, member.Obey(order), deadline);
+      if (order[0].type != "wait") SendRecords(leader, participant.Obey(order), deadline);
     }
   } catch (const Error&) {
     return std::nullopt;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "probe/meeting.h"
-#include "probe/member.h"
+#include "probe/participant.h"
 
 namespace paceline {
 
@@ -35,7 +35,7 @@ class Party {
   void AddHost(const Record& hello, const Record& meeting, std::optional<Channel> channel);
   void Add(size_t host, Record record);
 
-  Member own_;
+  Participant own_;
   std::vector<Seat> seats_;
   Records records_;
   Probe probe_;

@@ -9,9 +9,9 @@
 namespace paceline {
 
 // Does what the leader asks of one host. An order is a fixed word with numbers and addresses, never a command.
-class Member {
+class Participant {
  public:
-  explicit Member(const ProbeOptions& options);
+  explicit Participant(const ProbeOptions& options);
 
   // The first record is the order, and the rest is what it needs. The answer does not name this host.
   Records Obey(const Records& order);

@@ -1,4 +1,4 @@
-#include "probe/member.h"
+#include "probe/participant.h"
 
 #include <algorithm>
 #include <future>
@@ -21,9 +21,10 @@ Peer ToPeer(const std::string& key, const Record& record) {
 
 }  // namespace
 
-Member::Member(const ProbeOptions& options) : options_(options), gpus_(VisibleGpus()), torch_(options, gpus_) {}
+Participant::Participant(const ProbeOptions& options)
+    : options_(options), gpus_(VisibleGpus()), torch_(options, gpus_) {}
 
-Records Member::Obey(const Records& order) {
+Records Participant::Obey(const Records& order) {
   const std::string& word = order[0].type;
   if (word == "survey") return SurveyHost(gpus_, options_.ranks);
   if (word == "torch") return torch_.Describe();
@@ -37,7 +38,7 @@ Records Member::Obey(const Records& order) {
   return {};
 }
 
-Records Member::TryAddresses(const Records& order) const {
+Records Participant::TryAddresses(const Records& order) const {
   const HostNetwork own{ListAddresses()};
   std::vector<std::future<Record>> attempts;
   for (size_t i = 1; i < std::min(order.size(), kMostDials + 1); ++i) {
@@ -58,7 +59,7 @@ Records Member::TryAddresses(const Records& order) const {
   return records;
 }
 
-Records Member::Measure(const Record& order) const {
+Records Participant::Measure(const Record& order) const {
   const Peer peer = ToPeer(key_, order);
   Record link = Record{order.type}.Add("to", peer.host).Add("address", peer.address);
   if (!MeasureLink(peer, link)) return {};
@@ -67,7 +68,7 @@ Records Member::Measure(const Record& order) const {
 }
 
 // The settings are worked out here, and can only name this host's own interfaces.
-Records Member::AllReduce(const Records& order) const {
+Records Participant::AllReduce(const Records& order) const {
   Probe probe = ToProbe(Records(order.begin() + 1, order.end()));
   const auto self = std::ranges::find(probe.hosts, order[0].Text("name"), &ProbedHost::name);
   if (self == probe.hosts.end()) return {};
