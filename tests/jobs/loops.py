@@ -134,5 +134,5 @@ def broken_agent():
 
 globals()[sys.argv[1]]()
 if dist.is_initialized():
-    time.sleep(0.2)  # gloo's thread aborts the process if it lets go of a tensor while Python is ending.
+    tiny.let_gloo_finish()
     dist.destroy_process_group()

@@ -74,7 +74,7 @@ def main():
         if dist.get_rank(pair) >= 0:
             dist.all_reduce(torch.ones(8), group=pair)
     print("trained", flush=True)
-    time.sleep(0.2)  # As in loops.py.
+    tiny.let_gloo_finish()
 
 
 main()

@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+import time
 
 import torch
 import torch.distributed as dist
@@ -28,12 +29,18 @@ def make_dataset(steps=STEPS):
     return TensorDataset(inputs, inputs[:, :CLASSES].argmax(1))
 
 
+def let_gloo_finish():
+    """On a busy machine, its thread may let go of the last tensor while Python is ending, which aborts the process."""
+    time.sleep(0.2)
+
+
 def report(model):
     """Prints `rank 0 of 2: parameters <digest>`. Ranks that really exchanged gradients print the same digest."""
     digest = hashlib.sha256(b"".join(p.detach().numpy().tobytes() for p in model.parameters())).hexdigest()[:16]
     # One write, so that the ranks' lines cannot interleave.
     sys.stdout.write(f"rank {dist.get_rank()} of {dist.get_world_size()}: parameters {digest}\n")
     sys.stdout.flush()
+    let_gloo_finish()
 
 
 def train():
