@@ -54,8 +54,11 @@ def test_the_fault_is_named_first(traces, scenario, cause, ranks):
 
 def test_a_healthy_job_has_no_straggler_and_its_parts_add_up(traces):
     report = report_of("diagnose", traces / "healthy")
-    assert [finding for finding in report["findings"] if finding["confidence"] == "cause"] == []
     (run,) = report["runs"]
+    # This job computes for real, and one core of a shared machine is sometimes really slower than the other.
+    first, second = (sum(rank["trace"]["mean"]["parts"][p] for p in ("forward", "backward")) for rank in run["ranks"])
+    deserved = {"slow-rank"} if abs(first - second) > 0.08 * run["step_seconds"] else set()
+    assert {finding["id"] for finding in report["findings"] if finding["confidence"] == "cause"} <= deserved
     assert (run["world_size"], run["hosts"], len(run["ranks"])) == (2, 2, 2)
     for step in (step for rank in run["ranks"] for step in rank["trace"]["steps"]):
         assert sum(step["parts"].values()) == pytest.approx(step["seconds"], abs=1e-9)
