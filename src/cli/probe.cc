@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 
 #include "analysis/interface_plan.h"
 #include "base/error.h"

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "host/system_calls.h"
 
 namespace paceline {
 namespace {
@@ -20,10 +21,7 @@ constexpr int kExitSignalBase = 128;
 }  // namespace
 
 void Become(const std::vector<std::string>& command) {
-  std::vector<char*> words;
-  words.reserve(command.size() + 1);
-  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
-  words.push_back(nullptr);
+  const std::vector<char*> words = ExecList(command);
   execvp(words[0], words.data());
   const int error = errno;
   fmt::print(stderr, "paceline: cannot run {}: {}\n", command[0], std::strerror(error));

@@ -19,6 +19,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "host/host_facts.h"
+#include "host/system_calls.h"
 
 namespace paceline {
 namespace {
@@ -70,10 +71,8 @@ RankBoard::~RankBoard() {
 fs::path RankBoard::FileOf(int pid, const char* extension) const { return folder_ / (std::to_string(pid) + extension); }
 
 void RankBoard::Discover() {
-  std::error_code error;
-  for (fs::directory_iterator entry(folder_, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    if (const std::optional<int> pid = ParseInt(entry->path().filename().string()); pid > 0) processes_[*pid];
+  for (const fs::path& file : EntriesOf(folder_)) {
+    if (const std::optional<int> pid = ParseInt(file.filename().string()); pid > 0) processes_[*pid];
   }
 }
 

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "control/secrets.h"
+#include "host/system_calls.h"
 #include "recording/format.h"
 
 namespace paceline {
@@ -31,12 +32,8 @@ fs::path MakeRunFolder(const fs::path& parent) {
 }
 
 std::vector<fs::path> FilesIn(const fs::path& folder, std::initializer_list<std::string_view> extensions) {
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    if (IsOneOf(entry->path().extension().native(), extensions)) files.push_back(entry->path());
-  }
+  std::vector<fs::path> files = EntriesOf(folder);
+  std::erase_if(files, [&](const fs::path& file) { return !IsOneOf(file.extension().native(), extensions); });
   return files;
 }
 

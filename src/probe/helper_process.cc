@@ -10,19 +10,9 @@
 #include <csignal>
 
 #include "base/text.h"
+#include "host/system_calls.h"
 
 namespace paceline {
-namespace {
-
-std::vector<char*> Pointers(const std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-}  // namespace
 
 HelperProcess::HelperProcess(const std::vector<std::string>& command,
                              const std::map<std::string, std::string>& variables) {
@@ -33,8 +23,8 @@ HelperProcess::HelperProcess(const std::vector<std::string>& command,
       environment.emplace_back(*entry);
   }
   for (const auto& [name, value] : variables) environment.emplace_back(name).append("=").append(value);
-  const std::vector<char*> words = Pointers(command);
-  const std::vector<char*> entries = Pointers(environment);
+  const std::vector<char*> words = ExecList(command);
+  const std::vector<char*> entries = ExecList(environment);
   std::array<int, 2> ends{-1, -1};
   has_ended_ = pipe2(ends.data(), O_CLOEXEC) != 0;
   pipe_ = Socket(ends[0]);

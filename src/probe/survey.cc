@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "host/host_facts.h"
 #include "host/interfaces.h"
+#include "host/system_calls.h"
 
 namespace paceline {
 namespace {
@@ -16,15 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMostAddresses = 256;
-
-std::vector<fs::path> Entries(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator(); entry.increment(error))
-    entries.push_back(entry->path());
-  std::ranges::sort(entries);
-  return entries;
-}
 
 void AddNetwork(Records& records) {
   HostNetwork network = ReadHostNetwork();
@@ -79,8 +71,8 @@ std::vector<GpuMonitor> VisibleGpus() {
 
 Records SurveyRdma(const fs::path& root) {
   Records records;
-  for (const fs::path& device : Entries(root / "sys/class/infiniband")) {
-    for (const fs::path& port : Entries(device / "ports")) {
+  for (const fs::path& device : EntriesOf(root / "sys/class/infiniband")) {
+    for (const fs::path& port : EntriesOf(device / "ports")) {
       records.push_back(Record{"rdma"}
                             .Add("device", device.filename().string() + ":" + port.filename().string())
                             .Add("active", Contains(ReadSmallFile(port / "state"), "ACTIVE") ? 1 : 0)
@@ -88,7 +80,7 @@ Records SurveyRdma(const fs::path& root) {
     }
   }
   if (records.empty()) return records;
-  if (Entries(root / "dev/infiniband").empty()) {
+  if (EntriesOf(root / "dev/infiniband").empty()) {
     records.push_back(Record{"verbs"}.Add("lacks", "files"));
   } else if (dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr) {
     records.push_back(Record{"verbs"}.Add("lacks", "library"));
