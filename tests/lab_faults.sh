@@ -39,6 +39,8 @@ case $1 in
   named-docker) add_island docker0 "172.17.$LAB_HOST.1/24" && export GLOO_SOCKET_IFNAME=docker0 ;;
   compose-bridge) add_island br-4f1c "172.2$LAB_HOST.0.1/16" ;;
   loopback-name) resolve_own_name_to 127.0.1.1 ;;
+  one-loopback-name) ((LAB_HOST == 0)) || resolve_own_name_to 127.0.1.1 ;;
+  one-low-island) ((LAB_HOST == 0)) || { add_island docker0 10.1.0.1/16 && resolve_own_name_to 10.1.0.1; } ;;
   renamed-cards)
     resolve_own_name_to 127.0.1.1
     ip link set dev eth0 down

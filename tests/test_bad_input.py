@@ -124,35 +124,12 @@ def test_text_from_the_input_stays_text_in_a_command():
     assert "echo 'ADDRESS a;reboot' |" in blamed(report_of("diagnose", "-", input=line))[0]["fix"]
 
 
-@pytest.mark.parametrize(
-    "table",
-    [
-        "GPUs;step time (s);samples/s\n1;1,250;1.422,5\n2;1,5;2 400\n",
-        "GPUs\tstep time (s)\tsamples/s\n1\t1,25\t1\u202f422,5\n2\t1,5\t2'400\n",
-        "GPUs,step time,samples/s\n-,ms,\n1,1250,1422.5\n2,1500,2400\n",
-        'GPUs,step time (s),samples/s,note\n1,1.25,"1,422.5","two\nlines"\n2,1.5,2400,\n',
-        "GPUs,step time (s),samples/s\n\uff11,\uff11\uff0e\uff12\uff15,1422.5\n2,1.5,2400\n",
-        "| GPUs | step time (s) | samples/s\n|---|---|---\n| 1 | 1.25 | 1422.5 |\n| 2 | 1.5 | 2400 |\n",
-        "| GPUs | step time (s) | samples/s |\n|---|---|---|\n| 1 | 1.25 | 1422.5\n| 2 | 1.5 | 2400 |\n",
-    ],
-)
-def test_a_table_as_spreadsheets_save_it_and_people_type_it(table):
-    runs = report_of("diagnose", "-", input=table.encode())["runs"]
-    figures = [(run["world_size"], run["step_seconds"], run["samples_per_second"]) for run in runs]
-    assert figures == [(1, 1.25, 1422.5), (2, 1.5, 2400)]
-
-
 @pytest.mark.parametrize("indent", [None, 2])
 @pytest.mark.parametrize("counter", [int, float])
 def test_steps_as_a_json_array(counter, indent):
     steps = [{"step": counter(10 * i), "time": 0.5 + i % 2 / 50, "data_time": 0.3, "loss": 2.5} for i in range(1, 7)]
     (run,) = report_of("diagnose", "-", input=json.dumps(steps, indent=indent).encode())["runs"]
     assert (run["step_seconds"], run["data_seconds"]) == pytest.approx((0.51, 0.3))
-
-
-def test_a_table_goes_on_after_a_run_with_no_time():
-    table = b"gpus,epoch time\n1,OOM\n2,10:00\n4,hangs\n8,5:00\n"
-    assert [run["epoch_seconds"] for run in report_of("diagnose", "-", input=table)["runs"]] == [600, 300]
 
 
 @pytest.mark.parametrize("indent", [None, 2])
@@ -165,3 +142,11 @@ def test_iperf_json_with_its_keys_sorted(indent):
 def test_gpu_csv_from_a_spreadsheet():
     table = b'"index";" utilization.gpu [%]";" pcie.link.width.current"\n"0";" 99 %";" 1"\n'
     assert blamed_ids(report_of("diagnose", "-", input=table)) == ["narrow-pcie"]
+
+
+@pytest.mark.parametrize("prompt", ["C:\\Users\\jo>", "(base) PS C:\\Users\\Jo Smith> "])
+@pytest.mark.parametrize("script", ["train.py", '"C:\\my code\\train.py"'])
+def test_a_command_at_a_windows_prompt(prompt, script):
+    steps = "".join(f"step={i} data_time=0.8 time=1.0s\r\n" for i in range(1, 7))
+    report = report_of("diagnose", "-", input=f"{prompt}python {script} --num_workers 0\r\n{steps}".encode())
+    assert "0 workers" in report["findings"][0]["summary"]

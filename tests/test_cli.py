@@ -97,3 +97,8 @@ def test_bad_usage(arguments, complaint):
 def test_the_page_of_findings_is_current():
     made = paceline("explain", "--markdown").stdout.decode()
     assert (ROOT / "docs" / "findings.md").read_text() == made, "./paceline explain --markdown > docs/findings.md"
+
+
+def test_a_mistyped_command_is_named():
+    done = paceline("diagnos", "logs")
+    assert done.returncode == 2 and b"no command 'diagnos'" in done.stderr

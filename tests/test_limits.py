@@ -17,9 +17,13 @@ def lines(count, template):
     return "".join(template.replace("#", str(number)) + "\n" for number in range(count))
 
 
-def trace(count, name, thread):
+def events(count, name, thread):
     event = f'{{"ph": "X", "cat": "cpu_op", "name": "{name}", "pid": 1, "tid": {thread}, "ts": #, "dur": 1}},'
-    return TRACE_START + lines(count, event) + "{}]}"
+    return lines(count, event)
+
+
+def trace(count, name, thread):
+    return TRACE_START + events(count, name, thread) + "{}]}"
 
 
 def dump(**fields):
@@ -59,6 +63,7 @@ INPUTS = {
     "trace-names": lambda: trace(80_000, "#" + "n" * 5000, 1),
     "trace-event": lambda: trace(1, "n" * 40_000_000, 1),
     "trace-expansion": lambda: gzip.compress(TRACE_START.encode()) + gzip.compress(b"{}," * 4_000_000) * 100,
+    "trace-memory": lambda: gzip.compress(TRACE_START.encode()) + gzip.compress(events(50_000, "op", 1).encode()) * 600,
     "dump-values": lambda: dump(entries=[None] * 12_000_000),
     "dump-groups": lambda: dump(pg_config={str(name): {"ranks": str(list(range(1000)))} for name in range(6000)}),
 }

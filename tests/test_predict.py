@@ -88,3 +88,9 @@ def test_compression_is_planned_for_when_asked_and_offered_when_not():
     assert auto == offered and auto["bits"] < 8
     assert 0.45 < auto["step_seconds"] < 0.5 < sixteen["step_seconds"] < stock["step_seconds"] / 2
     assert report_of(*job, "100gbit", "--compress", "auto")["predictions"][0]["bits"] is None
+
+
+def test_a_range_is_in_the_unit_of_its_step():
+    shown = paceline("predict", "--params", "7B", "--step", "2s", "--link", "1gbit").stdout.decode()
+    step, low, high = map(float, re.search(r"([\d.]+) min +([\d.]+) to ([\d.]+)", shown).groups())
+    assert low <= step <= high

@@ -5,13 +5,11 @@ import os
 import random
 import signal
 import socket
-import struct
-import subprocess
-import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
-from support import BINARY, PYTHON, ROOT, blamed, blamed_ids, free_port, paceline, report_of
+from probe_support import connect, frame, result_of, started, summary_of
+from support import PYTHON, ROOT, blamed_ids, free_port, paceline, report_of
 
 WITH_NVML = {**os.environ, "LD_LIBRARY_PATH": str(ROOT / "build" / "lib" / "stand-in-nvml")}
 # Answers as python/paceline/trial does on two GPUs of which one is slow, and whose P2P hangs.
@@ -25,41 +23,6 @@ printf 'stage\tname=all_reduce\n'
 [ "$NCCL_P2P_DISABLE" = "$CURE" ] || exec sleep 100
 printf 'done\tmbit=40000\n'
 """
-
-
-@contextmanager
-def started(port, rank, *flags, hosts=2):
-    place = ("--nnodes", hosts, "--node_rank", rank, "--master_addr", "127.0.0.1", "--master_port", port)
-    command = [*map(str, (BINARY, "probe", "--json", "--no-torch", *place, *flags))]
-    environment = {**os.environ, "NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo"}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def result_of(process):
-    return json.loads(process.communicate(timeout=90)[0])
-
-
-def summary_of(process):
-    (finding, *_) = blamed(result_of(process))
-    assert process.returncode == 1
-    return f"{finding['id']}: {finding['summary']}"
-
-
-def connect(port):
-    for _ in range(200):
-        try:
-            return socket.create_connection(("127.0.0.1", port), timeout=10)
-        except ConnectionRefusedError:
-            time.sleep(0.05)
-    raise TimeoutError
-
-
-def frame(payload):
-    return struct.pack(">I", len(payload)) + payload
 
 
 @pytest.mark.any_stack

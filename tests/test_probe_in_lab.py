@@ -55,6 +55,7 @@ def test_a_healthy_lab_gets_no_cause_and_its_result_is_evidence(tmp_path):
     [
         ("docker", "wrong-interface"),
         ("named-docker", "wrong-interface"),
+        ("one-low-island", "wrong-interface"),
         ("loopback-name", "loopback-hostname"),
         ("no-such-interface", "interface-not-found"),
     ],
@@ -65,6 +66,12 @@ def test_a_job_needs_the_printed_exports_and_trains_with_them(fault, cause, tmp_
     assert not trains(in_lab(fault, *JOB, timeout=12))
     exports = blamed(reports[0])[0]["fix"].partition("\n")[2]
     assert trains(in_lab(fault, "bash", "-c", exports + '\nexec "$@"', "job", *JOB))
+
+
+def test_an_address_that_gloo_never_dials_is_only_a_suspect(tmp_path):
+    status, (report, _) = probe(tmp_path, "one-loopback-name")
+    assert (status, first(report)) == (0, ("loopback-hostname", "suspect"))
+    assert trains(in_lab("one-loopback-name", *JOB))
 
 
 def test_each_host_gets_its_own_exports_and_the_all_reduce_uses_them(tmp_path):

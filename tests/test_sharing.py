@@ -150,6 +150,27 @@ def test_redact_on_every_case_of_logs():
         assert not private.findall(json.dumps(report_of("diagnose", case / "input", "--redact"))), case
 
 
+def test_redact_keeps_versions_and_hides_what_options_and_columns_name(tmp_path):
+    for side, version, seconds in (("a", "8.9.1.26", 1), ("b", "8.9.2.26", 2)):
+        command = f"torchrun train.py --user {side}lice --data '/mnt/big plan {side}'\n"
+        packages = f"[pip3] torch==2.1.0\n[pip3] nvidia-cudnn-cu12=={version}\n"
+        (tmp_path / side).write_text(command + packages + "".join(f"step={i} time={seconds}s\n" for i in range(9)))
+    shown = json.dumps(report_of("compare", tmp_path / "a", tmp_path / "b", "--redact"))
+    assert re.findall(r"lice|plan|8\.9\.[\d.]+", shown) == ["8.9.1.26", "8.9.2.26"]
+    table = b"Server,GPUs,Epoch time (min)\nacme-dgx01,1,30\nzeus,4,24\n"
+    assert not re.findall("acme|zeus", json.dumps(report_of("diagnose", "-", "--redact", input=table)))
+
+
+def test_a_forgotten_file_name_does_not_swallow_redact(tmp_path):
+    done = paceline("diagnose", PAIR, "--html", "--redact", cwd=tmp_path)
+    assert (done.returncode, done.stdout, list(tmp_path.iterdir())) == (2, b"", [])
+    assert b"--html: needs a file's name" in done.stderr
+
+
+def test_the_export_to_a_dash_is_printed(tmp_path):
+    assert paceline("export", PAIR, "--out", "-", cwd=tmp_path).stdout == paceline("export", PAIR).stdout != b""
+
+
 def test_run_writes_a_page_and_markdown(tmp_path):
     done, _ = record(tmp_path, *TWO_RANKS, JOBS / "plain.py", flags=("--html", "page.html", "--markdown"))
     assert "\n### Where a step goes" in done.stderr and TIMELINE in (tmp_path / "page.html").read_text()

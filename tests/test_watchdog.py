@@ -50,7 +50,7 @@ def test_the_rank_on_another_host_is_named(fault, state, collective, tmp_path):
     assert (waiter["state"], waiter["collective"], culprit["state"]) == ("waiting", collective, state)
     assert "stalling.py" in "".join(waiter["stack"])
     assert "stalling.py" in culprit["summary"]
-    assert fault == "stop" or "go_wrong" in culprit["stack"][0]
+    assert "go_wrong" in culprit["stack"][0]
     headline = "The job hangs because the others wait for rank 1."
     assert f"\n{headline}" in done.stderr and f"host1: {headline}" in done.stderr
 

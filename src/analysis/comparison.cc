@@ -14,6 +14,7 @@ namespace {
 
 // No job gains this much more than its added GPUs, so a step that fell further must hold a smaller batch.
 constexpr double kHighestPlausibleEfficiency = 1.15;
+constexpr double kSameModelTolerance = 0.1;  // People round a model's size.
 
 // Batches that a command or a table gives with no word on their scope are taken to be for each rank, as is usual.
 std::optional<double> RankBatch(const Run& run) {
@@ -140,6 +141,19 @@ std::optional<Speedup> MeasureSpeedup(const Run& baseline, const Run& other) {
   if (speedup && baseline.world_size && other.world_size)
     speedup->efficiency = speedup->ratio * *baseline.world_size / *other.world_size;
   return speedup;
+}
+
+bool TrainDifferentModels(const Run& a, const Run& b) {
+  // One input may give a model's whole path, and another only its name.
+  const std::string one = Lower(a.facts.Value(kModel));
+  const std::string other = Lower(b.facts.Value(kModel));
+  if (!one.empty() && !other.empty() && !one.ends_with(other) && !other.ends_with(one)) {
+    const bool are_files = Contains(one, "/") && Contains(other, "/");  // Such as each run's own checkpoint.
+    if (!are_files || a.IsTableRow()) return true;
+  }
+  const std::optional<double> size = a.facts.Value(Measure::kParameters);
+  const std::optional<double> other_size = b.facts.Value(Measure::kParameters);
+  return a.IsTableRow() && b.IsTableRow() && size && other_size && !Near(*size, *other_size, kSameModelTolerance);
 }
 
 bool ChangesTheWork(const Difference& difference) {

@@ -32,4 +32,7 @@ std::optional<double> PassesPerEpoch(const Run& run);
 // Whether it makes two runs unlike in their work or their hardware, so that a longer step is no regression.
 bool ChangesTheWork(const Difference& difference);
 
+// Their speeds then say nothing about scaling.
+bool TrainDifferentModels(const Run& a, const Run& b);
+
 }  // namespace paceline

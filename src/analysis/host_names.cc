@@ -26,7 +26,8 @@ void Collect(Facts facts, std::set<std::string>& names) {
     names.insert(probe.value->master);
     for (const ProbedHost& host : probe.value->hosts) names.insert(host.name);
   }
-  names.emplace(facts.Value("MASTER_ADDR"));
+  for (const std::string_view key : {"MASTER_ADDR", "host", "hostname", "server", "node", "machine"})
+    names.emplace(facts.Value(key));
 }
 
 }  // namespace

@@ -128,6 +128,20 @@ class Planner {
   bool is_firewall_in_the_way_ = false;
 };
 
+// Of each two ranks, gloo has the one with the higher address dial the other. So one host may get away with an address
+// that is out of reach, such as 127.0.1.1 among 10.x.x.x.
+void NoteWhomGlooNeverDials(std::vector<HostPlan>& plans) {
+  for (HostPlan& plan : plans) {
+    Choice& own = plan.choices[static_cast<size_t>(Library::kOfGloo)];
+    own.is_never_dialled =
+        own.failure != nullptr && own.picks.size() == 1 && std::ranges::all_of(plans, [&](const HostPlan& other) {
+          const Choice& theirs = other[Library::kOfGloo];
+          return &theirs == &own || (theirs.failure == nullptr && theirs.picks.size() == 1 &&
+                                     IsHigherAddress(own.culprit.address, theirs.picks[0].address));
+        });
+  }
+}
+
 // NCCL keeps those of its cards that work, since it can use several at once.
 std::vector<InterfaceAddress> RemedyFor(const HostPlan& plan, Library library) {
   std::vector<InterfaceAddress> kept = plan[library].picks;
@@ -179,6 +193,7 @@ double CardRate(const Probe& probe, const InterfaceAddress& address) {
 std::vector<HostPlan> PlanInterfaces(const Probe& probe) {
   std::vector<HostPlan> plans;
   for (size_t i = 0; i < probe.hosts.size(); ++i) plans.push_back(Planner(probe, i).Plan());
+  NoteWhomGlooNeverDials(plans);
   const bool needs_p2p_off = !IsOneOf(TrialResult(probe, false), {"", "ok"}) && TrialResult(probe, true) == "ok";
   // All hosts get a setting that one needs, so that they end up on one network.
   for (const Library library : kLibraries) {

@@ -257,9 +257,9 @@ std::vector<RankPlace> Standstill::Places() const {
   return places;
 }
 
-std::vector<Standstill> FindStandstills(const Study& study) {
+std::vector<Standstill> FindStandstills(const Facts& machine) {
   std::vector<std::vector<const Watch*>> jobs;
-  for (const Fact<SharedWatch>& fact : study.machine.Of<SharedWatch>()) {
+  for (const Fact<SharedWatch>& fact : machine.Of<SharedWatch>()) {
     const Watch& watch = *fact.value;
     // Hosts that could not introduce themselves have only the master's address in common.
     const auto job = std::ranges::find_if(jobs, [&](const std::vector<const Watch*>& known) {

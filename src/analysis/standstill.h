@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "analysis/study.h"
+#include "model/facts.h"
+#include "model/report.h"
 #include "model/watch.h"
 
 namespace paceline {
@@ -39,6 +40,6 @@ std::string Describe(const WatchedCall& call);
 const std::string* UsersFrameOf(const WatchedRank& rank);
 
 // One for each job that hung, or in which a rank died or called the wrong collective.
-std::vector<Standstill> FindStandstills(const Study& study);
+std::vector<Standstill> FindStandstills(const Facts& machine);
 
 }  // namespace paceline

@@ -154,7 +154,8 @@ void Compare(Study& study, size_t baseline) {
     const Run& a = study.runs[baseline];
     const Run& b = study.runs[other];
     Comparison comparison{.baseline = baseline, .other = other, .differences = FindDifferences(a, b)};
-    if (const std::optional<Speedup> speedup = MeasureSpeedup(a, b)) {
+    const bool are_comparable = study.sides_named || !TrainDifferentModels(a, b);
+    if (const std::optional<Speedup> speedup = are_comparable ? MeasureSpeedup(a, b) : std::nullopt) {
       comparison.speedup = speedup->ratio;
       comparison.efficiency = speedup->efficiency;
       comparison.method = speedup->method;
@@ -173,6 +174,7 @@ void Complete(Study& study, const Facts& flags) {
   NameRuns(study.runs);
   NoteGrouping(study);
   ShareModelSize(study.runs);
+  study.standstills = FindStandstills(study.machine);
   for (Run& run : study.runs) {
     InferWorldSize(run, study);
     run.matched = MatchRanks(run.Traces());

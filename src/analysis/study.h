@@ -5,6 +5,7 @@
 
 #include "analysis/run.h"
 #include "analysis/segmenter.h"
+#include "analysis/standstill.h"
 #include "model/report.h"
 
 namespace paceline {
@@ -13,6 +14,7 @@ namespace paceline {
 struct Study {
   std::vector<Run> runs;
   Facts machine;
+  std::vector<Standstill> standstills;  // They point into the watches of `machine`, which its copies share.
   std::vector<Comparison> comparisons;
   std::vector<std::string> decisions;
   bool sides_named = false;  // The user said which run is the baseline.

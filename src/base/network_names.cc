@@ -1,6 +1,9 @@
 #include "base/network_names.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
+#include <array>
 
 #include "base/text.h"
 
@@ -14,6 +17,14 @@ bool IsLinkLocal(std::string_view address) { return StartsWithAny(address, {"fe8
 
 bool IsPrivateToHost(std::string_view address) {
   return IsLinkLocal(address) || StartsWithAny(address, {"172.17.0.", "172.18.0."}) || address == "192.168.122.1";
+}
+
+bool IsHigherAddress(const std::string& a, const std::string& b) {
+  const int family = Contains(a, ":") ? AF_INET6 : AF_INET;
+  std::array<unsigned char, sizeof(in6_addr)> first{};
+  std::array<unsigned char, sizeof(in6_addr)> second{};
+  return inet_pton(family, a.c_str(), first.data()) == 1 && inet_pton(family, b.c_str(), second.data()) == 1 &&
+         first > second;
 }
 
 bool IsVirtualInterface(std::string_view name) {

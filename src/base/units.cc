@@ -200,11 +200,15 @@ std::string FormatBitsPerSecond(double bits_per_second) {
   return WithPrefix(bits_per_second, {" bit/s", " kbit/s", " Mbit/s", " Gbit/s", " Tbit/s"});
 }
 
+TimeUnit UnitFor(double seconds) {
+  if (seconds >= 2 * 3600) return {3600, "h"};
+  if (seconds >= 200) return {60, "min"};
+  return seconds >= 0.1 || seconds == 0 ? TimeUnit{1, "s"} : TimeUnit{1e-3, "ms"};
+}
+
 std::string FormatSeconds(double seconds) {
-  if (seconds >= 2 * 3600) return FormatNumber(seconds / 3600) + " h";
-  if (seconds >= 200) return FormatNumber(seconds / 60) + " min";
-  if (seconds >= 0.1 || seconds == 0) return FormatNumber(seconds) + " s";
-  return FormatNumber(seconds * 1e3) + " ms";
+  const TimeUnit unit = UnitFor(seconds);
+  return FormatNumber(seconds / unit.seconds) + " " + unit.name;
 }
 
 std::string FormatPercent(double share) { return fmt::format("{:.0f}%", share * 100); }

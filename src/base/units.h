@@ -41,4 +41,11 @@ std::string Plural(double count, std::string_view noun);
 // Orders `1.11.0` after `1.9`. Returns 0 when one is a leading part of the other, as `2.0` is of `2.0.1+cu118`.
 int CompareVersions(std::string_view a, std::string_view b);
 
+struct TimeUnit {
+  double seconds;
+  const char* name;
+};
+// The one that FormatSeconds uses.
+TimeUnit UnitFor(double seconds);
+
 }  // namespace paceline

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/standstill.h"
 #include "checks/registry.h"
 #include "checks/support/planning.h"
 #include "checks/support/probed.h"
@@ -99,11 +98,11 @@ Report Diagnose(const Study& study) {
   }
   std::stable_partition(report.links.begin(), report.links.end(),
                         [](const Link& link) { return link.bits_per_second.has_value(); });
-  for (const Fact<SharedProbe>& probe : study.machine.Of<SharedProbe>()) {
-    report.hosts = ProbedHosts(*probe.value).Summaries();
-    report.forecast = ForecastOnProbedHosts(study, *probe.value);
+  if (const auto& probes = study.machine.Of<SharedProbe>(); !probes.empty()) {
+    report.hosts = ProbedHosts(*probes.back().value).Summaries();
+    report.forecast = ForecastOnProbedHosts(study, *probes.back().value);
   }
-  if (const std::vector<Standstill> standstills = FindStandstills(study); !standstills.empty()) {
+  if (const std::vector<Standstill>& standstills = study.standstills; !standstills.empty()) {
     report.places = standstills[0].Places();
     if (standstills[0].is_hang) report.stalled_seconds = standstills[0].idle_seconds;
   }

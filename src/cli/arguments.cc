@@ -46,6 +46,13 @@ void AddDuration(CLI::App& command, const std::string& name, std::chrono::millis
       ->type_name("SECONDS");
 }
 
+// With its name left out, the option would take the next one for it, such as --redact.
+const CLI::Validator kNamesFile(
+    [](const std::string& value) {
+      return value == "-" || value.starts_with("--") ? fmt::format("needs a file's name, not '{}'", value) : "";
+    },
+    "");
+
 void AddRedact(CLI::App& command, ReportOptions& options) {
   command.add_flag("--redact", options.redact, "Replace host names, addresses, user names and paths");
 }
@@ -54,7 +61,9 @@ void AddSharingOptions(CLI::App& command, ReportOptions& options, bool has_json 
   CLI::Option* markdown =
       command.add_flag("--markdown", options.markdown, "Print the report as Markdown, for a bug report");
   if (has_json) command.add_flag("--json", options.json, "Print the report as JSON")->excludes(markdown);
-  command.add_option("--html", options.html, "Also write it as a page with pictures")->type_name("FILE");
+  command.add_option("--html", options.html, "Also write it as a page with pictures")
+      ->type_name("FILE")
+      ->check(kNamesFile);
   AddRedact(command, options);
 }
 
@@ -86,7 +95,8 @@ void AddRun(CLI::App& app, LaunchOptions& options, ReportOptions& output) {
   CLI::App& run = *app.add_subcommand("run", "Record a job, with no change to its script, and say what slows it");
   run.add_option("--out", options.out, "Where to make the recording's folder")
       ->type_name("DIR")
-      ->default_val("paceline-runs");
+      ->default_val("paceline-runs")
+      ->check(kNamesFile);
   run.add_option("--steps", options.steps, "Stop the job after this many steps")
       ->type_name("N")
       ->check(CLI::Range(1, 1000000000).description(""));
@@ -154,7 +164,9 @@ CLI::App& AddProbe(CLI::App& app, std::vector<std::string>& paths, ProbeRequest&
       ->type_name("FILE");
   probe.add_flag_callback(
       "--no-torch", [&] { request.probe.uses_torch = false; }, "Leave out the part that needs torch");
-  probe.add_option("--out", request.out, "Save the result, for diagnose and predict")->type_name("FILE");
+  probe.add_option("--out", request.out, "Save the result, for diagnose and predict")
+      ->type_name("FILE")
+      ->check(kNamesFile);
   AddReportOptions(probe, options);
   AddKnownFlags(probe, options.known, {"--backend", "--params", "--step"});
   AddExamples(probe, {"paceline probe", "paceline probe --nnodes 2 --node-rank 0 --master-addr 10.0.0.1",
@@ -252,7 +264,10 @@ int RunCommandLine(int argc, char** argv) {
   to_trace.add_option("PATH", paths, "The recording's folder; of several, the latest counts")
       ->required()
       ->type_name("");
-  to_trace.add_option("--out", out, "Where to write it; by default to standard output")->type_name("FILE");
+  to_trace.add_option("--out", out, "Where to write it; by default to standard output")
+      ->type_name("FILE")
+      ->transform([](const std::string& value) { return value == "-" ? "" : value; })
+      ->check(kNamesFile);
   AddRedact(to_trace, options);
   AddExamples(to_trace, {"paceline export paceline-runs --out trace.json"});
   to_trace.callback([&] { status = ExportCommand(paths, out, options.redact); });
@@ -273,6 +288,9 @@ int RunCommandLine(int argc, char** argv) {
               {"paceline diagnose logs/", "paceline run --steps 50 -- torchrun train.py", "paceline probe --help"});
 
   try {
+    if (argc > 1 && argv[1][0] != '-' &&
+        app.get_subcommands([&](CLI::App* command) { return command->check_name(argv[1]); }).empty())
+      throw Error(fmt::format("there is no command '{}'. See `paceline --help`.", argv[1]));
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) fmt::print(stderr, "{}", app.help());
     return status;

@@ -115,7 +115,10 @@ class InputReader {
         return input;
       }
       if (source->head().empty() || LooksBinary(source->head())) {
-        input.skipped = source->head().empty() ? "empty" : "not text";
+        const bool is_workbook = IsOneOf(Lower(fs::path(path).extension().string()), {".xlsx", ".xls", ".ods"});
+        input.skipped = source->head().empty() ? "empty"
+                        : is_workbook          ? "a workbook; save its table as CSV"
+                                               : "not text";
         return input;
       }
       Segmenter segmenter(input.path, observations_);

@@ -64,6 +64,14 @@ Filter RedactorFor(const Study& study, const Report& report) {
   for (const std::string& host : HostNamesIn(study)) redactor->AddHost(host);
   for (const InputSummary& input : report.inputs) redactor->AddPath(input.path);
   redactor->AddUser(Variable("USER"));
+  for (const Run& run : study.runs) {
+    for (const Fact<Setting>& fact : run.facts.Of<Setting>()) {
+      const auto& [kind, key, value] = fact.value;
+      if (kind == SettingKind::kVersion) redactor->AddVersion(value);
+      if (IsOneOf(key, {"user", "username"})) redactor->AddUser(value);
+      if (value.starts_with('/') && Contains(value, " ")) redactor->AddPath(value);
+    }
+  }
   // The JSON has every text. Hiding it once gives the stand-ins the same numbers in every form of the report.
   RenderJson(report, [&](std::string_view text) { return redactor->Learn(text), std::string(); });
   Filter hide = [redactor](std::string_view text) { return redactor->Hide(text); };

@@ -68,13 +68,18 @@ std::optional<Record> GpuMonitor::Sample() const {
   return record;
 }
 
-std::vector<Record> GpuMonitor::Describe() const {
-  std::vector<Record> records = {Sample().value_or(Record{"gpu"}).Add("name", Text("nvmlDeviceGetName", device_))};
+Record GpuMonitor::Describe() const {
+  return Sample().value_or(Record{"gpu"}).Add("name", Text("nvmlDeviceGetName", device_));
+}
+
+std::vector<Record> GpuMonitor::Processes() const {
+  const std::string index = Describe().String("index");
+  std::vector<Record> records;
   std::array<ProcessInfo, kMostProcesses> processes{};
   unsigned count = processes.size();
   if (!Call("nvmlDeviceGetComputeRunningProcesses", device_, &count, processes.data())) return records;
   for (unsigned i = 0; i < std::min(count, kMostProcesses); ++i) {
-    Record process = Record{"gpu_process"}.Add("gpu", records[0].Text("index")).Add("pid", processes[i].pid);
+    Record process = Record{"gpu_process"}.Add("gpu", index).Add("pid", processes[i].pid);
     if (processes[i].memory_bytes != ~0ULL) process.Add("bytes", static_cast<double>(processes[i].memory_bytes));
     records.push_back(std::move(process));
   }

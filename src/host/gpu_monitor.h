@@ -19,8 +19,10 @@ class GpuMonitor {
   // A `gpu` record of whatever the card reports; empty without NVML or the device.
   std::optional<Record> Sample() const;
 
-  // The `gpu` record with the card's name, and a `gpu_process` for each process that computes on it.
-  std::vector<Record> Describe() const;
+  // The same with the card's name.
+  Record Describe() const;
+  // A `gpu_process` record for each process that computes on it.
+  std::vector<Record> Processes() const;
   // How it is joined to another, in nvidia-smi's words; empty if unknown.
   std::string PathTo(const GpuMonitor& other) const;
   std::string Uuid() const;

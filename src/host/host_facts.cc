@@ -109,6 +109,10 @@ std::string ReadSmallFile(const std::string& path) {
   return {bytes.data(), static_cast<size_t>(std::max<ssize_t>(count, 0))};
 }
 
+std::string ProcessFile(int pid, const std::string& name) {
+  return ReadSmallFile("/proc/" + std::to_string(pid) + "/" + name);
+}
+
 std::map<std::string, std::string> AllowedVariables() {
   std::map<std::string, std::string> variables;
   for (const char* name : kAllowedVariables) {

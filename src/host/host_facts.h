@@ -15,6 +15,8 @@ std::string_view Variable(const char* name);
 
 // Empty if it cannot be read.
 std::string ReadSmallFile(const std::string& path);
+// The same for one of /proc/PID.
+std::string ProcessFile(int pid, const std::string& name);
 // The variables that bear on a job and are set. Nothing else of the environment is ever written down.
 std::map<std::string, std::string> AllowedVariables();
 // The same for two processes only if they share their interfaces.

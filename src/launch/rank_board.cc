@@ -1,7 +1,5 @@
 #include "launch/rank_board.h"
 
-#include <fcntl.h>
-#include <fmt/core.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -13,7 +11,6 @@
 #include <csignal>
 #include <cstring>
 #include <fstream>
-#include <thread>
 #include <utility>
 
 #include "base/text.h"
@@ -25,7 +22,6 @@ namespace paceline {
 namespace {
 
 namespace fs = std::filesystem;
-using namespace std::chrono_literals;
 
 constexpr size_t kSlotBytes = 512;
 constexpr size_t kSlots = 34;
@@ -35,17 +31,7 @@ constexpr int64_t kExitsByException = 2;
 constexpr int64_t kIsBlind = 3;  // Its agent has failed, so its silence means nothing.
 
 constexpr double kMovingIoBytes = 1 << 20;  // More than a waiting process logs: a checkpoint is being read or written.
-constexpr auto kGilWait = 1s;
-constexpr auto kSignalWait = 300ms;
-constexpr size_t kMostFrames = 60;
-constexpr long kOpenPidfd = 434;  // The same on all architectures, and missing from older headers.
-
-std::string ProcFile(int pid, const char* name) { return ReadSmallFile(fmt::format("/proc/{}/{}", pid, name)); }
-
-bool Catches(int pid, int signal) {
-  const std::string mask(Before(After(ProcFile(pid, "status"), "SigCgt:"), "\n"));
-  return signal > SIGRTMIN && signal <= SIGRTMAX && (std::strtoull(mask.c_str(), nullptr, 16) >> (signal - 1) & 1) != 0;
-}
+constexpr long kOpenPidfd = 434;            // The same on all architectures, and missing from older headers.
 
 bool HasRaised(const std::vector<Record>& calls) {
   const auto latest = std::ranges::max_element(calls, {}, [](const Record& call) { return call.Number("order"); });
@@ -68,7 +54,7 @@ RankBoard::~RankBoard() {
   fs::remove_all(folder_, ignored);
 }
 
-fs::path RankBoard::FileOf(int pid, const char* extension) const { return folder_ / (std::to_string(pid) + extension); }
+fs::path RankBoard::FileOf(int pid) const { return folder_ / std::to_string(pid); }
 
 void RankBoard::Discover() {
   for (const fs::path& file : EntriesOf(folder_)) {
@@ -78,7 +64,7 @@ void RankBoard::Discover() {
 
 void RankBoard::ReadLife(int pid, Process& process) {
   if (!process.is_visible || process.end_order > 0) return;
-  const std::string stat = ProcFile(pid, "stat");
+  const std::string stat = ProcessFile(pid, "stat");
   const std::vector<std::string_view> fields = Words(Trim(std::string_view(stat).substr(stat.rfind(')') + 1), "\n"));
   constexpr size_t kExitCodeField = 49;
   process.is_stopped = !fields.empty() && IsOneOf(fields[0], {"T", "t"});
@@ -89,7 +75,7 @@ void RankBoard::ReadLife(int pid, Process& process) {
 
 bool RankBoard::Read(int pid, Process& process) {
   std::string bytes(kSlots * kSlotBytes, '\0');
-  if (!std::ifstream(FileOf(pid, ""), std::ios::binary).read(bytes.data(), std::ssize(bytes)))
+  if (!std::ifstream(FileOf(pid), std::ios::binary).read(bytes.data(), std::ssize(bytes)))
     return process.end_order == 0;
   const bool is_new = process.identity.type.empty();
   std::array<int64_t, 3> counters{};
@@ -111,7 +97,7 @@ bool RankBoard::Read(int pid, Process& process) {
   }
   ReadLife(pid, process);
   if (!process.is_visible || process.end_order > 0) return has_moved;
-  const std::string io = ProcFile(pid, "io");
+  const std::string io = ProcessFile(pid, "io");
   const double io_bytes = NumberAfter(io, "rchar:").value_or(0) + NumberAfter(io, "wchar:").value_or(0);
   has_moved |= process.parting == kIsBlind || io_bytes - process.io_bytes > kMovingIoBytes;
   if (has_moved) process.io_bytes = io_bytes;
@@ -175,55 +161,22 @@ bool RankBoard::LacksRanks() const {
   return !ranks.empty() && std::ssize(ranks) < ranks[0].second->identity.Whole("size");
 }
 
-void RankBoard::Ask(int pid, char request) const {
-  const Socket pipe(open(FileOf(pid, ".ask").c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
-  // One that has ended, or whose pipe is full, will not answer, which its callers allow for.
-  std::ignore = write(pipe.get(), &request, 1);
-}
-
 void RankBoard::AskForIntroductions() const {
-  for (const auto& [pid, process] : Ranks()) Ask(pid, 'i');
+  for (const auto& [pid, process] : Ranks()) AskAgent(FileOf(pid), 'i');
 }
 
-// A thread of the agent answers, which is safe whatever the job does. Only if it cannot get the GIL, and the training
-// thread therefore stands in one place, does a signal make that thread write its own stack. Returns those processes.
-std::vector<int> RankBoard::CollectStacks(const Processes& processes) const {
-  std::vector<int> silent;
-  const auto await = [&](Deadline deadline) {
-    for (; !silent.empty() && !HasPassed(deadline); std::this_thread::sleep_for(20ms))
-      std::erase_if(silent, [&](int pid) { return !FramesOf(pid).empty(); });
-  };
-  for (std::error_code ignored; const auto& [pid, process] : processes) {
-    fs::resize_file(FileOf(pid, ".stack"), 0, ignored);
-    if (process->end_order > 0 || process->is_stopped) continue;
-    Ask(pid, 's');
-    silent.push_back(pid);
+std::map<int, PythonStack> RankBoard::StacksOf(const Processes& processes) const {
+  std::vector<StackOwner> owners;
+  for (const auto& [pid, process] : processes) {
+    if (process->end_order > 0) continue;
+    owners.push_back({.pid = pid,
+                      .beacon = FileOf(pid),
+                      .identity = process->identity,
+                      .is_visible = process->is_visible,
+                      .is_stopped = process->is_stopped,
+                      .is_parting = process->parting != 0});
   }
-  await(In(kGilWait));
-  std::vector<int> holders = silent;
-  for (const int pid : holders) {
-    const Process& process = processes_.at(pid);
-    const int signal = process.identity.Whole("signal");
-    if (process.is_visible && process.parting == 0 && Catches(pid, signal))
-      syscall(SYS_tgkill, pid, process.identity.Whole("thread"), signal);
-  }
-  await(In(kSignalWait));
-  if (!holders.empty()) std::this_thread::sleep_for(50ms);  // faulthandler writes word by word.
-  std::erase_if(holders, [&](int pid) { return std::ranges::find(silent, pid) != silent.end(); });
-  return holders;
-}
-
-// From lines such as `  File "train.py", line 3 in main`.
-std::vector<Record> RankBoard::FramesOf(int pid) const {
-  std::vector<Record> frames;
-  std::ifstream file(FileOf(pid, ".stack"));
-  for (std::string line; frames.size() < kMostFrames && std::getline(file, line) && !file.eof();) {
-    const std::string_view rest = After(line, "File \"");
-    if (!rest.empty() && !Contains(rest, "/paceline/agent/"))
-      frames.push_back(
-          Record{"frame"}.Add("at", fmt::format("{}:{}", Before(rest, "\", line "), After(rest, "\", line "))));
-  }
-  return frames;
+  return CollectStacks(owners);
 }
 
 std::vector<Record> RankBoard::Snapshot(Record head, bool with_stacks) const {
@@ -232,7 +185,7 @@ std::vector<Record> RankBoard::Snapshot(Record head, bool with_stacks) const {
   for (const auto& [pid, process] : processes_) {
     if (!has_ranks && process.end_order == 0) shown.emplace_back(pid, &process);
   }
-  const std::vector<int> gil_holders = with_stacks ? CollectStacks(shown) : std::vector<int>();
+  std::map<int, PythonStack> stacks = StacksOf(with_stacks ? shown : Processes());
   int first_end = ended_ + 1;
   for (const auto& [pid, process] : shown) {
     if (process->end_order > 0) first_end = std::min(first_end, process->end_order);
@@ -242,9 +195,9 @@ std::vector<Record> RankBoard::Snapshot(Record head, bool with_stacks) const {
   }
   std::vector<Record> records = {std::move(head)};
   for (const auto& [pid, process] : shown) {
-    const std::vector<Record> frames = with_stacks ? FramesOf(pid) : std::vector<Record>();
+    const PythonStack& stack = stacks[pid];
     // A process that is no rank matters only as a launcher whose hosts do not meet.
-    if (!has_ranks && !Contains(FormatRecords(frames), "rendezvous")) continue;
+    if (!has_ranks && !Contains(Join(stack.frames, "\n"), "rendezvous")) continue;
     Record rank{"rank"};
     for (const char* key : {"rank", "size", "backend"}) {
       if (!process->identity.Text(key).empty()) rank.Add(key, process->identity.Text(key));
@@ -256,10 +209,10 @@ std::vector<Record> RankBoard::Snapshot(Record head, bool with_stacks) const {
       rank.Add("exit", process->parting == kExitsWell ? 0 : 1);
     }
     if (process->end_order == first_end) rank.Add("first", 1);
-    if (std::ranges::find(gil_holders, pid) != gil_holders.end()) rank.Add("gil", 1);
+    if (stack.holds_gil) rank.Add("gil", 1);
     records.push_back(rank.Add("backwards", static_cast<double>(process->backwards)));
     records.insert(records.end(), process->calls.begin(), process->calls.end());
-    records.insert(records.end(), frames.begin(), frames.end());
+    for (const std::string& frame : stack.frames) records.push_back(Record{"frame"}.Add("at", frame));
   }
   if (records.size() == 1) return {};
   records.push_back({"complete"});

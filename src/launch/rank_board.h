@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "control/channel.h"
+#include "launch/rank_stacks.h"
 #include "recording/format.h"
 
 namespace paceline {
@@ -58,10 +59,8 @@ class RankBoard {
   bool Read(int pid, Process& process);
   void ReadLife(int pid, Process& process);
   Processes Ranks() const;
-  void Ask(int pid, char request) const;
-  std::filesystem::path FileOf(int pid, const char* extension) const;
-  std::vector<int> CollectStacks(const Processes& processes) const;
-  std::vector<Record> FramesOf(int pid) const;
+  std::filesystem::path FileOf(int pid) const;
+  std::map<int, PythonStack> StacksOf(const Processes& processes) const;
 
   std::filesystem::path folder_;
   std::map<int, Process> processes_;  // By pid.

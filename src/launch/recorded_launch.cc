@@ -112,7 +112,7 @@ LaunchResult RunRecorded(const LaunchOptions& options) {
       stop_at = In(kWaitAfterLastStep);
     }
   }
-  if (watchdog) watchdog->Finish(child.pid(), *status, was_stopped ? Deadline() : child.interrupted_at());
+  if (watchdog) watchdog->Finish(child, *status, was_stopped);
   result.was_killed = watchdog && watchdog->wants_end();
   result.wait_status = result.was_killed ? W_EXITCODE(kExitStalled, 0) : was_stopped ? 0 : *status;
   result.sent = sender.Finish();

@@ -111,16 +111,17 @@ void Watchdog::Declare(const std::string& verdict) {
   wants_end_ = true;
 }
 
-void Watchdog::Finish(int pid, int wait_status, std::optional<Deadline> interrupted_at) {
+void Watchdog::Finish(const Child& command, int wait_status, bool was_stopped) {
   finishing_ = true;
   thread_.join();
   if (board_.Update({})) OnMovement();
   if (kills_at_) return board_.KillAll();
-  board_.NoteEnd(pid, wait_status);
+  board_.NoteEnd(command.pid(), wait_status);
   if (resumes_at_ && !board_.HasTrouble()) Write({{"resumed"}});
   // A launcher may take half a minute to end its ranks, which is no part of a hang.
-  Record head = Record{"end"}.Add("idle_seconds", IdleSeconds(interrupted_at.value_or(In({}))));
-  if (interrupted_at) head.Add("interrupted", 1);
+  Record head =
+      Record{"end"}.Add("idle_seconds", was_stopped ? 0 : IdleSeconds(command.interrupted_at().value_or(In({}))));
+  if (was_stopped || command.interrupted_at()) head.Add("interrupted", 1);
   if (board_.HasTrouble() || board_.LacksRanks()) Write(board_.Snapshot(head, false));
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <thread>
 
+#include "launch/child.h"
 #include "launch/gathering.h"
 #include "launch/rank_board.h"
 
@@ -29,8 +30,8 @@ class Watchdog {
 
   // Whether the user has asked for the job to be ended, and the time for that has come.
   bool wants_end() const { return wants_end_; }
-  // Notes how the ranks have ended, if that could help anyone.
-  void Finish(int pid, int wait_status, std::optional<Deadline> interrupted_at);
+  // Notes how the ranks have ended, if that could help anyone. `was_stopped` is for a command that we ended ourselves.
+  void Finish(const Child& command, int wait_status, bool was_stopped);
 
  private:
   enum class Stage { kMoving, kStalledHere, kDeclared };

@@ -1,5 +1,6 @@
 #include "probe/messages.h"
 
+#include <algorithm>
 #include <cerrno>
 
 #include "host/interfaces.h"
@@ -11,6 +12,8 @@ using namespace std::chrono_literals;
 
 // Room for two repeats of the first packet, and for the kernel to give up on a neighbour.
 constexpr auto kDialWait = 3500ms;
+// Even an empty field takes 64 bytes once it is parsed, so their number is bounded too.
+constexpr size_t kBytesPerField = 16;
 
 Contact Classify(int error, const std::string& address) {
   if (error == 0) return Contact::kName;
@@ -34,8 +37,11 @@ void SendRecords(Channel& channel, const Records& records, Deadline deadline) {
 
 Records ReceiveRecords(Channel& channel, Deadline deadline, size_t longest_bytes) {
   std::string text;
+  size_t fields = 0;
   for (std::string part; !(part = channel.Receive(deadline, kLongestAnswerBytes)).empty();) {
-    if ((text += part).size() > longest_bytes) throw Error("a peer sends more than a probe would");
+    fields += std::ranges::count_if(part, [](char c) { return c == '\t' || c == '\n'; });
+    if ((text += part).size() > longest_bytes || fields > longest_bytes / kBytesPerField)
+      throw Error("a peer sends more than a probe would");
   }
   return ParseRecords(text);
 }

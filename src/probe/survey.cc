@@ -40,13 +40,13 @@ void AddGpus(const std::vector<GpuMonitor>& gpus, Records& records) {
   records.push_back(Record{"version"}.Add("name", "driver").Add("value", gpus[0].DriverVersion()));
   std::vector<std::string> indices;
   for (const GpuMonitor& gpu : gpus) {
-    const Records own = gpu.Describe();
-    records.insert(records.end(), own.begin(), own.end());
+    const std::string index = records.emplace_back(gpu.Describe()).String("index");
+    for (Record& process : gpu.Processes()) records.push_back(std::move(process));
     for (size_t i = 0; i < indices.size(); ++i) {
       if (const std::string kind = gpus[i].PathTo(gpu); !kind.empty())
-        records.push_back(Record{"gpu_path"}.Add("a", indices[i]).Add("b", own[0].Text("index")).Add("kind", kind));
+        records.push_back(Record{"gpu_path"}.Add("a", indices[i]).Add("b", index).Add("kind", kind));
     }
-    indices.push_back(own[0].String("index"));
+    indices.push_back(index);
   }
 }
 

@@ -5,8 +5,8 @@
 #include <list>
 
 #include "base/text.h"
+#include "control/helper_process.h"
 #include "host/host_facts.h"
-#include "probe/helper_process.h"
 
 namespace paceline {
 namespace {
@@ -35,7 +35,7 @@ TorchTrials::TorchTrials(const ProbeOptions& options, const std::vector<GpuMonit
   // Even a context takes memory that another's job may need.
   std::vector<std::string> uuids;
   for (const GpuMonitor& gpu : gpus) {
-    if (gpu.Describe().size() > 1) continue;
+    if (!gpu.Processes().empty()) continue;
     free_gpus_.push_back(gpu);
     uuids.push_back(gpu.Uuid());
   }
@@ -46,18 +46,18 @@ Records TorchTrials::DescribeWith(const std::string& python) const {
   HelperProcess helper({python, options_.trial_script.string(), "describe"}, variables_);
   std::map<size_t, Record> loaded;
   for (const Deadline deadline = In(kLongestTorchStart); !helper.Read(In(kTick)) && !HasPassed(deadline);) {
-    const Records so_far = helper.records();
+    const Records so_far = ParseRecords(helper.output());
     if (so_far.empty() || so_far.back().type != "loading") continue;
     const auto device = static_cast<size_t>(so_far.back().Whole("device"));
-    if (device < free_gpus_.size()) loaded[device] = free_gpus_[device].Describe()[0];
+    if (device < free_gpus_.size()) loaded[device] = free_gpus_[device].Describe();
   }
   Records records;
-  for (const Record& record : helper.records()) {
+  for (const Record& record : ParseRecords(helper.output())) {
     if (IsOneOf(record.type, {"version", "torch", "untried"})) records.push_back(record);
     if (record.type != "product") continue;
     const auto device = static_cast<size_t>(record.Whole("device"));
     const std::string index =
-        device < free_gpus_.size() ? free_gpus_[device].Describe()[0].String("index") : record.String("device");
+        device < free_gpus_.size() ? free_gpus_[device].Describe().String("index") : record.String("device");
     records.push_back(Record{"product"}
                           .Add("device", record.Find("device") ? "GPU " + index : "CPU")
                           .Add("model", record.Text("model"))
@@ -104,8 +104,9 @@ Record TorchTrials::AllReduce(const Record& order, std::map<std::string, std::st
     for (HelperProcess& rank : ranks) {
       const bool has_ended = rank.Read(In(kTick / ranks.size()));
       all_ended &= has_ended;
-      all_started &= Last(rank.records(), "stage") != nullptr;
-      if (has_ended && Last(rank.records(), "done") == nullptr) deadline = std::min(deadline, In(kWaitAfterFailure));
+      all_started &= Last(ParseRecords(rank.output()), "stage") != nullptr;
+      if (has_ended && Last(ParseRecords(rank.output()), "done") == nullptr)
+        deadline = std::min(deadline, In(kWaitAfterFailure));
     }
     if (all_started) deadline = std::min(deadline, In(options_.timeout));
   }
@@ -114,7 +115,7 @@ Record TorchTrials::AllReduce(const Record& order, std::map<std::string, std::st
   double megabits = 0;
   for (HelperProcess& rank : ranks) {
     const bool has_ended = rank.Read(In(0s));
-    const Records records = rank.records();
+    const Records records = ParseRecords(rank.output());
     if (const Record* done = Last(records, "done")) {
       megabits = done->Number("mbit");
       continue;

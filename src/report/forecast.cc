@@ -33,12 +33,13 @@ void WriteForecast(const Forecast& forecast, Page& page) {
   std::vector<std::vector<std::string>> rows = {
       {"", "hosts", "ranks", "link", "bits", "step", has_range ? "range" : "", "speed-up", "effic."}};
   for (const Prediction& prediction : forecast.predictions) {
+    const double unit = UnitFor(prediction.step_seconds.value_or(0)).seconds;
     rows.push_back({rows.size() == 1 ? "*" : "", std::to_string(prediction.hosts),
                     std::to_string(prediction.hosts * prediction.ranks_per_host),
                     prediction.hosts > 1 ? FormatBitsPerSecond(prediction.bits_per_second) : "",
                     DescribeCompression(prediction), FormatSeconds(prediction.step_seconds.value_or(0)),
-                    has_range ? fmt::format("{} to {}", FormatNumber(*prediction.shortest_seconds),
-                                            FormatNumber(*prediction.longest_seconds))
+                    has_range ? fmt::format("{} to {}", FormatNumber(*prediction.shortest_seconds / unit),
+                                            FormatNumber(*prediction.longest_seconds / unit))
                               : "",
                     fmt::format("{:.2f}x", prediction.speedup.value_or(0)),
                     FormatPercent(prediction.efficiency.value_or(0))});

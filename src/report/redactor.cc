@@ -43,7 +43,7 @@ bool IsPrivatePath(std::string_view path) {
   if (IsCommonPath(path) ||
       StartsWithAny(path, {"torch/", "misc/", "transport/", "include/", "gloo/", "graph/", "lib/python"}))
     return false;
-  const bool is_rooted = StartsWithAny(path, {"/", "~/", "./", "../"}) || path.substr(1).starts_with(":\\");
+  const bool is_rooted = StartsWithAny(path, {"/", "~", "./", "../", "\\\\"}) || path.substr(1).starts_with(":\\");
   return (is_rooted && path.size() > 2) || with_extension.Matches(path);
 }
 
@@ -56,8 +56,9 @@ void Redactor::Add(std::string_view word, Kind kind) {
 }
 
 void Redactor::AddHost(std::string_view name) {
-  if (std::ranges::none_of(name, IsLetter) || IsAddress(AF_INET6, name) || Contains(name, "$") ||
-      StartsWithAny(name, {"localhost", "ip6-", "FIRST_HOST", "MASTER_HOST", "OTHER_HOST"}) || IsPlainWord(name))
+  if (std::ranges::none_of(name, IsLetter) || name.starts_with('[') || IsAddress(AF_INET6, name) ||
+      Contains(name, "$") || StartsWithAny(name, {"localhost", "ip6-", "FIRST_HOST", "MASTER_HOST", "OTHER_HOST"}) ||
+      IsPlainWord(name))
     return;
   Add(name, Kind::kHost);
   // NCCL cuts a name at its first dot.
@@ -69,31 +70,11 @@ void Redactor::AddUser(std::string_view name) {
 }
 
 void Redactor::AddPath(std::string_view path) {
-  if (IsOneOf(path, {".", "stdin", "command line", "probe"})) return;
+  if (IsOneOf(path, {".", "stdin", "command line", "probe"}) || IsCommonPath(path)) return;
   Add(path, Kind::kPath);
   // A recording's run is named for its folder.
   if (Contains(path, "/")) Add(path.substr(0, path.rfind('/')), Kind::kPath);
   Learn(path);
-}
-
-void Redactor::Learn(std::string_view text) {
-  static const Pattern users(R"((?:/home\w*/|/[Uu]sers?/|\\Users\\|\b(?:USER|USERNAME|LOGNAME)=|--user[= ])([\w.-]+))");
-  static const Pattern logins(R"(\b([A-Za-z][\w.-]*)@([A-Za-z0-9][\w.-]*\w))");
-  static const Pattern hosts(
-      R"((?i)(?:\b(?:master[-_]addr|rdzv[-_]endpoint|main_process_ip|hostname|nodelist)["']?\s*[=: ]\s*["']?|--hosts?[= ]|\bhost\s*[:=]\s*|\b(?:tcp|ssh|https?)://)([\w.,-]*\w))");
-  static const Pattern named_by_place(
-      R"(([\w.-]+):\d+:\d+ (?:\[\d+\]|NCCL)|\b((?:node|host|server|worker|machine|dgx|ip)(?:-?\d+)+)\b)");
-  for (const Match& match : users.FindAll(text)) AddUser(match[1]);
-  for (const Match& match : logins.FindAll(text)) {
-    AddUser(match[1]);
-    AddHost(match[2]);
-  }
-  for (const Match& match : hosts.FindAll(text)) {
-    // Our own advice goes on with words, and a host's name is seldom one.
-    const bool is_prose = std::ranges::all_of(match[1], IsLetter) && Contains(match[0], ": ");
-    for (const std::string_view name : Split(is_prose ? "" : match[1], ",")) AddHost(name);
-  }
-  for (const Match& match : named_by_place.FindAll(text)) AddHost(match[1].empty() ? match[2] : match[1]);
 }
 
 // The addresses are from the ranges that are set aside for documents.
@@ -104,6 +85,7 @@ std::string Redactor::StandIn(std::string_view word, Kind kind) {
     case Kind::kHost: return fmt::format("host-{}", number);
     case Kind::kUser: return fmt::format("user-{}", number);
     case Kind::kPath: return fmt::format("path-{}", number);
+    case Kind::kSecret: return fmt::format("secret-{}", number);
     case Kind::kIpv4:
       return fmt::format("{}.{}.{}", IsLinkLocal(word) ? "169.254" : "192.0", 2 + number / 255, number % 255);
     case Kind::kIpv6: return fmt::format("{}::{:x}", IsLinkLocal(word) ? "fe80" : "2001:db8", number);
@@ -129,8 +111,13 @@ std::string Redactor::HideKnownFront(std::string_view& text, bool paths_only) {
     if (length > text.size() || (length < text.size() && IsAlphanumeric(text[length]))) continue;
     const auto known = known_.find(text.substr(0, length));
     if (known == known_.end() || (paths_only && known->second != Kind::kPath)) continue;
-    // A longer path is hidden whole.
-    if (known->second == Kind::kPath && text.substr(length).starts_with('/') && paths_only) continue;
+    if (paths_only && text.substr(length).starts_with('/')) {
+      // A longer path is hidden whole. Its shape shows it, unless it has spaces.
+      if (!Contains(known->first, " ")) continue;
+      const std::string_view whole = text.substr(0, text.find_first_of(" \t\n\"':,)", length));
+      text.remove_prefix(whole.size());
+      return HidePath(whole);
+    }
     text.remove_prefix(length);
     if (known->second != Kind::kHost) return StandIn(known->first, known->second);
     if (const std::optional<Match> rest = domain.Find(text)) text = rest->rest;
@@ -141,18 +128,25 @@ std::string Redactor::HideKnownFront(std::string_view& text, bool paths_only) {
 
 std::string Redactor::HideFront(std::string_view& text) {
   static const Pattern path(
-      R"(^(?:[A-Z]:(?:\\[^\s\\"']+)+|[\w.~@+\x80-\xff-]*(?:/[\w.@+%\x80-\xff-]*[\w\x80-\xff.])+))");
+      R"(^(?:(?:[A-Z]:|\\)(?:\\[^\s\\"':>]+(?: [^\s\\"':>-][^\s\\"':>]*){0,3})*\\[^\s\\"':>]+|(?:\$\{?)?[\w.~@+}\x80-\xff-]*(?:/[\w.@+%\x80-\xff-]*[\w\x80-\xff.])+))");
   static const Pattern hardware(R"(^[[:xdigit:]]{2}(?::[[:xdigit:]]{2}){5}\b)");
   static const Pattern ipv4(R"(^\d{1,3}(?:\.\d{1,3}){3})");
   static const Pattern ipv6(R"(^[[:xdigit:]]{1,4}:[[:xdigit:]:]*:[[:xdigit:]]{1,4}\b)");
+  // A folder's bare name may be any word, so it is hidden only here.
+  static const Pattern prompt(R"(^\[([\w.-]+@[\w.-]+) ([^\]\s~]+)(\][$#]))");
   if (std::string hidden = HideKnownFront(text, true); !hidden.empty()) return hidden;
+  if (const std::optional<Match> parts = prompt.Find(text)) {
+    text = parts->rest;
+    return "[" + Hide((*parts)[1]) + " " + StandIn((*parts)[2], Kind::kPath) + parts->Text(3);
+  }
   const auto take = [&](const Pattern& pattern) { return pattern.Find(text).value_or(Match())[0]; };
   const auto hide = [&](std::string_view word, std::string stand_in) {
     text.remove_prefix(word.size());
     return stand_in;
   };
   if (const std::string_view word = take(ipv4); IsAddress(AF_INET, word))
-    return hide(word, IsCommonAddress(word) ? std::string(word) : StandIn(word, Kind::kIpv4));
+    return hide(word,
+                IsCommonAddress(word) || versions_.contains(word) ? std::string(word) : StandIn(word, Kind::kIpv4));
   if (const std::string_view word = take(ipv6); IsAddress(AF_INET6, word))
     return hide(word, StandIn(word, Kind::kIpv6));
   if (const std::string_view word = take(hardware); !word.empty()) return hide(word, StandIn(word, Kind::kHardware));

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "base/text.h"
+
 namespace paceline {
 namespace {
 
@@ -34,9 +36,36 @@ TEST(Redactor, KeepsOfAPathOnlyWhatPlacesAFrame) {
   EXPECT_EQ(Hidden(R"(C:\Users\carol\run.log)"), "path-1");
 }
 
+TEST(Redactor, LearnsHostsFromLaunchersLists) {
+  EXPECT_EQ(Hidden("mpirun -np 4 -H ares:2,eros:2 x"), "mpirun -np 4 -H host-1:2,host-2:2 x");
+  EXPECT_EQ(Hidden("srun -w cn[01-02],ares x"), "srun -w host-1[01-02],host-2 x");
+  EXPECT_EQ(Hidden("--include ares:0,1@eros:0,1"), "--include host-1:0,1@host-2:0,1");
+  EXPECT_EQ(Hidden("connect to [DESKTOP-7Q]:29500"), "connect to [host-1]:29500");
+  EXPECT_EQ(Hidden("--rdzv_endpoint=[fd00:ab::17]:29500"), "--rdzv_endpoint=[2001:db8::1]:29500");
+  EXPECT_EQ(Hidden("bob@acme.com@ws01:~$ x user=eve"), "user-1@host-1@host-2:~$ x user=user-2");
+}
+
+TEST(Redactor, HidesAnOddPathWhole) {
+  EXPECT_EQ(Hidden(R"(--data "C:\Users\Jo Smith\my data" --out \\files\share\x y)"),
+            R"(--data "path-1" --out path-2 y)");
+  EXPECT_EQ(Hidden(R"(C:\Users\Jo Smith\a.py:5: warning)"), "path-1:5: warning");
+  EXPECT_EQ(Hidden(R"(File "/mnt/Big Plan/train.py", line 3)"), R"(File "path-1/train.py", line 3)");
+  EXPECT_EQ(Hidden("~bob/data nas:/export/x s3://bucket/x $HOME/a/b.py"),
+            "path-1 host-1:path-2 s3://path-3 path-4/b.py");
+  EXPECT_EQ(Hidden("[bob@box plan]$ run registry.acme.com/ml/image:1 plan"),
+            "[user-1@host-1 path-1]$ run path-2:1 plan");
+}
+
+TEST(Redactor, HidesSecrets) {
+  EXPECT_EQ(Hidden("HF_TOKEN=hf_abcdef WANDB_API_KEY=0123abcd x --max_tokens 1000000 --hub-token abcdef12"),
+            "HF_TOKEN=secret-1 WANDB_API_KEY=secret-2 x --max_tokens 1000000 --hub-token secret-3");
+  EXPECT_FALSE(Contains(Hidden("https://bob:hunter2@box.acme.com"), "hunter"));
+}
+
 TEST(Redactor, LeavesWhatADiagnosisTurnsOn) {
   const std::string text =
-      "127.0.1.1 172.17.0.1 /dev/shm /etc/hosts via NET/Socket/0 12/40 [00:10<1:02:03, 2.3it/s] 2.18.1 625 Mbit/s";
+      "127.0.1.1 172.17.0.1 /dev/shm /etc/hosts via NET/Socket/0 12/40 [00:10<1:02:03, 2.3it/s] 2.18.1 625 Mbit/s "
+      "nvidia-cudnn-cu12==9.1.0.70";
   EXPECT_EQ(Hidden(text), text);
 }
 

@@ -13,7 +13,6 @@ import itertools
 import json
 import os
 import sys
-import time
 
 import torch
 import torch.distributed as dist
@@ -357,13 +356,17 @@ def lose_last_rank(lose):
     try:
         loss_of(ddp, 0).backward()
     except RuntimeError as error:
+        dist.distributed_c10d._get_default_store().set("given up", "")
         return {"raised": str(error)}
     return {"raised": None}
 
 
-SCENARIOS.update(
-    peer_dies=lambda: lose_last_rank(lambda: None), peer_freezes=lambda: lose_last_rank(lambda: time.sleep(14))
-)
+def freeze():
+    """Until the peer has given up: to end any sooner would show it a closed connection instead."""
+    dist.distributed_c10d._get_default_store().wait(["given up"], datetime.timedelta(seconds=120))
+
+
+SCENARIOS.update(peer_dies=lambda: lose_last_rank(lambda: None), peer_freezes=lambda: lose_last_rank(freeze))
 
 
 def use_stand_ins(kind):

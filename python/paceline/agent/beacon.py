@@ -58,7 +58,7 @@ class Beacon:
 
     def follow_this_thread(self) -> None:
         self.thread = threading.get_ident()
-        self.describe(thread=threading.get_native_id())
+        self.describe(thread=threading.get_native_id(), pthread=f"0x{self.thread:X}")
 
     def write_call(self, slot: int, record: str) -> None:
         self._write(_FIRST_CALL + slot, record)

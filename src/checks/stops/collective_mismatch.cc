@@ -131,7 +131,7 @@ void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
 }
 
 void CheckStudy(const Study& study, Findings& out) {
-  for (const Standstill& standstill : FindStandstills(study)) {
+  for (const Standstill& standstill : study.standstills) {
     Callers callers;
     for (const auto& [signature, calls] : standstill.mismatch) {
       const std::string& line = calls[0].second->line;

@@ -75,7 +75,7 @@ void ReportCulprits(const Standstill& standstill, Findings& out) {
 }  // namespace
 
 void CheckWatchedRanks(const Study& study, Findings& out) {
-  for (const Standstill& standstill : FindStandstills(study)) {
+  for (const Standstill& standstill : study.standstills) {
     if (!standstill.culprits.empty()) {
       ReportCulprits(standstill, out);
     } else if (!standstill.launchers.empty() && standstill.ranks.empty()) {

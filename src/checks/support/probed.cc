@@ -49,6 +49,11 @@ std::vector<FaultyChoice> ProbedHosts::With(Fault fault) const {
 FindingBuilder ProbedHosts::Add(const std::vector<FaultyChoice>& faults, bool decides, std::string headline,
                                 std::string summary, Findings& out) const {
   const Use use = UseOf(probe_, faults[0].library);
+  if (faults[0].choice.is_never_dialled) {
+    decides = false;
+    headline = fmt::format("gloo gives out an address of {} that the other hosts cannot reach.", faults[0].host.name);
+    summary += " It should connect all the same, since the host with the higher address dials, and that is this one.";
+  }
   if (use == Use::kUnlikely) summary += " A job that uses only NCCL is not affected.";
   if (use == Use::kUnused) summary += fmt::format(" A job on {} is not affected.", probe_.backend);
   FindingBuilder finding = use == Use::kUnused ? out.AddHarmless(nullptr, "")

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "base/units.h"
 #include "checks/support/recorded.h"
@@ -12,6 +14,13 @@ namespace {
 
 bool ShareTable(const Run& a, const Run& b) {
   return a.IsTableRow() && b.IsTableRow() && a.label->table_line == b.label->table_line;
+}
+
+// A table may hold a series for each precision or each kind of GPU, and a row belongs with its own.
+bool DifferInKind(const Run& a, const Run& b) {
+  return std::ranges::any_of(a.facts.Of<Setting>(), [&](const Fact<Setting>& setting) {
+    return b.facts.Value(setting.value.key) != setting.value.value;
+  });
 }
 
 bool IsSmaller(const Run& reference, const Run& run) {
@@ -25,14 +34,19 @@ bool IsSmaller(const Run& reference, const Run& run) {
 std::optional<Contrast> ScalingLoss(const Study& study, const Run& run) {
   std::optional<Contrast> worst;
   for (const Run& reference : study.runs) {
-    const std::optional<Speedup> speedup = IsSmaller(reference, run) ? MeasureSpeedup(reference, run) : std::nullopt;
+    const std::optional<Speedup> speedup = IsSmaller(reference, run) && !TrainDifferentModels(reference, run)
+                                               ? MeasureSpeedup(reference, run)
+                                               : std::nullopt;
     const bool is_traced = !run.Traces().empty() && !reference.Traces().empty();
     if (!speedup || (is_traced && run.facts.Value(kGpuModel) != reference.facts.Value(kGpuModel))) continue;
     // Tables that count only hosts have as many ranks on each.
     const double efficiency =
         speedup->efficiency ? *speedup->efficiency : speedup->ratio * *reference.hosts / *run.hosts;
     const Contrast contrast{&reference, *speedup, 1 - efficiency};
-    const auto order = [&](const Contrast& c) { return std::pair(ShareTable(*c.reference, run), c.lost_share); };
+    const auto order = [&](const Contrast& c) {
+      const bool shares_table = ShareTable(*c.reference, run);
+      return std::tuple(shares_table, shares_table && !DifferInKind(*c.reference, run), c.lost_share);
+    };
     if (!worst || order(contrast) > order(*worst)) worst = contrast;
   }
   return worst;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/pattern.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "importers/job/command.h"
@@ -23,7 +24,7 @@ class LaunchCommandImporter : public Importer {
   std::vector<std::string> Triggers() const override {
     return {
         "^#SBATCH ", R"(^[\s+$]*(?:export +\w+|[A-Z_][A-Z\d_]*)=|\$ export )",
-        R"((?:^|[\s/`])(?:python[\d.]* +(?:-|\S+\.py|\\)|(?:torchrun|deepspeed|srun|mpirun|mpiexec) +(?:[-$\\]|\S+\.py|python|torchrun))"
+        R"((?:^|[\s/`>])(?:python[\d.]* +(?:-|\S+\.py|"[^"]+\.py|\\)|(?:torchrun|deepspeed|srun|mpirun|mpiexec) +(?:[-$\\]|\S+\.py|python|torchrun))"
         R"(|accelerate launch|docker run|dist_train\.sh |yolo \w|fairseq-train ))"};
   }
   bool InBlock() const override { return !first_line_.empty(); }
@@ -36,7 +37,8 @@ class LaunchCommandImporter : public Importer {
         return kNotMine;
       first_line_ = KeptLine(line);
     }
-    text_ += line.text;
+    static const Pattern windows_prompt(R"(^(?:\(\S+\) )?(?:PS )?[A-Z]:\\[^>]*>)");
+    text_ += windows_prompt.ReplaceAll(line.text, "");
     if (line.text.ends_with('\\') && text_.size() < kLongestCommandBytes) return kNotMine;
     return ReadCommands();
   }

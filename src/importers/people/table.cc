@@ -60,9 +60,10 @@ class TableImporter : public Importer {
   void Begin(const Line& line) {
     if (!MayBeHeader(line.text)) return;
     for (const Separator separator : kSeparators) {
-      if (line.text.find(CharacterOf(separator_ = separator)) == std::string_view::npos) continue;
-      std::vector<std::string> cells = SplitCells(line.text, separator_);
+      if (line.text.find(CharacterOf(separator)) == std::string_view::npos) continue;
+      std::vector<std::string> cells = SplitCells(line.text, separator);
       if (!IsTimingHeader(cells)) continue;
+      table_.separator = separator;
       if (line.origin.line - title_line_ <= kTitleReach) table_.title = title_;
       table_.rows.push_back({KeptLine(line), std::move(cells)});
       break;
@@ -74,8 +75,8 @@ class TableImporter : public Importer {
 
   // A spreadsheet's cell may hold line breaks, inside its quotes. A row that is cut so keeps the cells before them.
   bool ContinuesCell(const Line& line) {
-    const bool toggles =
-        separator_ < Separator::kGap && separator_ != Separator::kBar && std::ranges::count(line.text, '"') % 2 == 1;
+    const bool toggles = table_.separator < Separator::kGap && table_.separator != Separator::kBar &&
+                         std::ranges::count(line.text, '"') % 2 == 1;
     const bool is_inside = lines_of_open_cell_ > 0;
     lines_of_open_cell_ = toggles == is_inside || lines_of_open_cell_ == kMostLinesOfCell ? 0 : lines_of_open_cell_ + 1;
     return is_inside;
@@ -100,23 +101,25 @@ class TableImporter : public Importer {
   // A closing bar that was left out must not move the columns.
   void AlignBars(std::string_view text, std::vector<std::string>& cells) {
     const std::string_view header_text = (*table_.rows[0].line).text;
-    if (separator_ != Separator::kBar || !Trim(header_text).starts_with('|') || !Trim(text).starts_with('|')) return;
+    if (table_.separator != Separator::kBar || !Trim(header_text).starts_with('|') || !Trim(text).starts_with('|'))
+      return;
     if (table_.rows.size() > 1 && !Trim((*table_.rows[1].line).text).starts_with('|')) return;
     if (IsHalfBarred(text)) cells.erase(cells.begin());
     std::vector<std::string>& header = table_.rows[0].cells;
-    if (IsHalfBarred(header_text) && header.size() > 2 && header.size() == SplitCells(header_text, separator_).size())
+    if (IsHalfBarred(header_text) && header.size() > 2 &&
+        header.size() == SplitCells(header_text, table_.separator).size())
       header.erase(header.begin());
   }
 
   bool AddRow(const Line& line) {
     if (line.text.size() > kLongestRowBytes || table_.rows.size() >= kMaxRows) return false;
     const std::vector<std::string>& header = table_.rows[0].cells;
-    std::vector<std::string> cells = SplitCells(line.text, separator_);
+    std::vector<std::string> cells = SplitCells(line.text, table_.separator);
     AlignBars(line.text, cells);
     if (AddUnits(cells)) return true;
     // Commas and spaces are in every sentence, so there the cells must tally.
-    const bool is_loose = separator_ >= Separator::kComma;
-    const bool by_single_spaces = separator_ == Separator::kSpace;
+    const bool is_loose = table_.separator >= Separator::kComma;
+    const bool by_single_spaces = table_.separator == Separator::kSpace;
     if (cells.size() < 2 || (is_loose && cells.size() > header.size()) ||
         (by_single_spaces && cells.size() != header.size())) {
       return false;
@@ -137,7 +140,6 @@ class TableImporter : public Importer {
   static constexpr int64_t kTitleReach = 2;
 
   Table table_;
-  Separator separator_ = Separator::kBar;
   int lines_of_open_cell_ = 0;
   std::string title_;
   int64_t title_line_ = -kTitleReach;

@@ -12,7 +12,10 @@ constexpr Separator kSeparators[] = {Separator::kBar,   Separator::kTab, Separat
                                      Separator::kComma, Separator::kGap, Separator::kSpace};
 constexpr char CharacterOf(Separator separator) { return "|\t;,  "[static_cast<size_t>(separator)]; }
 
-// Trimmed and unquoted, with figures as a program would write them: `1.422,5` and `１４２２．５` become `1422.5`.
+// Trimmed and unquoted, with plainer figures: `1.422,5` becomes `1422,5`, and `１．５` becomes `1.5`.
 std::vector<std::string> SplitCells(std::string_view text, Separator separator);
+
+// Rewrites `1,250` and `1.250` as `1250` or `1.250`, going by the other figures of their column, or else of the table.
+void SettleMarks(const std::vector<std::vector<std::string*>>& columns, Separator separator);
 
 }  // namespace paceline

@@ -52,6 +52,7 @@ std::optional<Measure> CountIn(std::string_view words) {
   if (Contains(words, " thread")) return Measure::kThreads;
   if (Contains(words, " workers ")) return Measure::kWorkers;
   if (Contains(words, " param") && !Contains(words, " unused")) return Measure::kParameters;
+  if (per_rank) return std::nullopt;
   const bool names_hosts = ContainsAny(words, {"node", " host", " machine", " server", " instance"});
   if (ContainsAny(words, {"gpu", " world", " ranks ", "proc", " device", " cards "})) {
     return names_hosts && Contains(words, " per ") ? Measure::kRanksPerHost : Measure::kWorldSize;
@@ -73,8 +74,9 @@ Column ClassifyColumn(std::string_view name) {
   column.unit_seconds = unit.value_or(1);
 
   if (words == " " ||
-      ContainsAny(words, {" speedup ", " speed up ", " efficiency ", " scaling ", " eta ", " loss ", " acc ",
-                          " accuracy ", " mem", " util", " timestamp ", " val ", " eval ", " gb "})) {
+      ContainsAny(words, {" speedup ",  " speed up ", " efficiency ", " scaling ",   " eta ",  " loss ", " acc ",
+                          " accuracy ", " mem",       " util",        " timestamp ", " val ",  " eval ", " gb ",
+                          " mb ",       "flop",       " mfu ",        " bandwidth ", " cost ", " price "})) {
     column.kind = Trim(name).empty() ? Column::kText : Column::kIgnored;
   } else if (IsOneOf(words, {" rank ", " gpu id ", " gpu index ", " rank id ", " global rank "})) {
     column.kind = Column::kRankIndex;
@@ -95,6 +97,8 @@ Column ClassifyColumn(std::string_view name) {
     if (Contains(words, " epoch")) column.measure = Measure::kEpochSeconds;
   } else if ((column.measure = CountIn(words))) {
     column.kind = Column::kCount;
+    column.says_count = Contains(name, "#") || ContainsAny(words, {"gpus ", " num", " count ", " world", " ranks ",
+                                                                   "proc", " cards ", " devices "});
   }
   return column;
 }

@@ -27,7 +27,8 @@ struct Column {
   std::optional<Measure> measure;
   Phase phase = Phase::kStep;
   double unit_seconds = 1;
-  bool per_rank = false;  // A rate of one GPU.
+  bool says_count = false;  // Such as `GPUs` or `num_gpu`, unlike `GPU`.
+  bool per_rank = false;    // A rate of one GPU.
 
   bool IsTiming() const { return kind == kTime || kind == kPhaseTime || kind == kStepRate || kind == kSampleRate; }
 };

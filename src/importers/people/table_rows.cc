@@ -1,7 +1,9 @@
 #include "importers/people/table_rows.h"
 
 #include <algorithm>
+#include <map>
 
+#include "base/pattern.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "importers/job/option_names.h"
@@ -12,6 +14,7 @@ namespace paceline {
 namespace {
 
 constexpr size_t kLongestColumnNameWords = 7;
+constexpr double kLowestModelNumber = 1050;
 constexpr double kLongestPlainStepSeconds = 10;  // A column called only `time` is of a step below this, else of a job.
 
 // Without emphasis, approximation or a remark; with a decimal comma made a point.
@@ -19,8 +22,17 @@ std::string Figure(std::string_view cell) {
   std::string figure(Trim(Before(Before(Before(cell, "("), "±"), "+/-"), " *~`_"));
   const size_t comma = figure.find(',');
   const size_t digits = std::min(figure.find_first_not_of("0123456789", comma + 1), figure.size()) - comma - 1;
-  if (comma != std::string::npos && digits > 0 && (digits != 3 || figure.starts_with("0,"))) figure[comma] = '.';
+  if (comma != std::string::npos && digits > 0 && (digits != 3 || comma > 3 || figure.starts_with("0,")))
+    figure[comma] = '.';
   return figure;
+}
+
+// A spreadsheet may take 0:36:00 for a time of day, and save it as `12:36:00 AM`.
+std::optional<double> ReadAsTimeOfDay(std::string_view figure) {
+  static const Pattern time_of_day(R"(^(\d\d?):(\d\d):(\d\d) ?([AP])M$)");
+  const std::optional<Match> parts = time_of_day.Find(figure);
+  if (!parts) return std::nullopt;
+  return (parts->Int(1) % 12 + ((*parts)[4] == "P" ? 12 : 0)) * 3600 + parts->Int(2) * 60 + parts->Int(3);
 }
 
 std::optional<Quantity> ReadTiming(const Column& column, std::string_view cell) {
@@ -34,7 +46,8 @@ std::optional<Quantity> ReadTiming(const Column& column, std::string_view cell) 
     return column.kind == Column::kStepRate ? Quantity{Measure::kStepSeconds, 1 / *rate}
                                             : Quantity{Measure::kSamplesPerSecond, *rate};
   }
-  const std::optional<double> seconds = ParseSeconds(figure, column.unit_seconds);
+  std::optional<double> seconds = ParseSeconds(figure, column.unit_seconds);
+  if (!seconds && Contains(Lower(column.name), "epoch")) seconds = ReadAsTimeOfDay(figure);
   if (!(seconds > 0)) return std::nullopt;
   return Quantity{column.measure.value_or(Measure::kEpochSeconds), *seconds};
 }
@@ -55,7 +68,7 @@ bool IsSideways(const std::vector<std::string>& header) {
 }
 
 Table Transposed(const Table& table) {
-  Table turned{table.title, std::vector<TableRow>(table.rows[0].cells.size())};
+  Table turned{table.title, std::vector<TableRow>(table.rows[0].cells.size()), table.separator};
   for (const TableRow& row : table.rows) {
     for (size_t i = 0; i < turned.rows.size(); ++i) {
       turned.rows[i].cells.push_back(i < row.cells.size() ? row.cells[i] : "");
@@ -78,6 +91,43 @@ void SettleTimeColumns(const Table& table, std::vector<Column>& columns) {
         titled.kind == Column::kTime && titled.measure && !Contains(Lower(table.title), "batch size");
     columns[i].measure = title_says ? *titled.measure : all_short ? Measure::kStepSeconds : Measure::kEpochSeconds;
   }
+}
+
+// `GPUs` counts them. Beside it, `GPU` or `GPU power` does not, and nor does a lone `GPU` of 3090.
+void SettleSizeColumns(const Table& table, std::vector<Column>& columns) {
+  const auto is_size = [](const Column& column) { return column.measure == Measure::kWorldSize; };
+  bool has_size =
+      std::ranges::any_of(columns, [&](const Column& column) { return is_size(column) && column.says_count; });
+  for (size_t i = 0; i < std::min(columns.size(), table.rows[1].cells.size()); ++i) {
+    const std::optional<double> first = ParseNumber(table.rows[1].cells[i]);
+    if (!is_size(columns[i]) || columns[i].says_count || !first) continue;
+    if (has_size || first >= kLowestModelNumber) columns[i] = {columns[i].name};
+    has_size |= is_size(columns[i]);
+  }
+}
+
+std::vector<std::vector<std::string*>> FiguresOf(Table& table, const std::vector<Column>& columns) {
+  std::vector<std::vector<std::string*>> figures(columns.size());
+  for (auto row = table.rows.begin() + 1; row != table.rows.end(); ++row) {
+    for (size_t i = 0; i < std::min(columns.size(), row->cells.size()); ++i) {
+      // Other text, such as a version, says nothing about the marks.
+      if (columns[i].kind != Column::kText || ReadTiming(columns[i], row->cells[i]))
+        figures[i].push_back(&row->cells[i]);
+    }
+  }
+  return figures;
+}
+
+// From whichever cells give it; 1 if none does.
+double RanksOf(const std::vector<Column>& columns, const TableRow& row) {
+  std::map<Measure, double> counts;
+  for (size_t i = 0; i < std::min(columns.size(), row.cells.size()); ++i) {
+    const std::optional<double> count = ParseCount(Figure(row.cells[i]));
+    if (columns[i].kind == Column::kCount && columns[i].measure && count) counts[*columns[i].measure] = *count;
+    for (const Quantity& scale : ReadScale(row.cells[i])) counts.emplace(scale.measure, scale.value);
+  }
+  if (counts.contains(Measure::kWorldSize)) return counts[Measure::kWorldSize];
+  return std::max(1.0, counts[Measure::kHosts]) * std::max(1.0, counts[Measure::kRanksPerHost]);
 }
 
 void EmitProgressRow(const std::vector<Column>& columns, const TableRow& row) {
@@ -103,7 +153,10 @@ void EmitTextCell(const Line& line, const Column& column, const std::string& cel
   } else if (!EmitVariable(line, column.name, cell, Basis::kStated) &&
              !EmitOption(line, column.name, cell, Basis::kStated)) {
     EmitRunDescription(line, cell);
-    if (!column.name.empty() && column.kind == Column::kText) EmitAnyOption(line, column.name, cell, Basis::kStated);
+    const bool names_host =
+        column.measure == Measure::kHosts && IsLetter(cell[0]) && Words(cell).size() == 1 && ReadScale(cell).empty();
+    if (names_host || (!column.name.empty() && column.kind == Column::kText))
+      EmitAnyOption(line, column.name, cell, Basis::kStated);
   }
 }
 
@@ -114,7 +167,7 @@ void EmitRunRow(const Table& table, const std::vector<Column>& columns, const Ta
   });
   const bool is_named = columns[0].kind == Column::kText && !row.cells[0].empty() && !ParseNumber(row.cells[0]);
   line.Emit(RunLabel{is_named ? row.cells[0] : "row", true, (*table.rows[0].line).origin.line});
-  double ranks = 1;
+
   for (size_t i = 0; i < std::min(columns.size(), row.cells.size()); ++i) {
     const Column& column = columns[i];
     const std::string& cell = row.cells[i];
@@ -127,11 +180,11 @@ void EmitRunRow(const Table& table, const std::vector<Column>& columns, const Ta
       if (!times_steps && column.phase == Phase::kData)
         line.Emit(Measure::kEpochDataSeconds, timing->value, Basis::kStated);
     } else if (timing) {
-      if (column.per_rank) timing->value *= ranks;
+      if (column.per_rank) timing->value *= RanksOf(columns, row);
       line.Emit(*timing, Basis::kStated);
     } else if (count && column.measure) {
       line.Emit(*column.measure, count, Basis::kStated);
-      if (column.measure == Measure::kWorldSize || column.measure == Measure::kRanksPerHost) ranks = *count;
+
       if (Contains(Lower(column.name), "gpu")) line.Emit(EventKind::kUsesGpu, Basis::kStated);
     } else if (!column.IsTiming()) {
       EmitTextCell(line, column, cell);
@@ -173,6 +226,7 @@ bool HasTiming(const std::vector<std::string>& header, const std::vector<std::st
 void EmitTable(Table table) {
   if (IsSideways(table.rows[0].cells)) table = Transposed(table);
   std::vector<Column> columns = ColumnsOf(table.rows[0].cells);
+  SettleSizeColumns(table, columns);
   // GPUs counted from 0 are an index, not a count.
   if (columns[0].measure == Measure::kWorldSize && table.rows[1].cells[0] == "0")
     columns[0] = {.kind = Column::kRankIndex};
@@ -186,6 +240,7 @@ void EmitTable(Table table) {
       columns[i] = ClassifyColumn("step time");
     }
   }
+  SettleMarks(FiguresOf(table, columns), table.separator);
   SettleTimeColumns(table, columns);
   for (auto row = table.rows.begin() + 1; row != table.rows.end(); ++row) {
     is_one_run ? EmitProgressRow(columns, *row) : EmitRunRow(table, columns, *row);

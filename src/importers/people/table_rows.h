@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "importers/importer.h"
+#include "importers/people/table_cells.h"
 
 namespace paceline {
 
@@ -16,6 +17,7 @@ struct TableRow {
 struct Table {
   std::string title;
   std::vector<TableRow> rows;
+  Separator separator = Separator::kBar;
 };
 
 // Whether these cells can head a table of timings, either way round.

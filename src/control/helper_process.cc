@@ -1,4 +1,4 @@
-#include "probe/helper_process.h"
+#include "control/helper_process.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -13,6 +13,11 @@
 #include "host/system_calls.h"
 
 namespace paceline {
+namespace {
+
+constexpr size_t kLongestOutputBytes = 128 << 10;
+
+}  // namespace
 
 HelperProcess::HelperProcess(const std::vector<std::string>& command,
                              const std::map<std::string, std::string>& variables) {
@@ -50,7 +55,7 @@ bool HelperProcess::Read(Deadline deadline) {
   std::array<char, 4096> bytes{};
   while (!has_ended_ && pipe_.Await(POLLIN, deadline)) {
     const ssize_t count = read(pipe_.get(), bytes.data(), bytes.size());
-    has_ended_ = count <= 0 || output_.size() > kLongestAnswerBytes / 2;
+    has_ended_ = count <= 0 || output_.size() > kLongestOutputBytes;
     if (count > 0) output_.append(bytes.data(), count);
   }
   return has_ended_;

@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "probe/messages.h"
+#include "control/channel.h"
 
 namespace paceline {
 
-// A process that prints records. It is killed when this is destroyed, or when its parent dies.
+// A process whose short output we read. It is killed when this is destroyed, or when its parent dies.
 class HelperProcess {
  public:
   HelperProcess(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables);
@@ -19,7 +19,7 @@ class HelperProcess {
 
   // Reads what has come by the deadline. Returns whether the process has closed its output.
   bool Read(Deadline deadline);
-  Records records() const { return ParseRecords(output_); }
+  const std::string& output() const { return output_; }
 
  private:
   pid_t pid_ = -1;

@@ -1,0 +1,126 @@
+#include "launch/rank_stacks.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+#include "base/text.h"
+#include "control/helper_process.h"
+#include "host/host_facts.h"
+
+namespace paceline {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+using Owners = std::vector<const StackOwner*>;
+
+constexpr auto kGilWait = 1s;
+constexpr auto kSignalWait = 300ms;
+constexpr auto kSpyWait = 1s;
+constexpr size_t kMostFrames = 60;
+
+fs::path StackFileOf(const StackOwner& owner) { return fs::path(owner.beacon).replace_extension(".stack"); }
+
+void AddFrame(std::string frame, std::vector<std::string>& frames) {
+  if (frames.size() < kMostFrames && !Contains(frame, "/paceline/agent/")) frames.push_back(std::move(frame));
+}
+
+// From lines such as `  File "train.py", line 3 in main`.
+std::vector<std::string> WrittenFrames(const StackOwner& owner) {
+  std::vector<std::string> frames;
+  std::ifstream file(StackFileOf(owner));
+  for (std::string line; std::getline(file, line) && !file.eof();) {
+    if (const std::string_view rest = After(line, "File \""); !rest.empty())
+      AddFrame(fmt::format("{}:{}", Before(rest, "\", line "), After(rest, "\", line ")), frames);
+  }
+  return frames;
+}
+
+// Returns those that have written nothing by the deadline.
+Owners AwaitFrames(Owners silent, Deadline deadline) {
+  for (; !silent.empty() && !HasPassed(deadline); std::this_thread::sleep_for(20ms))
+    std::erase_if(silent, [](const StackOwner* owner) { return !WrittenFrames(*owner).empty(); });
+  return silent;
+}
+
+void Signal(const StackOwner& owner) {
+  const int signal = owner.identity.Whole("signal");
+  if (!owner.is_visible || owner.is_parting || signal <= SIGRTMIN || signal > SIGRTMAX) return;
+  // With no handler, the signal would end the process.
+  const std::string caught(Before(After(ProcessFile(owner.pid, "status"), "SigCgt:"), "\n"));
+  if ((std::strtoull(caught.c_str(), nullptr, 16) >> (signal - 1) & 1) != 0)
+    syscall(SYS_tgkill, owner.pid, owner.identity.Whole("thread"), signal);
+}
+
+// The job's environment need not be on the PATH.
+std::string SpyFor(const StackOwner& owner) {
+  const std::string command = ProcessFile(owner.pid, "cmdline");
+  const fs::path beside_python = fs::path(command.substr(0, command.find('\0'))).replace_filename("py-spy");
+  return beside_python.is_absolute() && access(beside_python.c_str(), X_OK) == 0 ? beside_python.string() : "py-spy";
+}
+
+// From `Thread 123 (idle)`, or before Python 3.11 `Thread 0x7F01 (idle)`, and then lines such as `  main (train.py:3)`.
+std::vector<std::string> SpiedFrames(const StackOwner& owner, std::string_view dump) {
+  std::vector<std::string> frames;
+  bool is_training_thread = false;
+  for (const std::string_view line : Split(dump, "\n")) {
+    if (line.starts_with("Thread ")) {
+      is_training_thread =
+          IsOneOf(Before(After(line, " "), " "), {owner.identity.Text("thread"), owner.identity.Text("pthread")});
+    } else if (is_training_thread && line.ends_with(')')) {
+      const std::string_view call = Trim(line.substr(0, line.size() - 1));
+      AddFrame(fmt::format("{} in {}", After(call, " ("), Before(call, " (")), frames);
+    }
+  }
+  return frames;
+}
+
+void SpyOnTheRest(const std::vector<StackOwner>& owners, std::map<int, PythonStack>& stacks) {
+  std::map<const StackOwner*, HelperProcess> spies;
+  for (const StackOwner& owner : owners) {
+    if (!owner.is_visible || !stacks[owner.pid].frames.empty()) continue;
+    const std::vector<std::string> command = {SpyFor(owner),      "dump",  "--nonblocking",
+                                              "--full-filenames", "--pid", std::to_string(owner.pid)};
+    spies.try_emplace(&owner, command, std::map<std::string, std::string>{{"CLICOLOR_FORCE", "0"}});
+  }
+  for (const Deadline deadline = In(kSpyWait); auto& [owner, spy] : spies) {
+    if (spy.Read(deadline)) stacks[owner->pid].frames = SpiedFrames(*owner, spy.output());
+  }
+}
+
+}  // namespace
+
+void AskAgent(fs::path beacon, char request) {
+  const Socket pipe(open(beacon.replace_extension(".ask").c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+  // One that has ended, or whose pipe is full, will not answer, which the callers allow for.
+  std::ignore = write(pipe.get(), &request, 1);
+}
+
+std::map<int, PythonStack> CollectStacks(const std::vector<StackOwner>& owners) {
+  Owners running;
+  for (std::error_code ignored; const StackOwner& owner : owners) {
+    if (owner.is_stopped) continue;
+    fs::resize_file(StackFileOf(owner), 0, ignored);
+    AskAgent(owner.beacon, 's');
+    running.push_back(&owner);
+  }
+  const Owners signalled = AwaitFrames(running, In(kGilWait));
+  for (const StackOwner* owner : signalled) Signal(*owner);
+  AwaitFrames(signalled, In(kSignalWait));
+  if (!signalled.empty()) std::this_thread::sleep_for(50ms);  // faulthandler writes word by word.
+
+  std::map<int, PythonStack> stacks;
+  for (const StackOwner* owner : running) stacks[owner->pid].frames = WrittenFrames(*owner);
+  for (const StackOwner* owner : signalled) stacks[owner->pid].holds_gil = !stacks[owner->pid].frames.empty();
+  SpyOnTheRest(owners, stacks);
+  return stacks;
+}
+
+}  // namespace paceline
