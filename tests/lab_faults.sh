@@ -48,6 +48,7 @@ case $1 in
     ;;
   no-such-interface) export GLOO_SOCKET_IFNAME=eth7 NCCL_SOCKET_IFNAME=eth7 ;;
   firewall) allow_only "tcp dport $PET_MASTER_PORT accept" ;;
+  firewall-on-host-1) ((LAB_HOST != 1)) || allow_only "" ;;
   rejecting-firewall) allow_only "tcp dport $PET_MASTER_PORT accept; reject with icmpx admin-prohibited" ;;
   closed-firewall) allow_only "" ;;
   slow-host-2) ((LAB_HOST != 2)) || shape eth0 100mbit ;;

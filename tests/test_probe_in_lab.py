@@ -68,10 +68,13 @@ def test_a_job_needs_the_printed_exports_and_trains_with_them(fault, cause, tmp_
     assert trains(in_lab(fault, "bash", "-c", exports + '\nexec "$@"', "job", *JOB))
 
 
-def test_an_address_that_gloo_never_dials_is_only_a_suspect(tmp_path):
-    status, (report, _) = probe(tmp_path, "one-loopback-name")
-    assert (status, first(report)) == (0, ("loopback-hostname", "suspect"))
-    assert trains(in_lab("one-loopback-name", *JOB))
+@pytest.mark.parametrize(
+    ("fault", "suspect"), [("one-loopback-name", "loopback-hostname"), ("firewall-on-host-1", "firewall-blocked")]
+)
+def test_a_host_that_gloo_never_dials_is_only_a_suspect(fault, suspect, tmp_path):
+    status, (report, _) = probe(tmp_path, fault, "--backend", "gloo")
+    assert (status, first(report)) == (0, (suspect, "suspect"))
+    assert trains(in_lab(fault, *JOB))
 
 
 def test_each_host_gets_its_own_exports_and_the_all_reduce_uses_them(tmp_path):

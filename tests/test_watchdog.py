@@ -85,6 +85,49 @@ def test_long_work_on_one_host_is_no_stall(work, tmp_path):
     assert report["standstill"] is None
 
 
+def run_tangled(folder, way, *flags, ranks=2):
+    done = run(
+        *watcher(folder, *flags), *TORCHRUN, "--standalone", f"--nproc_per_node={ranks}", JOBS / "tangled.py", way
+    )
+    return done, " ".join(done.stderr.split())
+
+
+@pytest.mark.parametrize(
+    ("way", "ranks", "finding", "words"),
+    [
+        pytest.param(
+            "irecv", 3, ("stuck-rank", "cause", [0]), "waits for an asynchronous", marks=pytest.mark.any_stack
+        ),
+        ("in_thread", 2, ("stuck-rank", "cause", [0]), "waits inside torch.distributed"),
+        ("logging_waiter", 2, ("stuck-rank", "cause", [0]), "waits in barrier"),
+        ("spin_in_forward", 2, ("stuck-rank", "cause", [0]), "in spin"),
+        ("loader", 2, ("stuck-rank", "cause", [0]), "waits for its DataLoader's workers"),
+        ("debugger", 2, ("stuck-rank", "cause", [0]), "is in the debugger"),
+        ("both_receive", 2, ("collective-mismatch", "suspect", []), "Rank 0 waits in recv from rank 1"),
+        ("lone_send", 2, ("collective-mismatch", "suspect", []), "Give each send its recv"),
+        ("other_root", 2, ("collective-mismatch", "cause", []), "broadcast of 16 bytes from rank 1"),
+        ("unused", 2, ("collective-mismatch", "cause", [1]), "find_unused_parameters=True"),
+    ],
+)
+def test_the_hangs_that_scripts_have(way, ranks, finding, words, tmp_path):
+    done, said = run_tangled(tmp_path, way, "--kill-on-stall", ranks=ranks)
+    assert (done.returncode, first(report_of("diagnose", tmp_path))) == (124, finding), done.stderr
+    assert words in said
+
+
+@pytest.mark.parametrize("way", [pytest.param("validate_in_memory", marks=pytest.mark.any_stack), "download"])
+def test_work_that_touches_no_loader_or_file_of_its_own_is_no_stall(way, tmp_path):
+    done, said = run_tangled(tmp_path, way, "--kill-on-stall")
+    assert done.returncode == 0 and "stalled" not in said, done.stderr
+
+
+@pytest.mark.any_stack
+def test_taking_a_stack_interrupts_no_system_call(tmp_path):
+    done, said = run_tangled(tmp_path, "poll_with_gil")
+    assert done.returncode == 0 and done.stdout.count("trained") == 2, done.stderr
+    assert "holds the GIL" in said and "in poll_with_gil" in said and "moving again" in said
+
+
 def test_a_job_is_left_running_and_may_go_on(tmp_path):
     done = run(*watcher(tmp_path), *TWO_RANKS, JOBS / "stalling.py", "pause", 1)
     assert done.returncode == 0 and done.stdout.count("trained") == 2

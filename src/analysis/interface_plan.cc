@@ -133,12 +133,12 @@ class Planner {
 void NoteWhomGlooNeverDials(std::vector<HostPlan>& plans) {
   for (HostPlan& plan : plans) {
     Choice& own = plan.choices[static_cast<size_t>(Library::kOfGloo)];
-    own.is_never_dialled =
-        own.failure != nullptr && own.picks.size() == 1 && std::ranges::all_of(plans, [&](const HostPlan& other) {
-          const Choice& theirs = other[Library::kOfGloo];
-          return &theirs == &own || (theirs.failure == nullptr && theirs.picks.size() == 1 &&
-                                     IsHigherAddress(own.culprit.address, theirs.picks[0].address));
-        });
+    const auto is_dialled = [&](const HostPlan& other) {
+      const Choice& theirs = other[Library::kOfGloo];
+      return &other == &plan || (theirs.failure == nullptr && other.firewall == nullptr && theirs.picks.size() == 1 &&
+                                 IsHigherAddress(own.picks[0].address, theirs.picks[0].address));
+    };
+    own.is_never_dialled = own.picks.size() == 1 && std::ranges::all_of(plans, is_dialled);
   }
 }
 

@@ -26,7 +26,7 @@ struct Choice {
   Fault fault = Fault::kNone;
   InterfaceAddress culprit;
   const Reach* failure = nullptr;
-  bool is_never_dialled = false;  // The culprit is out of reach, but no other host would try it.
+  bool is_never_dialled = false;  // So the job connects even if the pick is out of reach.
 };
 
 struct HostPlan {

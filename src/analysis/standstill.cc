@@ -28,7 +28,13 @@ bool IsMember(const WatchedCall& call, int rank) {
 }
 
 bool StandsInTorchDistributed(const WatchedRank& rank) {
-  return !rank.stack.empty() && ContainsAny(rank.stack[0], {"torch/distributed/", "torch/nn/parallel/"});
+  return rank.awaits_work ||
+         (!rank.stack.empty() && ContainsAny(rank.stack[0], {"torch/distributed/", "torch/nn/parallel/"}));
+}
+
+// The rank at the other end of a send or a receive.
+std::optional<int> PeerOf(const WatchedCall& call) {
+  return call.name == "send" ? call.to : call.name == "recv" ? call.from : std::nullopt;
 }
 
 // By its own doing or the kernel's, rather than the launcher's or the user's.
@@ -79,8 +85,10 @@ class Resolver {
     if (found_.was_interrupted && !stood_still_) return std::nullopt;
     FindWaits();
     FindMismatch();
-    if (found_.mismatch.empty()) FindCulprits();
-    if (!found_.is_hang && found_.culprits.empty() && found_.mismatch.empty()) return std::nullopt;
+    FindSkippedExchanges();
+    if (found_.mismatch.empty() && found_.skipped_exchange.empty()) FindCulprits();
+    if (!found_.is_hang && found_.culprits.empty() && found_.mismatch.empty() && found_.skipped_exchange.empty())
+      return std::nullopt;
     // The user may have given up on work that would have ended.
     found_.is_certain &= found_.is_hang || !found_.was_interrupted;
     for (const int culprit : found_.culprits) found_.waits.erase(culprit);
@@ -89,7 +97,17 @@ class Resolver {
 
  private:
   // Whether the member has yet to make this call.
-  static bool IsBehind(const WatchedRank& member, const WatchedCall& call) {
+  static bool IsBehind(const WatchedRank& member, const WatchedCall& call, int caller) {
+    const WatchedCall* latest = LatestCall(member);
+    const bool is_in_pair = latest != nullptr && latest->is_inside && PeerOf(*latest);
+    if (PeerOf(call)) {
+      // One that receives from any rank, or has left the call to run, may be the other end.
+      const bool may_match = is_in_pair ? PeerOf(*latest) == caller && latest->name != call.name
+                             : latest != nullptr && latest->is_inside ? latest->name == "recv"
+                                                                      : member.awaits_work;
+      return call.is_inside && PeerOf(call) == member.rank && !may_match;
+    }
+    if (is_in_pair && call.is_inside) return true;
     if (!call.before || (!call.is_inside && !(call.after > call.before))) return false;
     const WatchedCall* own = LatestCall(member, &call.group);
     return own == nullptr || (!own->is_inside && own->after && own->after <= call.before);
@@ -102,7 +120,7 @@ class Resolver {
       for (const WatchedCall& call : own->calls) {
         if (!call.is_inside && !call.is_async && own->backend == "gloo") continue;
         for (const auto& [other, member] : found_.ranks) {
-          if (other == rank || !IsMember(call, other) || !IsBehind(*member, call)) continue;
+          if (other == rank || !IsMember(call, other) || !IsBehind(*member, call, rank)) continue;
           behind_.insert(other);
           if (first_unmatched == nullptr || call.order < first_unmatched->order) first_unmatched = &call;
         }
@@ -133,6 +151,24 @@ class Resolver {
 
       found_.mismatch = std::move(calls);
       return;
+    }
+  }
+
+  // On gloo a backward ends only with its exchange, unless DDP never got all of the gradients.
+  void FindSkippedExchanges() {
+    for (const auto& [waiter, call] : found_.waits) {
+      const WatchedRank& waiting = *found_.ranks.at(waiter);
+      if (call == nullptr || call->name != kExchangeCall || waiting.backend != "gloo" || !stood_still_ ||
+          (!waiting.stack.empty() && IsUsersFrame(waiting.stack[0])))
+        continue;
+      for (const auto& [rank, own] : found_.ranks) {
+        const auto is_same = [&, awaited = call](const WatchedCall& made) {
+          return made.name == kExchangeCall && !made.is_inside && made.before && made.before == awaited->before &&
+                 made.group == awaited->group;
+        };
+        if (own->backwards == waiting.backwards && std::ranges::any_of(own->calls, is_same))
+          found_.skipped_exchange.insert(rank);
+      }
     }
   }
 
@@ -209,7 +245,20 @@ const char* StateOf(const Standstill& standstill, int rank) {
 }  // namespace
 
 std::string Describe(const WatchedCall& call) {
-  return call.bytes > 0 ? fmt::format("{} of {:.0f} bytes", call.name, call.bytes) : call.name;
+  std::string text = call.bytes > 0 ? fmt::format("{} of {:.0f} bytes", call.name, call.bytes) : call.name;
+  if (call.from) text += fmt::format(" from rank {}", *call.from);
+  if (call.to) text += fmt::format(" to rank {}", *call.to);
+  return text;
+}
+
+bool WaitsForLoader(const WatchedRank& rank) {
+  return std::ranges::any_of(rank.stack, [](const std::string& frame) {
+    return Contains(frame, "/dataloader.py") && frame.ends_with("_get_data");
+  });
+}
+
+bool IsInDebugger(const WatchedRank& rank) {
+  return std::ranges::any_of(rank.stack, [](const std::string& frame) { return Contains(frame, "/pdb.py:"); });
 }
 
 const std::string* UsersFrameOf(const WatchedRank& rank) {
@@ -230,9 +279,12 @@ std::string Standstill::AccountOf(int rank) const {
   if (const auto wait = waits.find(rank); wait != waits.end()) {
     const WatchedCall* call = wait->second;
     const char* verb = own.life == Life::kEnded ? "waited" : "waits";
-    if (call == nullptr) return fmt::format("{} inside torch.distributed{}", verb, place);
-    return fmt::format("{} {} {}{}", verb, call->is_inside ? "in" : "for",
+    if (call == nullptr)
+      return fmt::format("{} {}{}", verb,
+                         own.awaits_work ? "for an asynchronous operation" : "inside torch.distributed", place);
+    return fmt::format("{} {} {}{}{}", verb, call->is_inside ? "in" : "for",
                        call->name == kExchangeCall ? "backward's exchange of gradients" : Describe(*call),
+                       call->members.empty() ? "" : " in group " + call->group,
                        call->line.empty() ? "" : ", called at " + call->line);
   }
   if (own.life == Life::kEnded) {
@@ -241,6 +293,8 @@ std::string Standstill::AccountOf(int rank) const {
                             : "has ended") +
            place;
   }
+  if (IsInDebugger(own)) return "is in the debugger" + place;
+  if (WaitsForLoader(own)) return "waits for its DataLoader's workers" + place;
   return (own.holds_gil ? "is busy and holds the GIL" : "is in no collective") + place;
 }
 

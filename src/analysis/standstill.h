@@ -27,6 +27,7 @@ struct Standstill {
   bool is_certain = true;
   bool is_circle = false;
   std::map<std::string, std::vector<std::pair<int, const WatchedCall*>>> mismatch;  // By what they called.
+  std::set<int> skipped_exchange;  // Their backward ended, though others still wait in the same one.
   std::set<std::string> launches;
 
   // `waits in all_reduce`, `is stopped`
@@ -34,8 +35,10 @@ struct Standstill {
   std::vector<RankPlace> Places() const;
 };
 
-// `all_reduce of 4 KB`
+// `broadcast of 32 bytes from rank 0`
 std::string Describe(const WatchedCall& call);
+bool WaitsForLoader(const WatchedRank& rank);
+bool IsInDebugger(const WatchedRank& rank);
 // The innermost frame of the user's own code; null if there is none.
 const std::string* UsersFrameOf(const WatchedRank& rank);
 

@@ -19,6 +19,7 @@ namespace {
 constexpr size_t kMostFilesListed = 4;
 
 void NameRuns(std::vector<Run>& runs) {
+  std::map<std::string, int> uses;
   for (Run& run : runs) {
     const bool shares_file =
         std::ranges::count_if(runs, [&](const Run& other) { return other.files[0] == run.files[0]; }) > 1;
@@ -26,6 +27,8 @@ void NameRuns(std::vector<Run>& runs) {
     run.name = has_own_folder ? run.files[0].substr(0, run.files[0].rfind('/'))
                : shares_file  ? fmt::format("{}:{}", run.files[0], run.first_line)
                               : run.files[0];
+    // A launcher that restarts its ranks records each attempt in one folder.
+    if (const int count = ++uses[run.name]; has_own_folder && count > 1) run.name += fmt::format(" #{}", count);
   }
 }
 

@@ -245,8 +245,11 @@ void SetVerdict(const Study& study, Report& report) {
       report.next_steps.push_back(
           {"Is it " + top.id + "?", {"Try its fix, and compare the two runs:", {"paceline compare BEFORE AFTER"}}});
   } else if (report.stalled_seconds) {
+    const std::string time = FormatSeconds(*report.stalled_seconds);
     report.headline =
-        fmt::format("The job has not moved for {}, and no rank is to blame.", FormatSeconds(*report.stalled_seconds));
+        study.standstills[0].ranks.empty()
+            ? fmt::format("The launcher has waited {} for the other hosts, and has started no rank.", time)
+            : fmt::format("The job has not moved for {}, and no rank is to blame.", time);
   } else if (failed != study.runs.end() && !failed->facts.Of<SharedFlightRecord>().empty()) {
     report.headline = "Collectives are pending, but these dumps do not show a rank to blame.";
   } else if (failed != study.runs.end()) {

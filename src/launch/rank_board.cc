@@ -30,12 +30,15 @@ constexpr int64_t kExitsWell = 1;
 constexpr int64_t kExitsByException = 2;
 constexpr int64_t kIsBlind = 3;  // Its agent has failed, so its silence means nothing.
 
-constexpr double kMovingIoBytes = 1 << 20;  // More than a waiting process logs: a checkpoint is being read or written.
-constexpr long kOpenPidfd = 434;            // The same on all architectures, and missing from older headers.
+// Faster than a waiting process logs: a checkpoint is being read or written.
+constexpr double kMovingIoBytes = 1 << 20;
+constexpr std::chrono::seconds kIoWindow(10);
+constexpr int kDeepestHelper = 3;
+constexpr long kOpenPidfd = 434;  // The same on all architectures, and missing from older headers.
 
-bool HasRaised(const std::vector<Record>& calls) {
+std::string_view LatestState(const std::vector<Record>& calls) {
   const auto latest = std::ranges::max_element(calls, {}, [](const Record& call) { return call.Number("order"); });
-  return latest != calls.end() && latest->Text("state") == "raised";
+  return latest == calls.end() ? "" : latest->Text("state");
 }
 
 }  // namespace
@@ -78,11 +81,12 @@ bool RankBoard::Read(int pid, Process& process) {
   if (!std::ifstream(FileOf(pid), std::ios::binary).read(bytes.data(), std::ssize(bytes)))
     return process.end_order == 0;
   const bool is_new = process.identity.type.empty();
-  std::array<int64_t, 3> counters{};
+  std::array<int64_t, 4> counters{};
   std::memcpy(counters.data(), bytes.data(), sizeof counters);
   bool has_moved = std::exchange(process.moves, counters[0]) != counters[0] || is_new;
   process.backwards = counters[1];
   process.parting = counters[2];
+  process.answerer = static_cast<int>(counters[3]);
   process.calls.clear();
   for (size_t slot = 1; slot < kSlots; ++slot) {
     Record record = ParseRecord(Before(std::string_view(bytes).substr(slot * kSlotBytes, kSlotBytes), "\n"));
@@ -97,11 +101,28 @@ bool RankBoard::Read(int pid, Process& process) {
   }
   ReadLife(pid, process);
   if (!process.is_visible || process.end_order > 0) return has_moved;
+  return has_moved || process.parting == kIsBlind || MovesData(pid, process);
+}
+
+// With that of the programs which the thread has started, such as wget or tar. A launcher's ranks count alone.
+double RankBoard::IoBytesOf(int pid, int thread, int depth) const {
   const std::string io = ProcessFile(pid, "io");
-  const double io_bytes = NumberAfter(io, "rchar:").value_or(0) + NumberAfter(io, "wchar:").value_or(0);
-  has_moved |= process.parting == kIsBlind || io_bytes - process.io_bytes > kMovingIoBytes;
-  if (has_moved) process.io_bytes = io_bytes;
-  return has_moved;
+  double bytes = NumberAfter(io, "rchar:").value_or(0) + NumberAfter(io, "wchar:").value_or(0);
+  const std::string children = depth > 0 ? ProcessFile(pid, "task/" + std::to_string(thread) + "/children") : "";
+  for (const std::string_view word : Words(children)) {
+    if (const std::optional<int> child = ParseInt(word); child && !processes_.contains(*child))
+      bytes += IoBytesOf(*child, *child, depth - 1);
+  }
+  return bytes;
+}
+
+// What a rank reads or writes while it waits in a collective is a logger's doing.
+bool RankBoard::MovesData(int pid, Process& process) const {
+  const double io_bytes = IoBytesOf(pid, process.identity.Whole("thread"), kDeepestHelper);
+  const bool is_much = io_bytes - process.io_bytes > kMovingIoBytes;
+  const bool is_recent = !HasPassed(process.io_since + kIoWindow);
+  if (is_much || !is_recent) std::tie(process.io_bytes, process.io_since) = std::pair(io_bytes, In({}));
+  return is_much && is_recent && LatestState(process.calls) != "in";
 }
 
 bool RankBoard::Update(std::chrono::milliseconds wait) {
@@ -151,7 +172,7 @@ RankBoard::Processes RankBoard::Ranks() const {
 bool RankBoard::HasTrouble() const {
   return std::ranges::any_of(Ranks(), [](const auto& entry) {
     const Process& process = *entry.second;
-    return HasRaised(process.calls) ||
+    return LatestState(process.calls) == "raised" ||
            (process.end_order > 0 && process.wait_status.value_or(process.parting != kExitsWell) != 0);
   });
 }
@@ -165,6 +186,12 @@ void RankBoard::AskForIntroductions() const {
   for (const auto& [pid, process] : Ranks()) AskAgent(FileOf(pid), 'i');
 }
 
+void RankBoard::AskForMovement() const {
+  for (const auto& [pid, process] : Ranks()) {
+    if (LatestState(process->calls) != "in") AskAgent(FileOf(pid), 'm');
+  }
+}
+
 std::map<int, PythonStack> RankBoard::StacksOf(const Processes& processes) const {
   std::vector<StackOwner> owners;
   for (const auto& [pid, process] : processes) {
@@ -172,6 +199,7 @@ std::map<int, PythonStack> RankBoard::StacksOf(const Processes& processes) const
     owners.push_back({.pid = pid,
                       .beacon = FileOf(pid),
                       .identity = process->identity,
+                      .answerer = process->answerer,
                       .is_visible = process->is_visible,
                       .is_stopped = process->is_stopped,
                       .is_parting = process->parting != 0});
@@ -210,6 +238,7 @@ std::vector<Record> RankBoard::Snapshot(Record head, bool with_stacks) const {
     }
     if (process->end_order == first_end) rank.Add("first", 1);
     if (stack.holds_gil) rank.Add("gil", 1);
+    if (stack.awaits_work) rank.Add("awaits", 1);
     records.push_back(rank.Add("backwards", static_cast<double>(process->backwards)));
     records.insert(records.end(), process->calls.begin(), process->calls.end());
     for (const std::string& frame : stack.frames) records.push_back(Record{"frame"}.Add("at", frame));

@@ -34,6 +34,8 @@ class RankBoard {
 
   // Asks the ranks to find rank 0's host, where their group has not done so.
   void AskForIntroductions() const;
+  // Asks the ranks that wait in no collective whether they run a model, as in a validation. If so, they move.
+  void AskForMovement() const;
   // Records: `head` with the job's names, and then each rank with its calls. Empty if there is nothing to tell.
   std::vector<Record> Snapshot(Record head, bool with_stacks) const;
   void KillAll() const;
@@ -46,7 +48,9 @@ class RankBoard {
     int64_t moves = 0;
     int64_t backwards = 0;
     int64_t parting = 0;
+    int answerer = 0;
     double io_bytes = 0;
+    Deadline io_since;
     bool is_visible = false;  // Its pid means the same here.
     bool is_stopped = false;
     int end_order = 0;  // From 1; 0 while it lives.
@@ -58,6 +62,8 @@ class RankBoard {
   void Discover();
   bool Read(int pid, Process& process);
   void ReadLife(int pid, Process& process);
+  double IoBytesOf(int pid, int thread, int depth) const;
+  bool MovesData(int pid, Process& process) const;
   Processes Ranks() const;
   std::filesystem::path FileOf(int pid) const;
   std::map<int, PythonStack> StacksOf(const Processes& processes) const;

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "control/helper_process.h"
 #include "host/host_facts.h"
 
@@ -21,7 +22,9 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 using Owners = std::vector<const StackOwner*>;
 
-constexpr auto kGilWait = 1s;
+constexpr auto kAnswerWait = 500ms;
+constexpr auto kGilWait = 500ms;
+constexpr double kFewestWakes = 15;
 constexpr auto kSignalWait = 300ms;
 constexpr auto kSpyWait = 1s;
 constexpr size_t kMostFrames = 60;
@@ -32,22 +35,36 @@ void AddFrame(std::string frame, std::vector<std::string>& frames) {
   if (frames.size() < kMostFrames && !Contains(frame, "/paceline/agent/")) frames.push_back(std::move(frame));
 }
 
-// From lines such as `  File "train.py", line 3 in main`.
-std::vector<std::string> WrittenFrames(const StackOwner& owner) {
-  std::vector<std::string> frames;
+// From lines such as `  File "train.py", line 3 in main`. faulthandler heads each thread's with `Thread 0x00007f01 (`.
+PythonStack WrittenStack(const StackOwner& owner) {
+  PythonStack stack;
+  const std::string own_heading = Lower(After(owner.identity.Text("pthread"), "0x")) + " ";
+  bool is_training_thread = true;
   std::ifstream file(StackFileOf(owner));
   for (std::string line; std::getline(file, line) && !file.eof();) {
-    if (const std::string_view rest = After(line, "File \""); !rest.empty())
-      AddFrame(fmt::format("{}:{}", Before(rest, "\", line "), After(rest, "\", line ")), frames);
+    stack.awaits_work |= line == "Awaits";
+    if (StartsWithAny(line, {"Thread 0x", "Current thread 0x"})) {
+      // The agent's own answer may have come after all.
+      if (!stack.frames.empty()) break;
+      stack.holds_gil = is_training_thread = Contains(line, own_heading);
+    } else if (const std::string_view rest = After(line, "File \""); is_training_thread && !rest.empty()) {
+      AddFrame(fmt::format("{}:{}", Before(rest, "\", line "), After(rest, "\", line ")), stack.frames);
+    }
   }
-  return frames;
+  return stack;
 }
 
 // Returns those that have written nothing by the deadline.
 Owners AwaitFrames(Owners silent, Deadline deadline) {
   for (; !silent.empty() && !HasPassed(deadline); std::this_thread::sleep_for(20ms))
-    std::erase_if(silent, [](const StackOwner* owner) { return !WrittenFrames(*owner).empty(); });
+    std::erase_if(silent, [](const StackOwner* owner) { return !WrittenStack(*owner).frames.empty(); });
   return silent;
+}
+
+// A thread that waits for the GIL wakes every 5 ms to ask for it. One that is starved of CPU does not.
+double WakesOfAnswerer(const StackOwner& owner) {
+  const std::string status = ProcessFile(owner.pid, fmt::format("task/{}/status", owner.answerer));
+  return NumberAfter(status, "\nvoluntary_ctxt_switches:").value_or(0);
 }
 
 void Signal(const StackOwner& owner) {
@@ -56,7 +73,7 @@ void Signal(const StackOwner& owner) {
   // With no handler, the signal would end the process.
   const std::string caught(Before(After(ProcessFile(owner.pid, "status"), "SigCgt:"), "\n"));
   if ((std::strtoull(caught.c_str(), nullptr, 16) >> (signal - 1) & 1) != 0)
-    syscall(SYS_tgkill, owner.pid, owner.identity.Whole("thread"), signal);
+    syscall(SYS_tgkill, owner.pid, owner.answerer, signal);
 }
 
 // The job's environment need not be on the PATH.
@@ -111,14 +128,17 @@ std::map<int, PythonStack> CollectStacks(const std::vector<StackOwner>& owners) 
     AskAgent(owner.beacon, 's');
     running.push_back(&owner);
   }
-  const Owners signalled = AwaitFrames(running, In(kGilWait));
+  const Owners slow = AwaitFrames(running, In(kAnswerWait));
+  std::map<const StackOwner*, double> wakes;
+  for (const StackOwner* owner : slow) wakes[owner] = WakesOfAnswerer(*owner);
+  Owners signalled = AwaitFrames(slow, In(kGilWait));
+  std::erase_if(signalled, [&](auto* owner) { return WakesOfAnswerer(*owner) - wakes[owner] < kFewestWakes; });
   for (const StackOwner* owner : signalled) Signal(*owner);
   AwaitFrames(signalled, In(kSignalWait));
   if (!signalled.empty()) std::this_thread::sleep_for(50ms);  // faulthandler writes word by word.
 
   std::map<int, PythonStack> stacks;
-  for (const StackOwner* owner : running) stacks[owner->pid].frames = WrittenFrames(*owner);
-  for (const StackOwner* owner : signalled) stacks[owner->pid].holds_gil = !stacks[owner->pid].frames.empty();
+  for (const StackOwner* owner : running) stacks[owner->pid] = WrittenStack(*owner);
   SpyOnTheRest(owners, stacks);
   return stacks;
 }

@@ -14,6 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kTick = 200ms;
+constexpr auto kQuestionPeriod = 350ms;
 // A rank that wakes only to fail, since its peers have timed out, has not resumed the job.
 constexpr auto kProofOfResuming = 2s;
 constexpr auto kGraceBeforeKill = 5s;  // A rank that is stopped, or holds the GIL, does not heed its launcher.
@@ -54,13 +55,7 @@ void Watchdog::Watch() {
   for (Deadline last_tick = In({}); !finishing_; last_tick = In({})) {
     // Time in which we did not run either, as when the whole job was suspended, is no sign of a stall.
     if (board_.Update(kTick) || In({}) - last_tick > 10 * kTick) OnMovement();
-    if (resumes_at_ && HasPassed(*resumes_at_)) {
-      if (!board_.HasTrouble()) {
-        Write({{"resumed"}});
-        if (std::exchange(has_spoken_, false)) options_.tell("paceline: the job is moving again.\n");
-      }
-      resumes_at_.reset();
-    }
+    if (resumes_at_ && HasPassed(*resumes_at_)) OnResuming();
     if (kills_at_ && HasPassed(*kills_at_)) board_.KillAll();
     if (!kills_at_ && !resumes_at_) OnStandstill();
   }
@@ -73,11 +68,18 @@ void Watchdog::OnMovement() {
   sender_.SetStalled(false);
 }
 
+void Watchdog::OnResuming() {
+  resumes_at_.reset();
+  if (board_.HasTrouble()) return;
+  Write({{"resumed"}});
+  if (std::exchange(has_spoken_, false)) options_.tell("paceline: the job is moving again.\n");
+}
+
 void Watchdog::OnStandstill() {
-  if (HasPassed(last_move_ + options_.stall_timeout / 2) && HasPassed(next_introduction_) &&
-      stage_ != Stage::kDeclared && board_.LacksRanks()) {
-    board_.AskForIntroductions();
-    next_introduction_ = In(500ms);
+  if (HasPassed(last_move_ + options_.stall_timeout / 2) && HasPassed(next_question_) && stage_ != Stage::kDeclared) {
+    board_.AskForMovement();
+    if (board_.LacksRanks()) board_.AskForIntroductions();
+    next_question_ = In(kQuestionPeriod);
   }
   const std::optional<std::string> verdict = sender_.TakeVerdict();
   if (!HasPassed(last_move_ + options_.stall_timeout)) return;
@@ -117,7 +119,7 @@ void Watchdog::Finish(const Child& command, int wait_status, bool was_stopped) {
   if (board_.Update({})) OnMovement();
   if (kills_at_) return board_.KillAll();
   board_.NoteEnd(command.pid(), wait_status);
-  if (resumes_at_ && !board_.HasTrouble()) Write({{"resumed"}});
+  if (resumes_at_) OnResuming();
   // A launcher may take half a minute to end its ranks, which is no part of a hang.
   Record head =
       Record{"end"}.Add("idle_seconds", was_stopped ? 0 : IdleSeconds(command.interrupted_at().value_or(In({}))));

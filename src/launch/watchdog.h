@@ -38,6 +38,7 @@ class Watchdog {
 
   void Watch();
   void OnMovement();
+  void OnResuming();
   void OnStandstill();
   void Declare(const std::string& verdict);
   void Write(const std::vector<Record>& records);
@@ -52,7 +53,7 @@ class Watchdog {
 
   Stage stage_ = Stage::kMoving;
   Deadline last_move_ = In({});
-  Deadline next_introduction_ = In({});
+  Deadline next_question_ = In({});
   std::optional<Deadline> resumes_at_;
   std::optional<Deadline> kills_at_;
   bool has_file_ = false;

@@ -19,7 +19,9 @@ struct WatchedCall {
   std::string group;
   std::vector<int> members;  // Empty for all ranks.
   std::string name;
-  double bytes = 0;  // Only where they must agree.
+  double bytes = 0;         // Only where they must agree.
+  std::optional<int> from;  // The root or the peer, as a rank of the job.
+  std::optional<int> to;
   // The backend's count of the group's collectives before the call, and after it. Absent where ranks may differ in it.
   std::optional<double> before;
   std::optional<double> after;
@@ -44,6 +46,7 @@ struct WatchedRank {
   int signal = 0;
   bool ended_first = false;  // Of its host's ranks.
   bool holds_gil = false;
+  bool awaits_work = false;  // It is in the wait() of an asynchronous operation.
   double backwards = 0;
   std::vector<WatchedCall> calls;  // The latest few of each group.
   std::vector<std::string> stack;  // `file:line in function`, innermost first.

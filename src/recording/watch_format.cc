@@ -27,6 +27,10 @@ std::vector<int> ParseMembers(std::string_view text) {
   return members;
 }
 
+std::optional<int> WholeIn(const Record& record, std::string_view key) {
+  return record.Find(key) ? std::optional(record.Whole(key)) : std::nullopt;
+}
+
 WatchedRank ToRank(const Record& record, const Source& source) {
   const std::string_view life = record.Text("life");
   return {.rank = record.Find("rank") ? std::min(record.Whole("rank"), kMostRanks) : -1,
@@ -36,10 +40,11 @@ WatchedRank ToRank(const Record& record, const Source& source) {
           .life = life == "ended"     ? Life::kEnded
                   : life == "stopped" ? Life::kStopped
                                       : Life::kRunning,
-          .exit_code = record.Find("exit") ? std::optional(record.Whole("exit")) : std::nullopt,
+          .exit_code = WholeIn(record, "exit"),
           .signal = record.Whole("signal"),
           .ended_first = record.Number("first") > 0,
           .holds_gil = record.Number("gil") > 0,
+          .awaits_work = record.Number("awaits") > 0,
           .backwards = record.Number("backwards"),
           .source = source};
 }
@@ -78,6 +83,8 @@ void WatchReader::AddToRank(const Record& record, const Source& source, WatchedR
                           .members = ParseMembers(record.Text("members")),
                           .name = record.String("name"),
                           .bytes = record.Number("bytes"),
+                          .from = WholeIn(record, "src"),
+                          .to = WholeIn(record, "dst"),
                           .before = record.Find("before"),
                           .after = record.Find("after"),
                           .order = static_cast<int64_t>(record.Number("order")),

@@ -1,7 +1,8 @@
 """Shows the watchdog of `paceline run` where this process is, in a file that it reads with no help from the process.
 
-The file is slots of 512 bytes. The first holds three 64-bit counters: moves, backwards, and how the process parts. The
-others each hold one record, as in a recording: the process, and then a ring of the latest calls for each group.
+The file is slots of 512 bytes. The first holds four 64-bit numbers: moves, backwards, how the process parts, and the id
+of the thread that answers. The others each hold one record, as in a recording: the process, and then a ring of the
+latest calls for each group.
 """
 
 from __future__ import annotations
@@ -17,6 +18,8 @@ import sys
 import threading
 from pathlib import Path
 from typing import Any, Callable
+
+from . import frames
 
 _SLOT_BYTES = 512
 RINGS, RING_SLOTS = 8, 4
@@ -41,7 +44,7 @@ class Beacon:
     def _reset(self) -> None:
         """A forked child gets a file of its own, if it turns out to be a rank."""
         self._memory: mmap.mmap | None = None
-        self.counters: Any = [0, 0, 0]
+        self.counters: Any = [0, 0, 0, 0]
         self.identity: dict[str, object] = {}
         self.thread = 0
 
@@ -88,13 +91,13 @@ class Beacon:
         draft.write_bytes(bytes(_SLOTS * _SLOT_BYTES))
         with draft.open("r+b") as file:
             self._memory = mmap.mmap(file.fileno(), 0)
-        self.counters = memoryview(self._memory)[:24].cast("q")
+        self.counters = memoryview(self._memory)[:32].cast("q")
         with contextlib.suppress(FileExistsError):
             os.mkfifo(path.with_suffix(".ask"))
         requests = os.open(path.with_suffix(".ask"), os.O_RDWR)
         stacks = os.open(path.with_suffix(".stack"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         if signal.getsignal(_STACK_SIGNAL) == signal.SIG_DFL:
-            faulthandler.register(_STACK_SIGNAL, stacks, all_threads=False)
+            faulthandler.register(_STACK_SIGNAL, stacks, all_threads=True)
             self.identity["signal"] = int(_STACK_SIGNAL)
         self.identity["namespace"] = Path("/proc/self/ns/pid").stat().st_ino
         self.follow_this_thread()
@@ -107,18 +110,15 @@ class Beacon:
         draft.rename(path)
 
     def _answer(self, requests: int, stacks: int) -> None:
+        """Serves the watchdog's letters: `s` for the stack, `m` for a sign of movement, `i` for introductions."""
         with contextlib.suppress(Exception):
+            self.counters[3] = threading.get_native_id()
+            if "signal" in self.identity:
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, [_STACK_SIGNAL])
             while asked := os.read(requests, 4096):
                 if b"s" in asked:
-                    os.write(stacks, self._stack().encode(errors="replace"))
+                    os.write(stacks, frames.stack_of(self.thread).encode(errors="replace"))
+                elif b"m" in asked and frames.runs_forwards(self.thread):
+                    self.counters[0] += 1
                 if b"i" in asked:
                     self.on_introduction()
-
-    def _stack(self) -> str:
-        """As faulthandler writes it."""
-        lines = []
-        frame = sys._current_frames().get(self.thread)
-        while frame is not None:
-            lines.append(f'  File "{frame.f_code.co_filename}", line {frame.f_lineno} in {frame.f_code.co_name}\n')
-            frame = frame.f_back
-        return "".join(lines)

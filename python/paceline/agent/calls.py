@@ -23,6 +23,7 @@ from .patching import Function, given_to, wrap
 from .session import Session
 
 _SIZED = ("all_reduce", "broadcast", "reduce")  # All ranks must pass the same number of bytes.
+_OTHER_END = {"broadcast": "src", "recv": "src", "reduce": "dst", "send": "dst"}  # Each one's second argument.
 _POINT_TO_POINT = ("batch_isend_irecv", "recv", "send")
 _NOT_THE_USERS = (str(Path(torch.__file__).parent) + os.sep, str(Path(__file__).parent) + os.sep)
 
@@ -150,6 +151,11 @@ class _Calls:
         tensor: Any = arguments[0] if arguments else options.get("tensor")
         if name in _SIZED and type(tensor) is torch.Tensor and not tensor.is_sparse:
             details += f"\tbytes={tensor.numel() * tensor.element_size()}"
+        if (
+            name in _OTHER_END
+            and type(end := arguments[1] if len(arguments) > 1 else options.get(_OTHER_END[name])) is int
+        ):
+            details += f"\t{_OTHER_END[name]}={end}"
         return self._run(name, group, details, lambda: original(*arguments, **options))
 
     def of_ddp(self, name: str, original: Function, ddp: Any, /, *arguments: Any, **options: Any) -> Any:

@@ -130,6 +130,36 @@ void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
       .Fix(std::string(kFix));
 }
 
+void ReportSkippedExchange(const Standstill& standstill, Findings& out) {
+  const std::vector<int> ranks(standstill.skipped_exchange.begin(), standstill.skipped_exchange.end());
+  FindingBuilder finding =
+      out.Add(nullptr, true,
+              fmt::format("The job stopped because {} left out an exchange of gradients.", DescribeRanks(ranks)));
+  for (const int rank : ranks) finding.Blame(rank).Cite(standstill.ranks.at(rank)->source);
+  finding
+      .Because(fmt::format("Backward has ended on {}, but the others still wait in it. DDP exchanges nothing more once "
+                           "a parameter gets no gradient.",
+                           DescribeRanks(ranks)))
+      .Fix("Use every parameter in every step, or give DDP find_unused_parameters=True.");
+}
+
+void ReportCircle(const Standstill& standstill, Findings& out) {
+  constexpr size_t kMostWaitsTold = 3;
+  FindingBuilder finding = out.Add(nullptr, false, std::string(kHeadline));
+  std::vector<std::string> sentences = {"The ranks wait for each other in a circle."};
+  std::string fix(kFixOfCircle);
+  for (const auto& [rank, call] : standstill.waits) {
+    finding.Cite(call == nullptr ? standstill.ranks.at(rank)->source : call->source);
+    if (sentences.size() <= kMostWaitsTold)
+      sentences.push_back(fmt::format("Rank {} {}.", rank, standstill.AccountOf(rank)));
+    if (call == nullptr) continue;
+    if (call->name == "new_group") fix = "Call each new_group on every rank, members or not, in the same order.";
+    if (IsOneOf(call->name, {"send", "recv"}))
+      fix = "Give each send its recv, and have one side send while the other receives; or use batch_isend_irecv.";
+  }
+  finding.Because(Join(sentences, " ")).Fix(fix);
+}
+
 void CheckStudy(const Study& study, Findings& out) {
   for (const Standstill& standstill : study.standstills) {
     Callers callers;
@@ -138,11 +168,13 @@ void CheckStudy(const Study& study, Findings& out) {
       for (const auto& [rank, call] : calls)
         callers[line.empty() ? signature : fmt::format("{} ({})", signature, line)].push_back({rank, call->source});
     }
-    if (!callers.empty()) Report(nullptr, "The same collective", callers, out);
-    if (!standstill.is_circle) continue;
-    FindingBuilder finding = out.Add(nullptr, false, std::string(kHeadline));
-    for (const auto& [rank, own] : standstill.ranks) finding.Cite(own->source);
-    finding.Because("The ranks wait for each other in a circle, in different groups.").Fix(std::string(kFixOfCircle));
+    if (!standstill.skipped_exchange.empty()) {
+      ReportSkippedExchange(standstill, out);
+    } else if (!callers.empty()) {
+      Report(nullptr, "The same collective", callers, out);
+    } else if (standstill.is_circle) {
+      ReportCircle(standstill, out);
+    }
   }
 }
 

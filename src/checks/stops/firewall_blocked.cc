@@ -95,7 +95,11 @@ void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
   }
   if (blocked.empty()) return;
   const Reach& first = *blocked[0]->firewall;
-  FindingBuilder finding = out.Add(nullptr, true, "The job cannot start: a firewall blocks its ports.");
+  const bool may_pass =
+      UseOf(probe, Library::kOfNccl) == Use::kUnused && (*blocked[0])[Library::kOfGloo].is_never_dialled;
+  FindingBuilder finding = out.Add(nullptr, !may_pass,
+                                   may_pass ? "A firewall blocks one host's ports, which gloo may not need."
+                                            : "The job cannot start: a firewall blocks its ports.");
   finding.Because(
       fmt::format("The hosts meet on port {}, but connections to {} on other ports do not get through. NCCL and gloo "
                   "need ports that are picked at random.",

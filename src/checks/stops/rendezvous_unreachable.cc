@@ -86,7 +86,7 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
 // Which step failed, and what to do about it. Empty where another finding tells it.
 std::pair<std::string, std::string> Account(const Probe& probe, const ProbedHost& host) {
   const std::string& address = host.master_address;
-  const std::string place = fmt::format("{}:{}", address, probe.port);
+  const std::string place = fmt::format("{}:{}", Contains(address, ":") ? "[" + address + "]" : address, probe.port);
   const std::string use_address =
       "Give every host the same --master-addr: an address that `ip -brief addr` shows on the first host.";
   switch (host.meeting) {
@@ -103,8 +103,9 @@ std::pair<std::string, std::string> Account(const Probe& probe, const ProbedHost
       return {fmt::format("The connection to {} is refused: {}.", place,
                           host.network.Find(address) != nullptr
                               ? "that address is this host's own, and no first host runs here"
-                              : "a host is there, but nothing listens"),
-              "Start the first host too, with --node-rank 0 and the same port. " + use_address};
+                              : "a host is there, but nothing listens, or its firewall rejects the port"),
+              "Start the first host too, with --node-rank 0 and the same port. If it was waiting, open that port. " +
+                  use_address};
     case Contact::kFiltered:
       if (probe.launcher_has_met) return {};
       return {fmt::format("Connections to {} are filtered or get no answer. A firewall does that, and so does an "

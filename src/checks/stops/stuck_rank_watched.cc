@@ -21,6 +21,11 @@ void Advise(const WatchedRank* culprit, FindingBuilder& finding) {
         {kProbeCommand});
   } else if (culprit->life == Life::kStopped) {
     finding.Fix(fmt::format("Let it go on. On {}:", culprit->host), {fmt::format("kill -CONT {}", culprit->pid)});
+  } else if (IsInDebugger(*culprit)) {
+    finding.Fix("Leave the debugger, or take the breakpoint out. torch.distributed.breakpoint() is made for ranks.");
+  } else if (WaitsForLoader(*culprit)) {
+    finding.Fix(
+        "One of its workers gives no batch. Run with num_workers=0, and this report shows the dataset's own line.");
   } else if (culprit->signal == SIGKILL) {
     finding.Fix(
         fmt::format("That is most often the kernel's answer to running out of host memory. On {}:", culprit->host),
@@ -79,7 +84,7 @@ void CheckWatchedRanks(const Study& study, Findings& out) {
     if (!standstill.culprits.empty()) {
       ReportCulprits(standstill, out);
     } else if (!standstill.launchers.empty() && standstill.ranks.empty()) {
-      out.Ask("Why do the hosts not meet? The launcher waits at its rendezvous, and has started no rank.",
+      out.Ask("Why do the hosts not meet?",
               "Stop it, and run this on each host, with the launcher's own flags:", {kProbeCommand});
     } else if (standstill.waits.size() > 1) {
       out.Ask("Every rank waits in a collective. Why does it not end?",

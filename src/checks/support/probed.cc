@@ -49,7 +49,7 @@ std::vector<FaultyChoice> ProbedHosts::With(Fault fault) const {
 FindingBuilder ProbedHosts::Add(const std::vector<FaultyChoice>& faults, bool decides, std::string headline,
                                 std::string summary, Findings& out) const {
   const Use use = UseOf(probe_, faults[0].library);
-  if (faults[0].choice.is_never_dialled) {
+  if (faults[0].choice.failure != nullptr && faults[0].choice.is_never_dialled) {
     decides = false;
     headline = fmt::format("gloo gives out an address of {} that the other hosts cannot reach.", faults[0].host.name);
     summary += " It should connect all the same, since the host with the higher address dials, and that is this one.";

@@ -1,0 +1,73 @@
+"""Looks at the training thread's frames from another thread, which changes nothing in them."""
+
+from __future__ import annotations
+
+import dis
+import sys
+import time
+from types import FrameType
+from typing import Iterator
+
+_SAMPLING_SECONDS = 0.25
+_SAMPLE_PERIOD = 0.001
+
+
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def _is_in(frame: FrameType, *parts: str) -> bool:
+    return any(part in frame.f_code.co_filename for part in parts)
+
+
+def _calls_native_wait(frame: FrameType) -> bool:
+    """Such as `work.wait()`. The waits of threading and subprocess are Python's, and have frames of their own."""
+    before = [step for step in dis.get_instructions(frame.f_code) if step.offset <= frame.f_lasti]
+    while before and not before[-1].opname.startswith(("CALL", "PRECALL")):
+        before.pop()
+    while before and before[-1].opname.startswith(("CALL", "PRECALL")):
+        before.pop()
+    return len(before) > 1 and before[-1].argval == "wait" and before[-2].argval != "os"
+
+
+def _in_collective(frames: dict[int, FrameType]) -> FrameType | None:
+    for frame in frames.values():
+        if _is_in(frame, "/distributed_c10d.py") and not any(_is_in(each, "/agent/fix/") for each in _outwards(frame)):
+            return frame
+    return None
+
+
+def stack_of(thread: int) -> str:
+    """As faulthandler writes it, after a line `Awaits` if the thread waits for an asynchronous operation."""
+    frames = sys._current_frames()
+    top = frames.get(thread)
+    if top is None:
+        return ""
+    # It may have left a collective to another thread, and wait for that.
+    helper = _in_collective(frames) if _is_in(top, "/threading.py") else None
+    lines = ["Awaits\n"] if _calls_native_wait(top) else []
+    for frame in (*_outwards(helper), *_outwards(top)):
+        lines.append(f'  File "{frame.f_code.co_filename}", line {frame.f_lineno} in {frame.f_code.co_name}\n')
+    return "".join(lines)
+
+
+def _place_of_forward(thread: int) -> tuple[tuple[int, int], ...]:
+    """Where the innermost module was called from; empty outside a forward."""
+    place: list[tuple[int, int]] = []
+    for frame in _outwards(sys._current_frames().get(thread)):
+        if place or (frame.f_code.co_name == "_call_impl" and _is_in(frame, "torch/nn/")):
+            place.append((id(frame.f_code), 0 if frame.f_code.co_name == "_call_impl" else frame.f_lasti))
+    return tuple(place)
+
+
+def runs_forwards(thread: int) -> bool:
+    """Whether the thread enters or leaves a module in the next moment. A hook would cost every step, and recompile."""
+    first = _place_of_forward(thread)
+    deadline = time.monotonic() + _SAMPLING_SECONDS
+    while time.monotonic() < deadline:
+        time.sleep(_SAMPLE_PERIOD)
+        if _place_of_forward(thread) != first:
+            return True
+    return False
