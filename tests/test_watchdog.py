@@ -105,6 +105,7 @@ def run_tangled(folder, way, *flags, ranks=2):
         ("debugger", 2, ("stuck-rank", "cause", [0]), "is in the debugger"),
         ("both_receive", 2, ("collective-mismatch", "suspect", []), "Rank 0 waits in recv from rank 1"),
         ("lone_send", 2, ("collective-mismatch", "suspect", []), "Give each send its recv"),
+        ("lone_group", 2, ("collective-mismatch", "suspect", []), "Call each new_group on every rank"),
         ("other_root", 2, ("collective-mismatch", "cause", []), "broadcast of 16 bytes from rank 1"),
         ("unused", 2, ("collective-mismatch", "cause", [1]), "find_unused_parameters=True"),
     ],

@@ -224,7 +224,12 @@ class Resolver {
       return;
     found_.culprits = found_.unheard;
     found_.is_certain = false;
-    found_.is_circle = found_.unheard.empty() && behind_.size() > 1;
+    // No count shows who has yet to call new_group.
+    const auto makes_group = [](const auto& wait) {
+      return wait.second != nullptr && wait.second->name == "new_group";
+    };
+    found_.is_circle = found_.unheard.empty() &&
+                       (behind_.size() > 1 || (!behind_.empty() && std::ranges::any_of(found_.waits, makes_group)));
   }
 
   Standstill found_;

@@ -13,7 +13,9 @@ void Redactor::LearnUsers(std::string_view text) {
       R"((?:/home\w*/|/[Uu]sers?/|\\Users\\|(?i:\b(?:user|username|logname)=)|--user[= ]|docker run.* -u |(?:^|[\s=])~))"
       R"(([A-Za-z][\w.-]*))");
   static const Pattern logins(R"(\b([A-Za-z][\w.-]*)((?:@[A-Za-z0-9][\w.-]*\w)+))");
+  static const Pattern in_address(R"(://([\w.-]+):[^\s/@]+@)");
   for (const Match& match : named.FindAll(text)) AddUser(match[1]);
+  for (const Match& match : in_address.FindAll(text)) AddUser(match[1]);
   for (const Match& match : logins.FindAll(text)) {
     AddUser(match[1]);
     for (const std::string_view name : Split(match[2], "@")) AddHost(name);

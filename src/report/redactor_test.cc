@@ -2,8 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include "base/text.h"
-
 namespace paceline {
 namespace {
 
@@ -59,7 +57,7 @@ TEST(Redactor, HidesAnOddPathWhole) {
 TEST(Redactor, HidesSecrets) {
   EXPECT_EQ(Hidden("HF_TOKEN=hf_abcdef WANDB_API_KEY=0123abcd x --max_tokens 1000000 --hub-token abcdef12"),
             "HF_TOKEN=secret-1 WANDB_API_KEY=secret-2 x --max_tokens 1000000 --hub-token secret-3");
-  EXPECT_FALSE(Contains(Hidden("https://bob:hunter2@box.acme.com"), "hunter"));
+  EXPECT_EQ(Hidden("https://bob:hunter2@box.acme.com"), "https://user-1:secret-1@host-1");
 }
 
 TEST(Redactor, LeavesWhatADiagnosisTurnsOn) {

@@ -92,6 +92,11 @@ def other_root():
     dist.broadcast(tensor, src=1 - rank)
 
 
+def lone_group():
+    if rank == 0:
+        dist.new_group([0, 1])
+
+
 def unused():
     step(skips=rank == 1)
 

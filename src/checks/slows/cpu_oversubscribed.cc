@@ -115,8 +115,8 @@ void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
             Plural(host.ranks, "rank"), Plural(threads, "thread"), Plural(host.cpus, "CPU")))
         .Cite(host.machine_source)
         .Fix(
-            "Ask for more, with srun's --cpus-per-task, mpirun's --bind-to none or docker's --cpus; or lower "
-            "OMP_NUM_THREADS.");
+            fmt::format("Ask for more, with srun's --cpus-per-task, mpirun's --bind-to none or docker's --cpus; or {}.",
+                        threads > 1 ? "lower OMP_NUM_THREADS" : "start fewer ranks"));
   }
 }
 
