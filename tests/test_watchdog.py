@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from support import BINARY, JOBS, LAB, PYTHON, TORCHRUN, TWO_RANKS, blamed, blamed_ids, free_port, report_of
+from support import BINARY, JOBS, LAB, PYTHON, ROOT, TORCHRUN, TWO_RANKS, blamed, blamed_ids, free_port, report_of
 
 TIMEOUT = 4
 LEFT_RUNNING = "paceline: the job is left running."
@@ -127,6 +127,12 @@ def test_taking_a_stack_interrupts_no_system_call(tmp_path):
     done, said = run_tangled(tmp_path, "poll_with_gil")
     assert done.returncode == 0 and done.stdout.count("trained") == 2, done.stderr
     assert "holds the GIL" in said and "in poll_with_gil" in said and "moving again" in said
+
+
+def test_taking_a_stack_survives_a_collection_of_garbage():
+    # The Python of Debian 12 is one that deadlocks.
+    done = run("/usr/bin/python3", JOBS / "sampled_garbage.py", ROOT / "python/paceline/agent/frames.py")
+    assert "sampled_garbage.py" in done.stdout and "collects: True" in done.stdout, done.stderr
 
 
 def test_a_job_is_left_running_and_may_go_on(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import gc
 import sys
 import time
 from types import FrameType
@@ -10,6 +11,17 @@ from typing import Iterator
 
 _SAMPLING_SECONDS = 0.25
 _SAMPLE_PERIOD = 0.001
+
+
+def _frames_by_thread() -> dict[int, FrameType]:
+    # In most releases of Python 3.11, a collection that starts inside this call can deadlock (CPython gh-106883).
+    if sys.version_info[:2] != (3, 11) or not gc.isenabled():
+        return sys._current_frames()
+    gc.disable()
+    try:
+        return sys._current_frames()
+    finally:
+        gc.enable()
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
@@ -41,7 +53,7 @@ def _in_collective(frames: dict[int, FrameType]) -> FrameType | None:
 
 def stack_of(thread: int) -> str:
     """As faulthandler writes it, after a line `Awaits` if the thread waits for an asynchronous operation."""
-    frames = sys._current_frames()
+    frames = _frames_by_thread()
     top = frames.get(thread)
     if top is None:
         return ""
@@ -56,7 +68,7 @@ def stack_of(thread: int) -> str:
 def _place_of_forward(thread: int) -> tuple[tuple[int, int], ...]:
     """Where the innermost module was called from; empty outside a forward."""
     place: list[tuple[int, int]] = []
-    for frame in _outwards(sys._current_frames().get(thread)):
+    for frame in _outwards(_frames_by_thread().get(thread)):
         if place or (frame.f_code.co_name == "_call_impl" and _is_in(frame, "torch/nn/")):
             place.append((id(frame.f_code), 0 if frame.f_code.co_name == "_call_impl" else frame.f_lasti))
     return tuple(place)
