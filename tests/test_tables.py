@@ -84,6 +84,10 @@ def test_rows_of_different_models_show_no_scaling():
     assert (report["verdict"], report["comparisons"][0]["speedup"]) == ("undecided", None)
 
 
+def test_one_model_may_be_spelt_in_two_ways():
+    assert read("model,GPUs,epoch time (min)\nResNet-50,1,10\nresnet50,2,5.2\n")["verdict"] == "healthy"
+
+
 def test_a_workbook_is_to_be_saved_as_csv(tmp_path):
     (tmp_path / "times.xlsx").write_bytes(b"PK\x03\x04" + bytes(30))
     assert b"times.xlsx: a workbook; save its table as CSV" in paceline("diagnose", tmp_path / "times.xlsx").stderr

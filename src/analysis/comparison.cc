@@ -106,6 +106,13 @@ void AddSizeDifferences(const Run& baseline, const Run& other, std::vector<Diffe
   if (a.launcher != b.launcher) differences.push_back({"launcher", a.launcher, b.launcher, false});
 }
 
+// `ResNet-50` is `resnet50`.
+std::string PlainModelName(const Run& run) {
+  std::string name = Lower(run.facts.Value(kModel));
+  std::erase_if(name, [](char c) { return Contains(" -_", {&c, 1}); });
+  return name;
+}
+
 // A setting that one run lacks is a difference only if that run's input would have shown it.
 bool WouldShow(const Run& run, SettingKind kind) {
   if (kind == SettingKind::kVariable || kind == SettingKind::kOption)
@@ -144,16 +151,17 @@ std::optional<Speedup> MeasureSpeedup(const Run& baseline, const Run& other) {
 }
 
 bool TrainDifferentModels(const Run& a, const Run& b) {
-  // One input may give a model's whole path, and another only its name.
-  const std::string one = Lower(a.facts.Value(kModel));
-  const std::string other = Lower(b.facts.Value(kModel));
-  if (!one.empty() && !other.empty() && !one.ends_with(other) && !other.ends_with(one)) {
-    const bool are_files = Contains(one, "/") && Contains(other, "/");  // Such as each run's own checkpoint.
-    if (!are_files || a.IsTableRow()) return true;
+  const std::string one = PlainModelName(a);
+  const std::string other = PlainModelName(b);
+  if (one.empty() != other.empty()) return false;
+  if (!a.IsTableRow() || !b.IsTableRow()) {
+    // Two inputs may name one model more or less fully, and a path may be each run's own checkpoint.
+    const bool has_path = Contains(a.facts.Value(kModel), "/") || Contains(b.facts.Value(kModel), "/");
+    return !has_path && !Contains(one, other) && !Contains(other, one);
   }
   const std::optional<double> size = a.facts.Value(Measure::kParameters);
   const std::optional<double> other_size = b.facts.Value(Measure::kParameters);
-  return a.IsTableRow() && b.IsTableRow() && size && other_size && !Near(*size, *other_size, kSameModelTolerance);
+  return one != other || (size && other_size && !Near(*size, *other_size, kSameModelTolerance));
 }
 
 bool ChangesTheWork(const Difference& difference) {

@@ -1,27 +1,15 @@
 #include "analysis/standstill.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <csignal>
-#include <cstring>
 
 #include "base/python_frames.h"
-#include "base/units.h"
 
 namespace paceline {
 namespace {
 
 // A job that is ended after standing still for this long was hanging.
 constexpr double kShortestHangSeconds = 10;
-
-const WatchedCall* LatestCall(const WatchedRank& rank, const std::string* group = nullptr) {
-  const WatchedCall* latest = nullptr;
-  for (const WatchedCall& call : rank.calls) {
-    if ((group == nullptr || call.group == *group) && (latest == nullptr || call.order > latest->order)) latest = &call;
-  }
-  return latest;
-}
 
 bool IsMember(const WatchedCall& call, int rank) {
   return call.members.empty() || std::ranges::find(call.members, rank) != call.members.end();
@@ -35,6 +23,14 @@ bool StandsInTorchDistributed(const WatchedRank& rank) {
 // The rank at the other end of a send or a receive.
 std::optional<int> PeerOf(const WatchedCall& call) {
   return call.name == "send" ? call.to : call.name == "recv" ? call.from : std::nullopt;
+}
+
+// Whether that backward began as many collectives as an earlier one, and so a whole exchange.
+bool SentAsManyAsBefore(const WatchedRank& rank, const WatchedCall& backward) {
+  const auto count = [](const WatchedCall& call) { return call.after.value_or(0) - call.before.value_or(0); };
+  return count(backward) > 0 && std::ranges::any_of(rank.calls, [&](const WatchedCall& call) {
+           return call.name == kExchangeCall && call.order < backward.order && count(call) == count(backward);
+         });
 }
 
 // By its own doing or the kernel's, rather than the launcher's or the user's.
@@ -156,15 +152,19 @@ class Resolver {
 
   // On gloo a backward ends only with its exchange, unless DDP never got all of the gradients.
   void FindSkippedExchanges() {
+    // A rank that is stopped or dies may do so between its exchange and the end of its backward.
+    if (!found_.is_hang ||
+        std::ranges::any_of(found_.ranks, [](const auto& entry) { return entry.second->life != Life::kRunning; }))
+      return;
     for (const auto& [waiter, call] : found_.waits) {
       const WatchedRank& waiting = *found_.ranks.at(waiter);
-      if (call == nullptr || call->name != kExchangeCall || waiting.backend != "gloo" || !stood_still_ ||
+      if (call == nullptr || call->name != kExchangeCall || waiting.backend != "gloo" ||
           (!waiting.stack.empty() && IsUsersFrame(waiting.stack[0])))
         continue;
       for (const auto& [rank, own] : found_.ranks) {
-        const auto is_same = [&, awaited = call](const WatchedCall& made) {
+        const auto is_same = [awaited = call, maker = own](const WatchedCall& made) {
           return made.name == kExchangeCall && !made.is_inside && made.before && made.before == awaited->before &&
-                 made.group == awaited->group;
+                 made.group == awaited->group && !SentAsManyAsBefore(*maker, made);
         };
         if (own->backwards == waiting.backwards && std::ranges::any_of(own->calls, is_same))
           found_.skipped_exchange.insert(rank);
@@ -239,81 +239,14 @@ class Resolver {
   bool stood_still_ = false;
 };
 
-const char* StateOf(const Standstill& standstill, int rank) {
-  if (standstill.unheard.contains(rank)) return "unheard";
-  const WatchedRank& own = *standstill.ranks.at(rank);
-  if (own.life == Life::kStopped) return "stopped";
-  if (standstill.waits.contains(rank)) return "waiting";
-  return own.life == Life::kEnded ? "ended" : own.holds_gil ? "holding-gil" : "elsewhere";
-}
-
 }  // namespace
 
-std::string Describe(const WatchedCall& call) {
-  std::string text = call.bytes > 0 ? fmt::format("{} of {:.0f} bytes", call.name, call.bytes) : call.name;
-  if (call.from) text += fmt::format(" from rank {}", *call.from);
-  if (call.to) text += fmt::format(" to rank {}", *call.to);
-  return text;
-}
-
-bool WaitsForLoader(const WatchedRank& rank) {
-  return std::ranges::any_of(rank.stack, [](const std::string& frame) {
-    return Contains(frame, "/dataloader.py") && frame.ends_with("_get_data");
-  });
-}
-
-bool IsInDebugger(const WatchedRank& rank) {
-  return std::ranges::any_of(rank.stack, [](const std::string& frame) { return Contains(frame, "/pdb.py:"); });
-}
-
-const std::string* UsersFrameOf(const WatchedRank& rank) {
-  const auto frame = std::ranges::find_if(rank.stack, [](const std::string& text) { return IsUsersFrame(text); });
-  return frame == rank.stack.end() ? nullptr : &*frame;
-}
-
-std::string Standstill::AccountOf(int rank) const {
-  if (unheard.contains(rank)) return "has not been heard from";
-  const WatchedRank& own = *ranks.at(rank);
-  const std::string* frame = UsersFrameOf(own);
-  const WatchedCall* latest = LatestCall(own);
-  const std::string place = frame != nullptr ? ", at " + *frame
-                            : latest != nullptr && !latest->line.empty()
-                                ? fmt::format(", last seen in {} at {}", latest->name, latest->line)
-                                : "";
-  if (own.life == Life::kStopped) return "is stopped by a signal or a debugger" + place;
-  if (const auto wait = waits.find(rank); wait != waits.end()) {
-    const WatchedCall* call = wait->second;
-    const char* verb = own.life == Life::kEnded ? "waited" : "waits";
-    if (call == nullptr)
-      return fmt::format("{} {}{}", verb,
-                         own.awaits_work ? "for an asynchronous operation" : "inside torch.distributed", place);
-    return fmt::format("{} {} {}{}{}", verb, call->is_inside ? "in" : "for",
-                       call->name == kExchangeCall ? "backward's exchange of gradients" : Describe(*call),
-                       call->members.empty() ? "" : " in group " + call->group,
-                       call->line.empty() ? "" : ", called at " + call->line);
+const WatchedCall* LatestCall(const WatchedRank& rank, const std::string* group) {
+  const WatchedCall* latest = nullptr;
+  for (const WatchedCall& call : rank.calls) {
+    if ((group == nullptr || call.group == *group) && (latest == nullptr || call.order > latest->order)) latest = &call;
   }
-  if (own.life == Life::kEnded) {
-    return (own.signal > 0  ? fmt::format("was ended by signal {} ({})", own.signal, strsignal(own.signal))
-            : own.exit_code ? fmt::format("exited with status {}", *own.exit_code)
-                            : "has ended") +
-           place;
-  }
-  if (IsInDebugger(own)) return "is in the debugger" + place;
-  if (WaitsForLoader(own)) return "waits for its DataLoader's workers" + place;
-  return (own.holds_gil ? "is busy and holds the GIL" : "is in no collective") + place;
-}
-
-std::vector<RankPlace> Standstill::Places() const {
-  std::vector<RankPlace> places;
-  for (const auto& [rank, own] : ranks) {
-    const WatchedCall* call = waits.contains(rank) ? waits.at(rank) : nullptr;
-    places.push_back({rank, own->host, own->pid, StateOf(*this, rank), call == nullptr ? "" : call->name,
-                      AccountOf(rank), own->stack});
-  }
-  for (const int rank : unheard)
-    places.push_back({.rank = rank, .state = StateOf(*this, rank), .account = AccountOf(rank)});
-  std::ranges::sort(places, {}, &RankPlace::rank);
-  return places;
+  return latest;
 }
 
 std::vector<Standstill> FindStandstills(const Facts& machine) {

@@ -35,6 +35,8 @@ struct Standstill {
   std::vector<RankPlace> Places() const;
 };
 
+// In that group, or in any; null if it has made none.
+const WatchedCall* LatestCall(const WatchedRank& rank, const std::string* group = nullptr);
 // `broadcast of 32 bytes from rank 0`
 std::string Describe(const WatchedCall& call);
 bool WaitsForLoader(const WatchedRank& rank);

@@ -167,7 +167,6 @@ void EmitRunRow(const Table& table, const std::vector<Column>& columns, const Ta
   });
   const bool is_named = columns[0].kind == Column::kText && !row.cells[0].empty() && !ParseNumber(row.cells[0]);
   line.Emit(RunLabel{is_named ? row.cells[0] : "row", true, (*table.rows[0].line).origin.line});
-
   for (size_t i = 0; i < std::min(columns.size(), row.cells.size()); ++i) {
     const Column& column = columns[i];
     const std::string& cell = row.cells[i];
@@ -184,7 +183,6 @@ void EmitRunRow(const Table& table, const std::vector<Column>& columns, const Ta
       line.Emit(*timing, Basis::kStated);
     } else if (count && column.measure) {
       line.Emit(*column.measure, count, Basis::kStated);
-
       if (Contains(Lower(column.name), "gpu")) line.Emit(EventKind::kUsesGpu, Basis::kStated);
     } else if (!column.IsTiming()) {
       EmitTextCell(line, column, cell);
