@@ -1,5 +1,6 @@
 """Trains for a few steps, and then the ranks wait for each other in the given way."""
 
+import argparse
 import ctypes
 import os
 import subprocess
@@ -39,6 +40,12 @@ def irecv():
     sleep_if(rank == 0)
     if rank == 1:
         dist.irecv(tensor, 0).wait()
+
+
+def sleep_for_an_option_called_wait():
+    options = argparse.Namespace(wait=LONG_SECONDS)
+    if rank == 0:
+        time.sleep(options.wait)
 
 
 def in_thread():

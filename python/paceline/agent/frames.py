@@ -34,6 +34,13 @@ def _is_in(frame: FrameType, *parts: str) -> bool:
     return any(part in frame.f_code.co_filename for part in parts)
 
 
+def _loads_method(step: dis.Instruction) -> bool:
+    """As opposed to the argument in `sleep(args.wait)`."""
+    if sys.version_info < (3, 12):
+        return step.opname == "LOAD_METHOD"
+    return step.opname == "LOAD_ATTR" and bool((step.arg or 0) & 1)
+
+
 def _calls_native_wait(frame: FrameType) -> bool:
     """Such as `work.wait()`. The waits of threading and subprocess are Python's, and have frames of their own."""
     before = [step for step in dis.get_instructions(frame.f_code) if step.offset <= frame.f_lasti]
@@ -41,7 +48,7 @@ def _calls_native_wait(frame: FrameType) -> bool:
         before.pop()
     while before and before[-1].opname.startswith(("CALL", "PRECALL")):
         before.pop()
-    return len(before) > 1 and before[-1].argval == "wait" and before[-2].argval != "os"
+    return len(before) > 1 and _loads_method(before[-1]) and before[-1].argval == "wait" and before[-2].argval != "os"
 
 
 def _in_collective(frames: dict[int, FrameType]) -> FrameType | None:
