@@ -1,6 +1,7 @@
 #include "importers/scanner.h"
 
 #include <algorithm>
+#include <chrono>
 #include <future>
 #include <span>
 
@@ -14,6 +15,7 @@ namespace paceline {
 namespace {
 
 constexpr size_t kBatchBytes = 256 << 10;
+constexpr size_t kRecordsMatchedAtOnce = 64;
 
 using Importers = std::vector<std::unique_ptr<Importer>>;
 
@@ -56,38 +58,52 @@ const TriggerTable& SharedTriggers() {
 class Batch {
  public:
   void Add(const Line& line) {
-    SharedTriggers().set().FindAll(line.text, scratch_);
-    std::ranges::sort(scratch_);
-    matched_.insert(matched_.end(), scratch_.begin(), scratch_.end());
-    records_.push_back({line, text_.size(), matched_.size()});
+    records_.push_back({line, text_.size()});
     text_ += line.origin.text;
+  }
+
+  // Finds the triggers of a few more records. False once there are none left.
+  bool MatchMore() {
+    const size_t end = std::min(records_.size(), ends_of_matches_.size() + kRecordsMatchedAtOnce);
+    while (ends_of_matches_.size() < end) {
+      SharedTriggers().set().FindAll(LineAt(ends_of_matches_.size()).text, scratch_);
+      std::ranges::sort(scratch_);
+      matched_.insert(matched_.end(), scratch_.begin(), scratch_.end());
+      ends_of_matches_.push_back(matched_.size());
+    }
+    return end < records_.size();
   }
 
   template <typename Visit>
   void Drain(Visit visit) {
-    size_t first_match = 0;
-    for (auto& [line, offset, end_of_matches] : records_) {
-      const size_t size = line.origin.text.size();
-      line.origin.text = std::string_view(text_).substr(offset, size);
-      line.text = line.origin.text.substr(size - line.text.size());
-      visit(line, std::span<const int>(matched_).subspan(first_match, end_of_matches - first_match));
-      first_match = end_of_matches;
-    }
+    while (MatchMore()) continue;
+    for (size_t i = 0, first = 0; i < records_.size(); first = ends_of_matches_[i++])
+      visit(LineAt(i), std::span<const int>(matched_).subspan(first, ends_of_matches_[i] - first));
     records_.clear();
     text_.clear();
     matched_.clear();
+    ends_of_matches_.clear();
   }
 
  private:
   struct Record {
     Line line;  // Its text is the end of its origin's.
     size_t offset;
-    size_t end_of_matches;
   };
+
+  // Points the record's line at our copy of its text.
+  const Line& LineAt(size_t index) {
+    auto& [line, offset] = records_[index];
+    const size_t size = line.origin.text.size();
+    line.origin.text = std::string_view(text_).substr(offset, size);
+    line.text = line.origin.text.substr(size - line.text.size());
+    return line;
+  }
 
   std::vector<Record> records_;
   std::string text_;
   std::vector<int> matched_;
+  std::vector<size_t> ends_of_matches_;
   std::vector<int> scratch_;
 };
 
@@ -147,9 +163,13 @@ class Dispatcher {
   Triggered triggered_;
 };
 
+bool IsRunning(const std::future<void>& task) {
+  return task.valid() && task.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
+}
+
 }  // namespace
 
-// Splitting and matching take about as long as importing, so one batch is imported while the next is made.
+// One batch is imported while the next is split into lines. Matching goes to whichever thread has time for it.
 ScanResult ScanText(ByteSource& source, FactSink& sink, size_t patience_bytes) {
   ScanResult result;
   Dispatcher dispatcher(result.formats);
@@ -167,6 +187,7 @@ ScanResult ScanText(ByteSource& source, FactSink& sink, size_t patience_bytes) {
       reader.Add(chunk);
       bytes_read += chunk.size();
       if ((bytes_waiting += chunk.size()) < kBatchBytes) continue;
+      while (IsRunning(imported) && filling.MatchMore()) continue;
       if (imported.valid()) imported.get();
       if (bytes_read > patience_bytes && result.formats.empty()) break;
       std::swap(filling, importing);
