@@ -98,6 +98,8 @@ def run_tangled(folder, way, *flags, ranks=2):
         pytest.param(
             "irecv", 3, ("stuck-rank", "cause", [0]), "waits for an asynchronous", marks=pytest.mark.any_stack
         ),
+        ("irecv_with_a_timeout", 3, ("stuck-rank", "cause", [0]), "waits for an asynchronous"),
+        ("spin_after_a_wait", 2, ("stuck-rank", "cause", [0]), "is in no collective"),
         ("sleep_for_an_option_called_wait", 2, ("stuck-rank", "cause", [0]), "is in no collective"),
         ("in_thread", 2, ("stuck-rank", "cause", [0]), "waits inside torch.distributed"),
         ("logging_waiter", 2, ("stuck-rank", "cause", [0]), "waits in barrier"),

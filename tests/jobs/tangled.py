@@ -2,6 +2,7 @@
 
 import argparse
 import ctypes
+import datetime
 import os
 import subprocess
 import sys
@@ -40,6 +41,18 @@ def irecv():
     sleep_if(rank == 0)
     if rank == 1:
         dist.irecv(tensor, 0).wait()
+
+
+def irecv_with_a_timeout():
+    sleep_if(rank == 0)
+    if rank == 1:
+        dist.irecv(tensor, 0).wait(timeout=datetime.timedelta(seconds=LONG_SECONDS))
+
+
+def spin_after_a_wait():
+    dist.all_reduce(tensor, async_op=True).wait()
+    while rank == 0:
+        pass
 
 
 def sleep_for_an_option_called_wait():

@@ -11,6 +11,7 @@ from typing import Iterator
 
 _SAMPLING_SECONDS = 0.25
 _SAMPLE_PERIOD = 0.001
+_CALLS = ("CALL", "CALL_KW", "PRECALL", "CALL_METHOD", "CALL_FUNCTION_KW")  # Of Python 3.8 to 3.14.
 
 
 def _frames_by_thread() -> dict[int, FrameType]:
@@ -34,21 +35,28 @@ def _is_in(frame: FrameType, *parts: str) -> bool:
     return any(part in frame.f_code.co_filename for part in parts)
 
 
-def _loads_method(step: dis.Instruction) -> bool:
-    """As opposed to the argument in `sleep(args.wait)`."""
-    if sys.version_info < (3, 12):
-        return step.opname == "LOAD_METHOD"
-    return step.opname == "LOAD_ATTR" and bool((step.arg or 0) & 1)
+def _up_to_callee(frame: FrameType) -> list[dis.Instruction]:
+    """The instructions that end with loading what the frame now calls; none if it is in no call."""
+    now = frame.f_lasti
+    steps = [step for step in dis.get_instructions(frame.f_code) if step.offset <= now]
+    if not steps or steps[-1].opname not in _CALLS:
+        return []
+    call = steps.pop()
+    if steps[-1].opname == "PRECALL":
+        steps.pop()
+    arguments = (call.arg or 0) + call.opname.endswith("_KW")  # The keywords' names are one more.
+    while steps and arguments > 0:
+        step = steps.pop()
+        arguments -= dis.stack_effect(step.opcode, step.arg)
+    return steps
 
 
 def _calls_native_wait(frame: FrameType) -> bool:
     """Such as `work.wait()`. The waits of threading and subprocess are Python's, and have frames of their own."""
-    before = [step for step in dis.get_instructions(frame.f_code) if step.offset <= frame.f_lasti]
-    while before and not before[-1].opname.startswith(("CALL", "PRECALL")):
-        before.pop()
-    while before and before[-1].opname.startswith(("CALL", "PRECALL")):
-        before.pop()
-    return len(before) > 1 and _loads_method(before[-1]) and before[-1].argval == "wait" and before[-2].argval != "os"
+    steps = _up_to_callee(frame)
+    if len(steps) < 2 or steps[-1].opname not in ("LOAD_METHOD", "LOAD_ATTR"):
+        return False
+    return bool(steps[-1].argval == "wait" and steps[-2].argval != "os")
 
 
 def _in_collective(frames: dict[int, FrameType]) -> FrameType | None:
