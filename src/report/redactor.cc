@@ -23,7 +23,9 @@ bool IsAddress(int family, std::string_view text) {
 
 // Such a name gives nothing away, and hiding it would garble the report's own words.
 bool IsPlainWord(std::string_view name) {
-  return IsOneOf(name, {"master", "main", "host", "node", "server", "worker", "root", "user"});
+  return IsOneOf(name,
+                 {"master", "main", "host", "node",  "server", "worker",   "root", "user", "machine", "network", "link",
+                  "rank",   "gpu",  "cuda", "torch", "train",  "training", "data", "job",  "run",     "test"});
 }
 
 // These are the same on every machine, and a diagnosis may turn on them.
@@ -62,7 +64,8 @@ void Redactor::AddHost(std::string_view name) {
     return;
   Add(name, Kind::kHost);
   // NCCL cuts a name at its first dot.
-  if (const std::string_view first = Before(name, "."); std::ranges::any_of(first, IsLetter)) Add(first, Kind::kHost);
+  const std::string_view first = Before(name, ".");
+  if (std::ranges::any_of(first, IsLetter) && !IsPlainWord(first)) Add(first, Kind::kHost);
 }
 
 void Redactor::AddUser(std::string_view name) {

@@ -47,13 +47,11 @@ void Redactor::LearnHosts(std::string_view text) {
   }
 }
 
-// Those that have no shape to be known by when they are hidden.
+// Those that have no shape to be known by when they are hidden: paths with spaces, buckets and images.
 void Redactor::LearnPaths(std::string_view text) {
   static const Pattern paths(
-      R"re("((?:[A-Z]:\\|~?/)[^"]* [^"]*)"|'((?:[A-Z]:\\|~?/)[^']* [^']*)'|\b([A-Z]:\\[^>"\n]*)>)re"  // With spaces.
-      R"(|\b(?:s3a?|gs|az|hdfs|oss)://([^\s"']+)|(?:^|\s)((?:[a-z][\w-]*\.){2,}[a-z]+(?::\d+)?/[\w./-]+):\w)");  // Buckets
-                                                                                                                 // and
-                                                                                                                 // images.
+      R"re("((?:[A-Z]:\\|~?/)[^"]* [^"]*)"|'((?:[A-Z]:\\|~?/)[^']* [^']*)'|\b([A-Z]:\\[^>"\n]*)>)re"
+      R"(|\b(?:s3a?|gs|az|hdfs|oss)://([^\s"']+)|(?:^|\s)((?:[a-z][\w-]*\.){2,}[a-z]+(?::\d+)?/[\w./-]+):\w)");
   for (const Match& match : paths.FindAll(text)) {
     for (size_t group = 1; group <= 5; ++group) {
       // A frame keeps its file's name.

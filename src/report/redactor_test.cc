@@ -27,6 +27,11 @@ TEST(Redactor, LearnsNamesFromTheirPlace) {
   EXPECT_EQ(Hidden("--master_addr=hera --host ares,eros"), "--master_addr=host-1 --host host-2,host-3");
 }
 
+TEST(Redactor, LeavesAPlainWordThatIsAlsoAName) {
+  EXPECT_EQ(Hidden("--master_addr=master.acme.com is the master"), "--master_addr=host-1 is the master");
+  EXPECT_EQ(Hidden("data@network:~$ # The network waits for data"), "data@network:~$ # The network waits for data");
+}
+
 TEST(Redactor, KeepsOfAPathOnlyWhatPlacesAFrame) {
   EXPECT_EQ(Hidden("--data /mnt/secret/set --config configs/secret.yaml."), "--data path-1 --config path-2.");
   EXPECT_EQ(Hidden("/home/bob/x/train.py:3, bob"), "path-1/train.py:3, user-1");
