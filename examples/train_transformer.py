@@ -16,6 +16,9 @@ from typing import Iterator, Tuple
 
 import torch
 import torch.distributed as dist
+
+# DDP would import this later. It would then keep the group alive, whose threads can abort Python as it exits.
+import torch.distributed.nn
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset, DistributedSampler

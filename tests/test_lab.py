@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from support import LAB, ROOT
+from support import JOBS, LAB, ROOT
 
 NOBODY = 65534
 IPERF = """
@@ -214,3 +214,11 @@ def test_plain_torchrun_trains_an_example_across_hosts(tmp_path, example):
     lines = lines_of("--", *torchrun, ROOT / "examples" / example, *options, cwd=tmp_path)
     assert any(line.startswith("step 10/10  loss ") for line in lines)
     assert [path.name for path in tmp_path.iterdir()] == ["host0.pt"]
+
+
+@pytest.mark.parametrize("example", ["train_transformer.py", "train_cnn.py"])
+def test_an_example_leaves_no_thread_that_could_abort_its_exit(tmp_path, example):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", JOBS / "threads_at_exit.py"]
+    options = ["--steps", 2, "--width", 16, "--depth", 1]
+    lines = lines_of("--", *torchrun, ROOT / "examples" / example, *options, cwd=tmp_path)
+    assert sum(line.endswith("gloo threads left: 0") for line in lines) == 2, lines

@@ -14,6 +14,7 @@ import json
 import os
 import sys
 
+import tiny
 import torch
 import torch.distributed as dist
 from torch import nn
@@ -392,6 +393,7 @@ def main():
         result = {"scenario": name, "rank": dist.get_rank(), **SCENARIOS[name]()}
         sys.stdout.write(json.dumps(result) + "\n")
         sys.stdout.flush()
+    tiny.let_gloo_finish()
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import tiny
 import torch
 import torch.distributed as dist
 from torch import nn
@@ -107,6 +108,7 @@ def main():
         train(scenario, folder / f"rank{RANK}.json")
         if dist.is_initialized():
             dist.barrier()
+    tiny.let_gloo_finish()
 
 
 main()
