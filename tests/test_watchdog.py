@@ -8,11 +8,12 @@ import pytest
 from support import BINARY, JOBS, LAB, PYTHON, ROOT, TORCHRUN, TWO_RANKS, blamed, blamed_ids, free_port, report_of
 
 TIMEOUT = 4
+LAB_TIMEOUT = 10  # Launchers start seconds apart, and torch backs off between its tries to reach the master.
 LEFT_RUNNING = "paceline: the job is left running."
 
 
-def watcher(folder, *flags):
-    return (BINARY, "run", "--out", folder, "--stall-timeout", TIMEOUT, *flags, "--")
+def watcher(folder, *flags, timeout=TIMEOUT):
+    return (BINARY, "run", "--out", folder, "--stall-timeout", timeout, *flags, "--")
 
 
 def run(*command):
@@ -20,7 +21,8 @@ def run(*command):
 
 
 def run_in_lab(folder, fault, culprit=1, hosts=2):
-    job = (*watcher(folder / "{host}", "--kill-on-stall"), *TORCHRUN, JOBS / "stalling.py", fault, culprit)
+    watch = watcher(folder / "{host}", "--kill-on-stall", timeout=LAB_TIMEOUT)
+    job = (*watch, *TORCHRUN, JOBS / "stalling.py", fault, culprit)
     done = run(LAB, "--hosts", hosts, "--timeout", 120, "--", *job)
     assert "lab: stopping" not in done.stderr, done.stderr
     return done, report_of("diagnose", folder / "0")

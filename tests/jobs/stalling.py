@@ -15,7 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 FAULT, CULPRIT = sys.argv[1], int(sys.argv[2])
 IS_CULPRIT = int(os.environ["RANK"]) == CULPRIT
 LONG_SECONDS = 100
-PAUSE_SECONDS = 8
+PAUSE_SECONDS = 14  # Longer than any stall timeout in the tests.
 
 
 def go_wrong(fault):
