@@ -51,6 +51,12 @@ build_product() (
   fi
 )
 
+# The same with the tests, through a cache. The tests of installing compile the same source, and find it there.
+build_with_tests() {
+  need_packages ccache "${TEST_PACKAGES[@]}"
+  BUILD_TARGET=all build_product -DPACELINE_TESTS=ON "-DCMAKE_CXX_COMPILER_LAUNCHER=env;CCACHE_BASEDIR=$PWD;ccache"
+}
+
 # The same in build-asan or build-tsan, as $1 says.
 build_sanitized() {
   need_packages clang libclang-rt-dev llvm "${TEST_PACKAGES[@]}"

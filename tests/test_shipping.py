@@ -27,7 +27,7 @@ def place(tmp_path_factory):
 
 
 def pip(place, environment, *arguments):
-    """With a cache, so that the second build of the same source takes seconds."""
+    """With the cache that scripts/test has filled, so that building the same source takes seconds."""
     if not (place / environment).exists():
         succeed(sys.executable, "-m", "venv", place / environment)
     cache = {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache", "CCACHE_BASEDIR": str(place), "SKBUILD_BUILD_DIR": "build"}
