@@ -31,7 +31,8 @@ def pip(place, environment, *arguments):
     if not (place / environment).exists():
         succeed(sys.executable, "-m", "venv", place / environment)
     cache = {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache", "CCACHE_BASEDIR": str(place), "SKBUILD_BUILD_DIR": "build"}
-    variables = {**os.environ, **cache, "TMPDIR": str(place)}
+    # The cache knows a compiler by its name, and pip's build would call CMake's c++ g++.
+    variables = {"CXX": "c++", **os.environ, **cache, "TMPDIR": str(place)}
     succeed(place / environment / "bin" / "pip", *arguments, cwd=place, env=variables, timeout=BUILD_SECONDS)
 
 
