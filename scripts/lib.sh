@@ -65,6 +65,23 @@ build_sanitized() {
 
 conda_client() { command -v micromamba || command -v mamba || command -v conda || true; }
 
+need_python_packages() {
+  local program install=(.venv/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action ignore
+    --no-user --prefix "$PWD/.venv")
+  # Conda's Python would prefer what is in ~/.local.
+  export PYTHONNOUSERSITE=1
+  if ! cmp -s requirements-dev.txt .venv/requirements-dev.txt; then
+    say "installing the packages of requirements-dev.txt into .venv"
+    "${install[@]}" --requirement requirements-dev.txt
+    cp requirements-dev.txt .venv/
+  fi
+  # Pip leaves out a package that Python finds elsewhere, such as beside torch, and so its program too.
+  for program in mypy py-spy ruff; do
+    [[ -x .venv/bin/$program ]] ||
+      "${install[@]}" --ignore-installed --no-deps --constraint requirements-dev.txt "$program"
+  done
+}
+
 # Makes .venv: on a torch that is already there, else on conda-forge's CPU build, else on pip's.
 need_python() {
   local client
@@ -89,11 +106,7 @@ need_python() {
       .venv/bin/python -m pip install --quiet torch
     fi
   fi
-  if ! cmp -s requirements-dev.txt .venv/requirements-dev.txt; then
-    say "installing the packages of requirements-dev.txt into .venv"
-    .venv/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action ignore -r requirements-dev.txt
-    cp requirements-dev.txt .venv/
-  fi
+  need_python_packages
   # For `import paceline`.
   echo "$PWD/python" >"$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/paceline.pth"
 }
