@@ -22,7 +22,7 @@ def case_inputs() -> Iterator[bytes]:
 def tables() -> Iterator[bytes]:
     yield from (
         path.read_bytes()
-        for path in sorted((TESTS / "cases").rglob("*"))
+        for path in sorted((TESTS / "cases").rglob("input/**/*"))
         if path.is_file() and "table" in str(path.relative_to(TESTS))
     )
     yield b"GPUs;hosts;time per epoch\n1;1;27:56\n4;2;1h5m\n"

@@ -4,11 +4,10 @@ import json
 import re
 
 import pytest
-from support import CASES, blamed, blamed_ids, paceline, report_of
+from support import CASES, VALIDATOR, blamed, blamed_ids, paceline, report_of
 
 ALL_CASES = sorted(path.parent for path in CASES.rglob("expect.json"))
 COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
-each_case = pytest.mark.parametrize("case", ALL_CASES, ids=lambda case: f"{case.parent.name}/{case.name}")
 
 
 def expectations(case):
@@ -29,10 +28,7 @@ def words_of(text):
     return " ".join(COLOUR.sub("", text).split())
 
 
-@each_case
-def test_answer(case):
-    expected = expectations(case)
-    report = report_of(*arguments_for(case), cwd=case / "input")
+def check_answer(report, expected):
     ids = blamed_ids(report)
 
     if expected.get("top") == []:
@@ -50,14 +46,14 @@ def test_answer(case):
     assert report["verdict"] == expected.get("verdict", report["verdict"])
     for text in expected.get("mentions", []):
         assert text in json.dumps(report)
+    for text in expected.get("never_mentions", []):
+        assert text not in json.dumps(report)
     for value in expected.get("values", []):
         wanted = pytest.approx(value["is"], rel=value["within"]) if "within" in value else value["is"]
         assert value_at(report, value["at"]) == wanted, value["at"]
 
 
-@each_case
-def test_report_is_supported_and_fits(case):
-    report = report_of(*arguments_for(case), cwd=case / "input")
+def check_support(report, case):
     assert report["verdict"] != "undecided" or report["next_steps"]
     for finding in blamed(report):
         assert finding["evidence"] and finding["fix"]
@@ -65,8 +61,33 @@ def test_report_is_supported_and_fits(case):
         lines = (case / "input" / quote["file"]).read_bytes().decode().split("\n")
         assert words_of(quote["text"]) in words_of(lines[quote["line"] - 1])
 
-    text = paceline(*arguments_for(case), cwd=case / "input").stdout.decode()
+
+def output_of(case, *flags):
+    done = paceline(*arguments_for(case), *flags, cwd=case / "input")
+    assert done.returncode == 0, done.stderr
+    return done.stdout.decode()
+
+
+def rounded(text):
+    """The last digits of a figure depend on the compiler and the order of a sum."""
+    return json.loads(text, parse_float=lambda figure: float(f"{float(figure):.6g}"))
+
+
+@pytest.mark.parametrize("case", ALL_CASES, ids=lambda case: f"{case.parent.name}/{case.name}")
+def test_case(case, pytestconfig):
+    as_json, text = output_of(case, "--json"), output_of(case)
+    outputs = {"report.json": json.dumps(rounded(as_json), indent=1) + "\n", "report.txt": text}
+    if pytestconfig.getoption("refresh"):
+        for name, output in outputs.items():
+            (case / name).write_bytes(output.encode())
+
+    report = json.loads(as_json)
+    VALIDATOR.validate(report)
+    check_answer(report, expectations(case))
+    check_support(report, case)
     assert [line for line in text.splitlines() if len(line) > 80] == []
+    for name, output in outputs.items():
+        assert output == (case / name).read_bytes().decode(), "If the change is meant, run: scripts/test --fast --refresh"
 
 
 @pytest.mark.parametrize("finding_id", [entry["id"] for entry in report_of("explain")["explanations"]])

@@ -31,7 +31,8 @@ std::string Contents(const fs::path& path) {
 std::vector<fs::path> InputsUnder(const fs::path& folder) {
   std::vector<fs::path> inputs;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(PACELINE_CASES / folder)) {
-    if (entry.is_regular_file() && entry.path().filename() != "expect.json") inputs.push_back(entry.path());
+    if (entry.is_regular_file() && entry.path().native().find("/input/") != std::string::npos)
+      inputs.push_back(entry.path());
   }
   std::ranges::sort(inputs);
   return inputs;
