@@ -1,3 +1,11 @@
+# Parsing these takes half of a file's time, so they are compiled once for all layers.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/headers.cc CONTENT "")
+add_library(paceline_headers OBJECT ${PROJECT_BINARY_DIR}/generated/headers.cc)
+target_link_libraries(paceline_headers PRIVATE fmt::fmt)
+target_precompile_headers(paceline_headers PRIVATE <algorithm> <array> <cmath> <deque> <filesystem> <functional> <map>
+                          <memory> <optional> <ranges> <set> <span> <string> <unordered_map> <variant> <vector>
+                          <fmt/core.h>)
+
 # Makes src/<name> a library. Its include path holds only itself and the layers in USES, so an include that points
 # the wrong way does not compile.
 function(paceline_layer name)
@@ -13,4 +21,8 @@ function(paceline_layer name)
 
   list(TRANSFORM LAYER_USES PREPEND paceline_)
   target_link_libraries(paceline_${name} PUBLIC ${LAYER_USES} PRIVATE ${LAYER_LIBRARIES})
+  # These two have flags of their own.
+  if(NOT name MATCHES "^(base|codec)$")
+    target_precompile_headers(paceline_${name} REUSE_FROM paceline_headers)
+  endif()
 endfunction()

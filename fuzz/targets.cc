@@ -5,19 +5,20 @@
 #include <array>
 #include <cstdlib>
 
-#include "analysis/flight_jobs.h"
 #include "analysis/interface_plan.h"
+#include "analysis/recorded.h"
 #include "base/decoding.h"
 #include "base/text.h"
-#include "checks/pictures.h"
-#include "checks/resolver.h"
-#include "checks/support/recorded.h"
 #include "cli/output.h"
-#include "cli/trace_batch.h"
+#include "diagnosis/chart_data.h"
+#include "diagnosis/diagnose.h"
 #include "importers/flight/flight_recorder.h"
 #include "importers/registry.h"
 #include "importers/scanner.h"
 #include "importers/text/line_reader.h"
+#include "ingest/flight_jobs.h"
+#include "ingest/runs.h"
+#include "ingest/trace_batch.h"
 #include "probe/messages.h"
 #include "recording/probe_format.h"
 #include "report/html.h"
@@ -34,14 +35,14 @@ constexpr size_t kChunkBytes = 997;
 constexpr std::string_view kNextRank = "\n\f\n";  // Between the files of one job.
 
 void Judge(Observations observations, size_t choice) {
-  const Study study = MakeStudy(std::move(observations), {});
+  const Study study = MakeStudy(MakeRuns(std::move(observations), {}));
   const Report report = Diagnose(study);
   // One renderer for each input leaves most of the time to the parser.
   if (choice % 4 == 0) RenderJson(report);
   if (choice % 4 == 1) RenderTerminal(report, true);
   if (choice % 4 == 2) RenderMarkdown(report, RedactorFor(study, report));
-  if (choice % 4 == 3 && Contains(RenderHtml(report, MakePictures(study, report)), "<script")) std::abort();
-  for (const Run& run : study.runs) {
+  if (choice % 4 == 3 && Contains(RenderHtml(report, MakeChartData(study, report)), "<script")) std::abort();
+  for (const RunAnalysis& run : study.runs) {
     TraceExport trace({});
     ForEachStep(RecordingsOf(run), BucketBytesOf(run), [&](const StepTimeline& step) { trace.Add(step); });
   }

@@ -97,11 +97,22 @@ class AppliedFix(TypedDict):
     error_share: Optional[float]
 
 
+class Layout(TypedDict):
+    replicate: int
+    shard: int
+    tensor: int
+    pipeline: int
+    context: int
+    expert: int
+
+
 class Run(Phases):
     name: str
     files: List[str]
     world_size: Optional[int]
     hosts: Optional[int]
+    outcome: Literal["finished", "failed", "killed", "running", "unknown"]
+    layout: Optional[Layout]
     steps_per_epoch: Optional[float]
     epoch_seconds: Optional[float]
     samples_per_second: Optional[float]

@@ -207,7 +207,7 @@ bool IsOlder(const Run& a, const Run& b) {
   return false;
 }
 
-size_t ChooseBaseline(const std::vector<Run>& runs) {
+size_t ChooseBaseline(const std::vector<RunAnalysis>& runs) {
   size_t best = 0;
   for (size_t i = 1; i < runs.size(); ++i) {
     const Run& run = runs[i];

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "analysis/run.h"
+#include "analysis/run_analysis.h"
 #include "model/report.h"
 
 namespace paceline {
@@ -21,7 +21,7 @@ std::optional<Speedup> MeasureSpeedup(const Run& baseline, const Run& other);
 std::vector<Difference> FindDifferences(const Run& baseline, const Run& other);
 
 // The run with the fewest ranks, then the older versions, then the first. Timed runs are preferred.
-size_t ChooseBaseline(const std::vector<Run>& runs);
+size_t ChooseBaseline(const std::vector<RunAnalysis>& runs);
 
 // Whether `a` is known to use older versions than `b`.
 bool IsOlder(const Run& a, const Run& b);

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/run.h"
+#include "model/run.h"
 
 namespace paceline {
 

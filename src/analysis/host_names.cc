@@ -35,9 +35,9 @@ void Collect(Facts facts, std::set<std::string>& names) {
 std::vector<std::string> HostNamesIn(const Study& study) {
   std::set<std::string> names;
   Collect(study.machine, names);
-  for (const Run& run : study.runs) {
+  for (const RunAnalysis& run : study.runs) {
     Collect(run.facts, names);
-    for (const Timing& timing : run.timings) names.insert(timing.scope.host);
+    for (const RankSteps& timing : run.series) names.insert(timing.scope.host);
   }
   return {names.begin(), names.end()};
 }

@@ -57,29 +57,13 @@ ProfilePart FirstPresent(std::initializer_list<ProfilePart> levels) {
   return level == levels.end() ? ProfilePart() : *level;
 }
 
-// Newer tables list a step twice, once for each side; the CPU's row has the wall time.
-const ProfileRow* FindRow(const Profile& profile, std::string_view prefix) {
-  const ProfileRow* found = nullptr;
-  for (const ProfileRow& row : profile.rows) {
-    if (row.name.starts_with(prefix) && row.calls > 0 && (found == nullptr || row.cpu_seconds > found->cpu_seconds))
-      found = &row;
-  }
-  return found;
-}
-
 }  // namespace
 
 std::optional<ProfileBreakdown> BreakDown(const Fact<Profile>& fact) {
   const Profile& profile = fact.value;
-  const ProfileRow* step_row = FindRow(profile, "ProfilerStep");
-  ProfileBreakdown parts{.whole = fact.source, .rank = fact.scope.rank};
-  if (step_row != nullptr) parts.step = step_row->source;
-  const ProfileRow* counter = step_row != nullptr ? step_row : FindRow(profile, "Optimizer.step");
-  const double steps = counter != nullptr ? counter->calls : 1;
-  const bool has_wall_time = step_row != nullptr && step_row->cpu_seconds > 0;
-  parts.step_seconds =
-      (has_wall_time ? step_row->cpu_seconds : std::max(profile.cpu_seconds, profile.device_seconds).value_or(0)) /
-      steps;
+  ProfileBreakdown parts{.whole = fact.source, .rank = fact.scope.rank, .step_seconds = profile.StepSeconds()};
+  if (const ProfileRow* step_row = profile.FindRow("ProfilerStep")) parts.step = step_row->source;
+  const double steps = profile.Steps();
   if (parts.step_seconds <= 0) return std::nullopt;
   if (profile.device_seconds) parts.device_seconds = *profile.device_seconds / steps;
 

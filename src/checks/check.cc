@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/network.h"
+
 namespace paceline {
 namespace {
 
@@ -30,7 +32,7 @@ FindingBuilder& FindingBuilder::Blame(int rank) {
   return *this;
 }
 
-FindingBuilder& FindingBuilder::AlsoIn(const Run& run) {
+FindingBuilder& FindingBuilder::AlsoIn(const RunAnalysis& run) {
   finding_.runs.push_back(study_.IndexOf(run));
   return *this;
 }
@@ -50,14 +52,14 @@ FindingBuilder& FindingBuilder::Fix(std::string text, std::vector<std::string> c
   return *this;
 }
 
-FindingBuilder Findings::Add(const Run* run, bool decides, std::string headline) {
+FindingBuilder Findings::Add(const RunAnalysis* run, bool decides, std::string headline) {
   const Confidence confidence = decides ? Confidence::kCause : Confidence::kSuspect;
   FindingBuilder builder(
       findings_.emplace_back(Finding{std::string(check_.id), check_.kind, confidence, std::move(headline)}), study_);
   return run == nullptr ? builder : builder.AlsoIn(*run);
 }
 
-FindingBuilder Findings::AddHarmless(const Run* run, std::string summary) {
+FindingBuilder Findings::AddHarmless(const RunAnalysis* run, std::string summary) {
   FindingBuilder builder = Add(run, false, "");
   findings_.back().confidence = Confidence::kHarmless;
   return builder.Because(std::move(summary));
@@ -65,6 +67,13 @@ FindingBuilder Findings::AddHarmless(const Run* run, std::string summary) {
 
 void Findings::Ask(std::string question, std::string text, std::vector<std::string> commands) {
   next_steps_.push_back({std::move(question), {std::move(text), std::move(commands)}});
+}
+
+void AskForLinkRate(const Study& study, const RunAnalysis& run, Findings& out) {
+  if (const std::optional<LinkRate> rate = RateBetweenHosts(study, run); rate && rate->is_measured) return;
+  out.Ask("How fast is the link between the hosts?",
+          "Run this on each host, and add link.probe to the input. The output of iperf serves too.",
+          {std::string(kProbeCommand) + " --out link.probe"});
 }
 
 }  // namespace paceline

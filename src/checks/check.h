@@ -29,7 +29,7 @@ class FindingBuilder {
 
   // Ignores an unknown rank.
   FindingBuilder& Blame(int rank);
-  FindingBuilder& AlsoIn(const Run& run);
+  FindingBuilder& AlsoIn(const RunAnalysis& run);
   // For a finding that mostly stops a job, where this time it does not.
   FindingBuilder& OnlySlows();
   FindingBuilder& Costs(std::optional<double> share_of_step);
@@ -46,9 +46,9 @@ class Findings {
   Findings(const Study& study, const Explanation& check) : study_(study), check_(check) {}
 
   // `run` is null for a finding about the machines. It is a cause if the evidence `decides` it, else a suspect.
-  FindingBuilder Add(const Run* run, bool decides, std::string headline);
+  FindingBuilder Add(const RunAnalysis* run, bool decides, std::string headline);
   // For a line that only looks alarming.
-  FindingBuilder AddHarmless(const Run* run, std::string summary);
+  FindingBuilder AddHarmless(const RunAnalysis* run, std::string summary);
   // For what the input cannot decide.
   void Ask(std::string question, std::string text, std::vector<std::string> commands);
 
@@ -62,11 +62,14 @@ class Findings {
   std::vector<NextStep> next_steps_;
 };
 
+// Unless it has been measured.
+void AskForLinkRate(const Study& study, const RunAnalysis& run, Findings& out);
+
 struct Check {
   Explanation explanation;
   // The findings that are consequences of this one, and are dropped where it is a cause.
   std::vector<std::string_view> explains;
-  void (*check_run)(const Study&, const Run&, Findings&) = nullptr;
+  void (*check_run)(const Study&, const RunAnalysis&, Findings&) = nullptr;
   void (*check_study)(const Study&, Findings&) = nullptr;
   // A probe tests each thing by itself, so nothing that it finds is dropped as another's consequence.
   void (*check_probe)(const Study&, const Probe&, Findings&) = nullptr;

@@ -1,8 +1,9 @@
-#include "checks/resolver.h"
 #include "cli/commands.h"
-#include "cli/inputs.h"
 #include "cli/known_values.h"
 #include "cli/output.h"
+#include "diagnosis/diagnose.h"
+#include "ingest/inputs.h"
+#include "ingest/runs.h"
 
 namespace paceline {
 
@@ -12,7 +13,7 @@ int CompareCommand(const std::string& baseline, const std::string& other, const 
   std::vector<InputSummary> inputs;
   Observations first = ReadInputs({baseline}, inputs);
   Observations second = ReadInputs({other}, inputs);
-  const Study study = MakeStudy(std::move(first), std::move(second), flags);
+  const Study study = MakeStudy(MakeRuns(std::move(first), std::move(second), flags));
   Report report = Diagnose(study);
   report.inputs = std::move(inputs);
   return Deliver(study, report, options);

@@ -1,8 +1,10 @@
-#include "checks/resolver.h"
+#include "diagnosis/diagnose.h"
+
 #include "cli/commands.h"
-#include "cli/inputs.h"
 #include "cli/known_values.h"
 #include "cli/output.h"
+#include "ingest/inputs.h"
+#include "ingest/runs.h"
 
 namespace paceline {
 
@@ -10,7 +12,7 @@ int DiagnoseCommand(const std::vector<std::string>& paths, const ReportOptions& 
   CheckOptions(options);
   const Facts flags = FactsFromFlags(options.known);
   std::vector<InputSummary> inputs;
-  const Study study = MakeStudy(ReadInputs(paths, inputs), flags);
+  const Study study = MakeStudy(MakeRuns(ReadInputs(paths, inputs), flags));
   Report report = Diagnose(study);
   report.inputs = std::move(inputs);
   return Deliver(study, report, options);

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include "analysis/recorded.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "checks/support/recorded.h"
 #include "cli/commands.h"
 #include "cli/files.h"
-#include "cli/inputs.h"
 #include "cli/output.h"
+#include "ingest/inputs.h"
+#include "ingest/runs.h"
 #include "report/trace_export.h"
 #include "simulator/step_timeline.h"
 
@@ -17,9 +18,9 @@ namespace paceline {
 int ExportCommand(const std::vector<std::string>& paths, const std::string& out, bool redact) {
   if (!out.empty()) CheckReplaceable(out, Lower(TraceExport::kStart), "an exported trace");
   Report report;
-  const Study study = MakeStudy(ReadInputs(paths, report.inputs), {});
-  const auto latest =
-      std::find_if(study.runs.rbegin(), study.runs.rend(), [](const Run& run) { return !RecordingsOf(run).empty(); });
+  const Study study = MakeStudy(MakeRuns(ReadInputs(paths, report.inputs), {}));
+  const auto latest = std::find_if(study.runs.rbegin(), study.runs.rend(),
+                                   [](const RunAnalysis& run) { return !RecordingsOf(run).empty(); });
   if (latest == study.runs.rend())
     throw Error(fmt::format("{} holds no recorded steps after warm-up. Make some with `paceline run --steps 20`.",
                             Join(paths, ", ")));

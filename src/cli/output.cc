@@ -12,9 +12,9 @@
 #include "analysis/host_names.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "checks/pictures.h"
 #include "checks/registry.h"
 #include "cli/files.h"
+#include "diagnosis/chart_data.h"
 #include "host/host_facts.h"
 #include "report/html.h"
 #include "report/json.h"
@@ -85,7 +85,7 @@ int Deliver(const Study& study, const Report& report, const ReportOptions& optio
   print(options.json       ? RenderJson(report, filter)
         : options.markdown ? RenderMarkdown(report, filter)
                            : RenderTerminal(report, colour, filter));
-  if (!options.html.empty()) WriteFile(options.html, RenderHtml(report, MakePictures(study, report), filter));
+  if (!options.html.empty()) WriteFile(options.html, RenderHtml(report, MakeChartData(study, report), filter));
   return std::ranges::any_of(options.fail_on, [&](const std::string& level) { return Fails(report, level); })
              ? kExitFindings
              : kExitDone;

@@ -9,8 +9,9 @@
 #include <sstream>
 
 #include "base/decoding.h"
-#include "checks/resolver.h"
+#include "diagnosis/diagnose.h"
 #include "importers/scanner.h"
+#include "ingest/runs.h"
 #include "report/json.h"
 #include "report/terminal.h"
 
@@ -43,7 +44,7 @@ Study StudyOf(const std::string& bytes, size_t chunk_bytes = 1 << 20) {
   Segmenter segmenter("input", observations);
   ScanText(*Decode(OpenMemory(bytes, chunk_bytes)), segmenter, bytes.size());
   segmenter.Finish();
-  return MakeStudy(std::move(observations), {});
+  return MakeStudy(MakeRuns(std::move(observations), {}));
 }
 
 Study Fixture(const std::string& name) { return StudyOf(Contents(InputsUnder("formats/" + name).at(0))); }

@@ -1,13 +1,15 @@
 #include <algorithm>
 
+#include "analysis/network.h"
+#include "analysis/planning.h"
+#include "analysis/speed.h"
 #include "base/error.h"
-#include "checks/support/network.h"
-#include "checks/support/planning.h"
-#include "checks/support/speed.h"
 #include "cli/commands.h"
-#include "cli/inputs.h"
 #include "cli/known_values.h"
 #include "cli/output.h"
+#include "diagnosis/diagnose.h"
+#include "ingest/inputs.h"
+#include "ingest/runs.h"
 #include "report/forecast.h"
 #include "simulator/exchange_cost.h"
 #include "simulator/forecast.h"
@@ -15,7 +17,7 @@
 namespace paceline {
 namespace {
 
-Plan MakePlan(const Study& study, const Run& run, const PredictOptions& options, const Facts& flags) {
+Plan MakePlan(const Study& study, const RunAnalysis& run, const PredictOptions& options, const Facts& flags) {
   Plan plan{.hosts = options.hosts,
             .ranks_per_host = options.ranks_per_host > 0
                                   ? options.ranks_per_host
@@ -42,11 +44,11 @@ int PredictCommand(const std::vector<std::string>& paths, const PredictOptions& 
   Facts about_run;
   about_run.Of<Quantity>() = flags.Of<Quantity>();
   Report report;
-  const Study study = MakeStudy(paths.empty() ? Observations() : ReadInputs(paths, report.inputs), about_run);
-  const Run* known = RunToPlanFrom(study);
+  const Study study = MakeStudy(MakeRuns(paths.empty() ? Observations() : ReadInputs(paths, report.inputs), about_run));
+  const RunAnalysis* known = RunToPlanFrom(study);
   if (known == nullptr)
     throw Error("nothing gives the time of a step. Give a recording or a log, or --params 22M --step 0.45s.");
-  const Run& run = *known;
+  const RunAnalysis& run = *known;
   report.forecast = ForecastFor(run, MakePlan(study, run, options, flags));
   report.headline = HeadlineOf(*report.forecast);
   report.runs = {Summarize(run)};

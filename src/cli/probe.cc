@@ -7,14 +7,14 @@
 
 #include "analysis/interface_plan.h"
 #include "base/error.h"
-#include "checks/resolver.h"
 #include "cli/commands.h"
 #include "cli/files.h"
-#include "cli/inputs.h"
 #include "cli/known_values.h"
 #include "cli/output.h"
+#include "diagnosis/diagnose.h"
 #include "host/host_facts.h"
-#include "importers/scanner.h"
+#include "ingest/inputs.h"
+#include "ingest/runs.h"
 #include "launch/recorded_launch.h"
 #include "probe/conductor.h"
 #include "recording/probe_format.h"
@@ -60,11 +60,9 @@ int ProbeCommand(const std::vector<std::string>& paths, ProbeRequest request, co
   const std::string text = RunProbe(probe);
   const std::string name = file.empty() ? "probe" : file.string();
   const size_t earlier_probes = observations.machine.Of<SharedProbe>().size();
-  Segmenter segmenter(name, observations);
-  inputs.push_back({name, ScanText(*OpenMemory(text, text.size()), segmenter, text.size()).formats});
-  segmenter.Finish();
+  inputs.push_back(ReadText(text, name, observations));
   if (observations.machine.Of<SharedProbe>().size() == earlier_probes) throw Error("the first host sent no result");
-  const Study study = MakeStudy(std::move(observations), flags);
+  const Study study = MakeStudy(MakeRuns(std::move(observations), flags));
   Report report = Diagnose(study);
   if (file.empty()) {
     inputs.pop_back();

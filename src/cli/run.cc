@@ -4,10 +4,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "checks/resolver.h"
 #include "cli/commands.h"
-#include "cli/inputs.h"
 #include "cli/output.h"
+#include "diagnosis/diagnose.h"
+#include "ingest/inputs.h"
+#include "ingest/runs.h"
 #include "launch/child.h"
 #include "launch/recorded_launch.h"
 #include "launch/run_folder.h"
@@ -52,7 +53,7 @@ void ExplainSilence(const std::vector<std::string>& command, TerminalPage& page)
 
 std::pair<Study, Report> DiagnoseFolder(const std::filesystem::path& folder) {
   std::vector<InputSummary> inputs;
-  Study study = MakeStudy(ReadInputs({folder.string()}, inputs), {});
+  Study study = MakeStudy(MakeRuns(ReadInputs({folder.string()}, inputs), {}));
   Report report = Diagnose(study);
   report.inputs = std::move(inputs);
   return {std::move(study), std::move(report)};

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "model/event.h"
+#include "model/profile.h"
 #include "model/progress.h"
 #include "model/recording.h"
 #include "model/source.h"
@@ -45,6 +46,14 @@ enum class Measure {
   kSamplesPerSecond,
   kWorkers,
   kThreads,
+  // The axes of a ParallelLayout.
+  kReplicateSize,
+  kShardSize,
+  kTensorSize,
+  kPipelineSize,
+  kContextSize,
+  kExpertSize,
+  kZeroStage,
   // Of the machine, from here on.
   kCpus,
   kLoadAverage,
@@ -65,6 +74,7 @@ constexpr std::string_view kSyncBatchNorm = "sync_batchnorm";
 constexpr std::string_view kDetectAnomaly = "detect_anomaly";
 constexpr std::string_view kBucketMegabytes = "bucket_cap_mb";
 constexpr std::string_view kOverlapCommunication = "overlap_comm";
+constexpr std::string_view kParallelism = "parallelism";  // `DDP`, `FSDP`: a strategy named with no sizes.
 constexpr std::string_view kPrecision = "precision";
 constexpr std::string_view kModel = "model";
 constexpr std::string_view kInputShape = "input shape";
@@ -183,20 +193,6 @@ struct CollectiveCall {
   bool reduces = false;
   uint64_t communicator = 0;
   uint64_t sequence = 0;  // Within its communicator.
-};
-
-struct ProfileRow {
-  std::string name;
-  double cpu_seconds = 0;     // With its children.
-  double device_seconds = 0;  // Its own.
-  double calls = 0;
-  Source source;
-};
-
-struct Profile {
-  std::vector<ProfileRow> rows;
-  std::optional<double> cpu_seconds;
-  std::optional<double> device_seconds;
 };
 
 struct Probe;

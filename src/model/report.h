@@ -7,6 +7,8 @@
 
 #include "model/fact.h"
 #include "model/forecast.h"
+#include "model/layout.h"
+#include "model/outcome.h"
 #include "model/trace.h"
 
 namespace paceline {
@@ -68,6 +70,8 @@ struct RunSummary {
   bool is_recorded = false;
   std::optional<AppliedFix> fix;
   std::optional<MatchedRanks> matched;
+  Outcome outcome;
+  Parallelism parallelism;
 };
 
 struct Difference {

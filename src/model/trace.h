@@ -4,9 +4,12 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "model/progress.h"
 
 // What is kept of one rank's profiler trace. Its string_views are interned, and so valid for ever.
 
@@ -131,6 +134,10 @@ struct Trace {
 };
 
 using SharedTrace = std::shared_ptr<const Trace>;
+
+StepTimes<double> MeanStep(std::span<const Trace* const> traces);
+
+PhaseSeconds PhasesOf(const StepTimes<double>& step);
 
 // The ranks of a job, side by side. Times are seconds in a mean step.
 struct MatchedRanks {

@@ -76,8 +76,8 @@ std::string SeriesColour(size_t index) { return fmt::format("s{}", index % 4); }
 
 }  // namespace
 
-void DrawBreakdowns(const Pictures& pictures, HtmlPage& page) {
-  std::vector<Breakdown> ranks = pictures.breakdowns;
+void DrawBreakdowns(const ChartData& charts, HtmlPage& page) {
+  std::vector<Breakdown> ranks = charts.breakdowns;
   if (ranks.empty()) return;
   const double longest = std::ranges::max(ranks, {}, &Breakdown::total).total;
   std::set<Activity> seen;
@@ -85,7 +85,7 @@ void DrawBreakdowns(const Pictures& pictures, HtmlPage& page) {
     if (std::ranges::any_of(ranks, [&](const Breakdown& rank) { return rank.seconds[activity] > 0; }))
       seen.insert(static_cast<Activity>(activity));
   }
-  page.Section("Where each rank's step goes", pictures.run);
+  page.Section("Where each rank's step goes", charts.run);
   DrawLegend(seen, "", page);
   if (ranks.size() > kMostBars) {
     DrawColumns(ranks, longest, page);
@@ -106,15 +106,15 @@ void DrawBreakdowns(const Pictures& pictures, HtmlPage& page) {
   DrawRows(rows, axis, page);
 }
 
-void DrawHistories(const Pictures& pictures, HtmlPage& page) {
-  if (pictures.histories.empty()) return;
+void DrawHistories(const ChartData& charts, HtmlPage& page) {
+  if (charts.histories.empty()) return;
   std::vector<Point> all;
-  for (const Curve& curve : pictures.histories) all.insert(all.end(), curve.points.begin(), curve.points.end());
+  for (const Curve& curve : charts.histories) all.insert(all.end(), curve.points.begin(), curve.points.end());
   const auto [first, last] = std::ranges::minmax(all, {}, &Point::x);
   Plot plot({first.x, last.x, Axis::Unit::kCount},
             {0, kHeadroom * std::ranges::max(all, {}, &Point::y).y, Axis::Unit::kSeconds});
   std::string legend;
-  for (size_t i = 0; const Curve& curve : pictures.histories) {
+  for (size_t i = 0; const Curve& curve : charts.histories) {
     plot.Line({curve.points.begin(),
                curve.points.begin() + static_cast<ptrdiff_t>(std::min(curve.points.size(), kMostPoints))},
               SeriesColour(i), false);
@@ -125,24 +125,24 @@ void DrawHistories(const Pictures& pictures, HtmlPage& page) {
   page.Markup(plot.Html("The time of a step, by step"));
 }
 
-void DrawScaling(const Pictures& pictures, HtmlPage& page) {
-  if (pictures.scaling.empty()) return;
+void DrawScaling(const ChartData& charts, HtmlPage& page) {
+  if (charts.scaling.empty()) return;
   Point most;
-  for (const Curve& curve : pictures.scaling) {
+  for (const Curve& curve : charts.scaling) {
     for (const Point& point : curve.points) most = {std::max(most.x, point.x), std::max(most.y, point.y)};
   }
-  const Point ideal = {most.x, most.x / pictures.baseline_ranks};
+  const Point ideal = {most.x, most.x / charts.baseline_ranks};
   Plot plot({0, most.x, Axis::Unit::kCount}, {0, std::max(most.y, ideal.y), Axis::Unit::kFactor});
   plot.Line({{0, 0}, ideal}, "rest", false);
   std::string legend = LegendEntry("rest", "ideal", "line");
   size_t measured = 0;
   size_t predicted = 2;
-  for (const Curve& curve : pictures.scaling) {
+  for (const Curve& curve : charts.scaling) {
     const std::string colour = SeriesColour(curve.is_predicted ? predicted++ : measured++);
     curve.is_predicted ? plot.Line(curve.points, colour, true) : plot.Dots(curve.points, colour);
     legend += LegendEntry(colour, page.Escape(curve.label), curve.is_predicted ? "line dashed" : "");
   }
-  page.Section("Scaling", fmt::format("throughput over that of {}, by ranks", Plural(pictures.baseline_ranks, "rank")));
+  page.Section("Scaling", fmt::format("throughput over that of {}, by ranks", Plural(charts.baseline_ranks, "rank")));
   DrawLegend({}, legend, page);
   page.Markup(plot.Html("Speed-up by ranks, against the ideal"));
 }

@@ -10,22 +10,22 @@
 
 namespace paceline {
 
-std::string RenderHtml(const Report& report, Pictures pictures, const Filter& filter) {
+std::string RenderHtml(const Report& report, ChartData charts, const Filter& filter) {
   HtmlPage page(filter);
   const auto shorten = [&](std::string& name) { name = ShortName(report, name, page); };
-  shorten(pictures.run);
-  for (Curve& curve : pictures.histories) shorten(curve.label);
-  if (pictures.waterfall) {
-    shorten(pictures.waterfall->baseline);
-    shorten(pictures.waterfall->other);
+  shorten(charts.run);
+  for (Curve& curve : charts.histories) shorten(curve.label);
+  if (charts.waterfall) {
+    shorten(charts.waterfall->baseline);
+    shorten(charts.waterfall->other);
   }
   const std::string headline = page.Escape(report.headline);
   WriteFindings(report, page);
-  DrawBreakdowns(pictures, page);
-  DrawHistories(pictures, page);
-  DrawScaling(pictures, page);
-  if (pictures.waterfall) DrawWaterfall(*pictures.waterfall, page);
-  if (pictures.timeline) DrawTimeline(*pictures.timeline, page);
+  DrawBreakdowns(charts, page);
+  DrawHistories(charts, page);
+  DrawScaling(charts, page);
+  if (charts.waterfall) DrawWaterfall(*charts.waterfall, page);
+  if (charts.timeline) DrawTimeline(*charts.timeline, page);
   DrawLinks(report.links, page);
   WriteDetails(report, page);
   page.Footer();

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "model/pictures.h"
+#include "model/chart_data.h"
 #include "model/report.h"
 #include "report/page.h"
 
@@ -12,6 +12,6 @@ namespace paceline {
 constexpr std::string_view kHtmlStart = "<!doctype html";
 
 // One file with no script, whose policy forbids it to fetch anything.
-std::string RenderHtml(const Report& report, Pictures pictures, const Filter& filter = {});
+std::string RenderHtml(const Report& report, ChartData charts, const Filter& filter = {});
 
 }  // namespace paceline

@@ -149,11 +149,18 @@ Json FromFix(const AppliedFix& fix) {
           {"error_share", Number(fix.error_share)}};
 }
 
+Json FromLayout(const ParallelLayout& layout) {
+  return {{"replicate", layout.replicate}, {"shard", layout.shard},     {"tensor", layout.tensor},
+          {"pipeline", layout.pipeline},   {"context", layout.context}, {"expert", layout.expert}};
+}
+
 Json FromRun(const RunSummary& run) {
   Json object = {{"name", Text(run.name)},
                  {"files", Array(run.files, Text)},
                  {"world_size", Number(run.world_size)},
-                 {"hosts", Number(run.hosts)}};
+                 {"hosts", Number(run.hosts)},
+                 {"outcome", NameOf(run.outcome.ending)},
+                 {"layout", run.parallelism.layout ? FromLayout(*run.parallelism.layout) : Json()}};
   AddPhases(run.seconds, object);
   object["steps_per_epoch"] = Number(run.steps_per_epoch);
   object["epoch_seconds"] = Number(run.epoch_seconds);
@@ -243,8 +250,8 @@ void ApplyFilter(Json& json, const Filter& filter) {
   if (json.is_string()) json = ToUtf8(filter(json.get_ref<const std::string&>()));
   if (!json.is_structured()) return;
   for (const auto& item : json.items()) {
-    if (!IsOneOf(item.key(),
-                 {"verdict", "id", "confidence", "kind", "state", "status", "formats", "backend", "grown_phase"}))
+    if (!IsOneOf(item.key(), {"verdict", "id", "confidence", "kind", "state", "status", "formats", "backend",
+                              "grown_phase", "outcome"}))
       ApplyFilter(item.value(), filter);
   }
 }

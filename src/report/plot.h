@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "model/pictures.h"
+#include "model/chart_data.h"
 
 namespace paceline {
 

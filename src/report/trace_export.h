@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include "model/pictures.h"
+#include "model/chart_data.h"
 #include "report/page.h"
 
 namespace paceline {

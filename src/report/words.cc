@@ -12,6 +12,10 @@ std::string_view NameOf(Verdict verdict) {
 
 std::string_view NameOf(FindingKind kind) { return std::array{"stops", "slows", "symptom"}[static_cast<size_t>(kind)]; }
 
+std::string_view NameOf(Ending ending) {
+  return std::array{"unknown", "running", "finished", "failed", "killed"}[static_cast<size_t>(ending)];
+}
+
 std::string_view HeadingOf(FindingKind kind) {
   return std::array{"It does not start, or it stops", "It runs, but slowly",
                     "A measured symptom whose cause is open"}[static_cast<size_t>(kind)];

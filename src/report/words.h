@@ -11,6 +11,7 @@ namespace paceline {
 std::string_view NameOf(Confidence confidence);
 std::string_view NameOf(Verdict verdict);
 std::string_view NameOf(FindingKind kind);
+std::string_view NameOf(Ending ending);
 std::string_view HeadingOf(FindingKind kind);
 
 }  // namespace paceline

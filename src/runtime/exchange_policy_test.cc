@@ -42,69 +42,69 @@ struct Job {
     return Review(policy, rounds, errors);
   }
 
-  Policy Settle(Policy policy) const {
+  Policy Derive(Policy policy) const {
     for (int review = 0; review < 8; ++review) policy = Step(policy);
     EXPECT_EQ(Step(policy).method, policy.method);
     return policy;
   }
-  Policy Settle(Compression compression = Compression::kAuto) const {
-    return Settle(StartPolicy(compression, 2, ranks));
+  Policy Derive(Compression compression = Compression::kAuto) const {
+    return Derive(StartPolicy(compression, 2, ranks));
   }
 };
 
 TEST(Policy, TakesTheMostBitsThatTheLinkHides) {
-  EXPECT_EQ(Job{0.05}.Settle().method, Method::kStock);
-  EXPECT_EQ(Job{0.05}.Settle().reason, Reason::kHidden);
-  EXPECT_EQ(Job{0.15}.Settle().method, Method::k16Bits);
-  EXPECT_EQ(Job{0.3}.Settle().method, Method::k8Bits);
-  EXPECT_EQ(Job{0.5}.Settle().method, Method::k6Bits);
-  EXPECT_EQ(Job{2}.Settle().method, Method::k4Bits);
+  EXPECT_EQ(Job{0.05}.Derive().method, Method::kStock);
+  EXPECT_EQ(Job{0.05}.Derive().reason, Reason::kHidden);
+  EXPECT_EQ(Job{0.15}.Derive().method, Method::k16Bits);
+  EXPECT_EQ(Job{0.3}.Derive().method, Method::k8Bits);
+  EXPECT_EQ(Job{0.5}.Derive().method, Method::k6Bits);
+  EXPECT_EQ(Job{2}.Derive().method, Method::k4Bits);
 }
 
 TEST(Policy, AsksMoreOfLossWhereCpusAndNotTheLinkSetTheRate) {
   const Policy start = StartPolicy(Compression::kAuto, 2, 2, 1e9);
-  EXPECT_EQ(Job{0.15}.Settle(start).method, Method::kStock);
-  EXPECT_EQ(Job{0.3}.Settle(start).method, Method::k8Bits);
+  EXPECT_EQ(Job{0.15}.Derive(start).method, Method::kStock);
+  EXPECT_EQ(Job{0.3}.Derive(start).method, Method::k8Bits);
 }
 
 TEST(Policy, DoesNotTakeALateRankForASlowLink) {
-  EXPECT_EQ((Job{.exact_link_seconds = 0.05, .lateness = 0.3}.Settle().method), Method::kStock);
+  EXPECT_EQ((Job{.exact_link_seconds = 0.05, .lateness = 0.3}.Derive().method), Method::kStock);
 }
 
 TEST(Policy, PrefersSummingInsideHostsToLosingBits) {
-  EXPECT_EQ((Job{0.15, 8}.Settle().method), Method::kExact);
-  EXPECT_EQ((Job{2, 8}.Settle(Compression::kNone).method), Method::kExact);
-  EXPECT_EQ((Job{0.05, 8}.Settle(Compression::kNone).method), Method::kStock);
+  EXPECT_EQ((Job{0.15, 8}.Derive().method), Method::kExact);
+  EXPECT_EQ((Job{2, 8}.Derive(Compression::kNone).method), Method::kExact);
+  EXPECT_EQ((Job{0.05, 8}.Derive(Compression::kNone).method), Method::kStock);
 }
 
 TEST(Policy, GoesBackToExactWhenItDoesNotWin) {
   for (const double codec_seconds : {0.21, 0.5}) {
-    const Policy policy = Job{.exact_link_seconds = 0.3, .codec_seconds = codec_seconds}.Settle();
+    const Policy policy = Job{.exact_link_seconds = 0.3, .codec_seconds = codec_seconds}.Derive();
     EXPECT_EQ(policy.method, Method::kStock);
     EXPECT_EQ(policy.reason, Reason::kLost);
   }
 }
 
 TEST(Policy, AddsBitsAsTheErrorNearsTheSpread) {
-  const Policy early = Job{2}.Settle();
+  const Policy early = Job{2}.Derive();
   EXPECT_NEAR(early.error_share, 0.2, 1e-6);
-  const Policy late = Job{.exact_link_seconds = 2, .error_at_4_bits = 0.8}.Settle(early);
+  const Policy late = Job{.exact_link_seconds = 2, .error_at_4_bits = 0.8}.Derive(early);
   EXPECT_EQ(late.method, Method::k6Bits);
   EXPECT_EQ(late.reason, Reason::kErrorNearsSpread);
-  EXPECT_FALSE(IsLossy(Job{.exact_link_seconds = 2, .error_at_4_bits = 1e6}.Settle().method));
+  EXPECT_FALSE(IsLossy(Job{.exact_link_seconds = 2, .error_at_4_bits = 1e6}.Derive().method));
 }
 
 TEST(Policy, IgnoresARoundThatOverflowed) {
-  EXPECT_EQ((Job{.exact_link_seconds = 2, .error_at_4_bits = NAN}.Settle().method), Method::k4Bits);
+  EXPECT_EQ((Job{.exact_link_seconds = 2, .error_at_4_bits = NAN}.Derive().method), Method::k4Bits);
 }
 
 TEST(Policy, FollowsALinkThatChanges) {
-  EXPECT_EQ(Job{2}.Settle(Job{0.05}.Settle()).method, Method::k4Bits);
-  EXPECT_EQ(Job{0.05}.Settle(Job{2}.Settle()).method, Method::kStock);
+  EXPECT_EQ(Job{2}.Derive(Job{0.05}.Derive()).method, Method::k4Bits);
+  EXPECT_EQ(Job{0.05}.Derive(Job{2}.Derive()).method, Method::kStock);
 }
 
 TEST(Policy, KeepsTheBitsThatWereAskedForButWarns) {
-  const Policy policy = Job{.exact_link_seconds = 0.05, .error_at_4_bits = 0.8}.Settle(Compression::k4Bits);
+  const Policy policy = Job{.exact_link_seconds = 0.05, .error_at_4_bits = 0.8}.Derive(Compression::k4Bits);
   EXPECT_EQ(policy.method, Method::k4Bits);
   EXPECT_NE(ReasonOf(policy).find("more bits would be safer"), std::string::npos);
 }

@@ -21,7 +21,7 @@ std::optional<StepRecord> StepBuilder::Add(Mark mark, double seconds, double val
   Advance(seconds);
   switch (mark) {
     case Mark::kDataBegin:
-      SettleBatch();
+      DeriveBatch();
       before_batch_ = step_;
       in_data_ = batch_is_open_ = true;
       batch_is_validation_ = value != 0;
@@ -85,7 +85,7 @@ void StepBuilder::Advance(double seconds) {
 }
 
 // A batch of validation is taken out of the step whole, and only its time is kept.
-void StepBuilder::SettleBatch() {
+void StepBuilder::DeriveBatch() {
   if (!batch_is_open_ || !batch_is_validation_) return;
   const double pause = step_.pause + step_.wall - before_batch_.wall;
   step_ = before_batch_;

@@ -41,7 +41,7 @@ class StepBuilder {
 
  private:
   void Advance(double seconds);
-  void SettleBatch();
+  void DeriveBatch();
   void BeginBackward(bool exchanges);
   void EndBackward();
   std::optional<StepRecord> EndOptimizer(double optimizer);

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "model/chart_data.h"
 #include "model/fact.h"
-#include "model/pictures.h"
 
 // A recording holds each phase's length, and the moments of the gradients and of the end of backward. The phases are
 // laid out around those in their usual order. Hosts share no clock, but ranks leave an exchange together.

@@ -4,12 +4,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/statistics.h"
+#include "model/steps.h"
 
 namespace paceline {
 namespace {
-
-constexpr double kWarmUpFactor = 1.25;
 
 const StepRecord* FindStep(const Recording& recording, double index) {
   const auto step = std::ranges::lower_bound(recording.steps, index, {}, &StepRecord::index);
@@ -55,19 +53,16 @@ Workload MakeWorkload(const std::vector<const Recording*>& ranks) {
                     .on_gpu = first.on_gpu,
                     .has_spare_cpu = first.on_gpu || first.cpus > first.threads,
                     .includes_exchange = first.total.exchanges > 0 && first.group_size > 1};
-  std::vector<double> seconds;
   for (const StepRecord& step : first.steps) {
     Cycle cycle;
     const auto add = [&](const Recording* rank) {
       return AddRank(*rank, step.index, first.layout.marked.size(), cycle);
     };
     if (!std::ranges::all_of(ranks, add) || cycle.measured_seconds <= 0) continue;
-    seconds.push_back(cycle.measured_seconds);
     workload.cycles.push_back(std::move(cycle));
   }
-  const double usual = Median(seconds);
-  const auto is_warm = [&](const Cycle& cycle) { return cycle.measured_seconds <= kWarmUpFactor * usual; };
-  workload.cycles.erase(workload.cycles.begin(), std::ranges::find_if(workload.cycles, is_warm));
+  const auto warm_up = static_cast<ptrdiff_t>(CountWarmUp(workload.cycles, &Cycle::measured_seconds));
+  workload.cycles.erase(workload.cycles.begin(), workload.cycles.begin() + warm_up);
   return workload;
 }
 

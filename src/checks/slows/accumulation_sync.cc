@@ -1,10 +1,10 @@
 #include <algorithm>
 
+#include "analysis/recorded.h"
+#include "analysis/speed.h"
+#include "analysis/traced.h"
 #include "base/statistics.h"
 #include "checks/registry.h"
-#include "checks/support/recorded.h"
-#include "checks/support/speed.h"
-#include "checks/support/traced.h"
 #include "simulator/exchange_cost.h"
 
 namespace paceline {
@@ -29,7 +29,7 @@ constexpr Explanation kExplanation = {
 constexpr double kSameCostTolerance = 0.1;
 constexpr double kLeastGradientBytes = 1 << 20;  // Less is a metric, not a gradient.
 
-FindingBuilder Add(const Study& study, const Run& run, double micro_batches, Findings& out) {
+FindingBuilder Add(const Study& study, const RunAnalysis& run, double micro_batches, Findings& out) {
   const std::optional<Contrast> loss = ScalingLoss(study, run);
   return out.Add(&run, true, "The job exchanges its gradients on every micro-batch, not once for each update.")
       .Costs(loss ? std::optional(loss->lost_share * (1 - 1 / micro_batches)) : std::nullopt)
@@ -40,9 +40,9 @@ FindingBuilder Add(const Study& study, const Run& run, double micro_batches, Fin
           {"with contextlib.nullcontext() if is_last_micro_batch else model.no_sync():"});
 }
 
-bool CheckCalls(const Study& study, const Run& run, Findings& out) {
+bool CheckCalls(const Study& study, const RunAnalysis& run, Findings& out) {
   const std::optional<double> parameters = run.facts.Value(Measure::kParameters);
-  for (const Timing& timing : run.timings) {
+  for (const RankSteps& timing : run.series) {
     const double micro_batches =
         run.facts.Value(Measure::kAccumulation).value_or(timing.micro_batches_per_update.value_or(1));
     if (!timing.collectives_per_step || micro_batches < 1.5) continue;
@@ -62,12 +62,12 @@ bool CheckCalls(const Study& study, const Run& run, Findings& out) {
 }
 
 // If exchanging is what makes a run slow, accumulating must make its micro-batches cheaper.
-void CheckTimes(const Study& study, const Run& run, Findings& out) {
+void CheckTimes(const Study& study, const RunAnalysis& run, Findings& out) {
   const double micro_batches = run.facts.Value(Measure::kAccumulation).value_or(1);
-  const auto control =
-      ControlledLoss(study, run, [](const Run& other) { return other.facts.Value(Measure::kAccumulation) == 1; });
+  const auto control = ControlledLoss(
+      study, run, [](const RunAnalysis& other) { return other.facts.Value(Measure::kAccumulation) == 1; });
   if (micro_batches < 2 || !control) return;
-  const Run& plain = *control->reference;
+  const RunAnalysis& plain = *control->reference;
   const std::optional<Contrast> loss = ScalingLoss(study, plain);
   if (!loss || 1 - loss->lost_share > kPoorEfficiency) return;
   const bool counts_micro_batches = Near(control->speedup.ratio, 1, kSameCostTolerance);
@@ -85,7 +85,7 @@ void CheckTimes(const Study& study, const Run& run, Findings& out) {
       .Cite(loss->reference->timing_source);
 }
 
-void CheckRecording(const Study& study, const Run& run, const Fact<Recording>& recording, Findings& out) {
+void CheckRecording(const Study& study, const RunAnalysis& run, const Fact<Recording>& recording, Findings& out) {
   const StepRecord& total = recording.value.total;
   // Several optimizers that each exchange once are no accumulation.
   const double exchanges = total.exchanges / std::max(1.0, total.updates);
@@ -108,7 +108,7 @@ void CheckRecording(const Study& study, const Run& run, const Fact<Recording>& r
       .Cite(&recording);
 }
 
-void CheckTraces(const Study& study, const Run& run, const TracedRun& traced, Findings& out) {
+void CheckTraces(const Study& study, const RunAnalysis& run, const TracedRun& traced, Findings& out) {
   const double exchanges = traced.first().exchanges / traced.first().updates;
   const double gain = traced.LeastExposed() / traced.mean().duration * (1 - 1 / exchanges);
   if (exchanges < 1.75 || gain < kSmallestRealSlowdown) return;
@@ -118,7 +118,7 @@ void CheckTraces(const Study& study, const Run& run, const TracedRun& traced, Fi
       .Cite(traced.CiteCollective(0));
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (const std::optional<TracedRun> traced = TracedRun::Of(run); traced && traced->first().updates > 0)
     return CheckTraces(study, run, *traced, out);
   if (const auto recordings = RecordingsOf(run); !recordings.empty())

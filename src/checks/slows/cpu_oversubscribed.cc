@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "analysis/recorded.h"
+#include "analysis/speed.h"
 #include "checks/registry.h"
-#include "checks/support/recorded.h"
-#include "checks/support/speed.h"
 #include "model/probe.h"
 
 namespace paceline {
@@ -25,7 +25,7 @@ constexpr double kOverloadedFactor = 1.5;
 constexpr double kLongQueueThreads = 0.7;  // The backend's own threads queue now and then, but far less.
 
 // A recording knows each rank's own CPUs, and how long its threads queued for them.
-void CheckRecordings(const Run& run, const std::vector<const Fact<Recording>*>& recordings, Findings& out) {
+void CheckRecordings(const RunAnalysis& run, const std::vector<const Fact<Recording>*>& recordings, Findings& out) {
   for (const Fact<Recording>* fact : recordings) {
     const Recording& rank = fact->value;
     const auto sharers = static_cast<double>(std::ranges::count_if(recordings, [&](const Fact<Recording>* other) {
@@ -51,7 +51,7 @@ void CheckRecordings(const Run& run, const std::vector<const Fact<Recording>*>& 
   }
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (const auto recordings = RecordingsOf(run); !recordings.empty()) return CheckRecordings(run, recordings, out);
   const auto* cpus = study.machine.Find(Measure::kCpus);
   const auto* load = study.machine.Find(Measure::kLoadAverage);
@@ -59,7 +59,7 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
   const auto* workers = run.facts.Find(Measure::kWorkers);
   const double each = run.facts.Value(Measure::kThreads).value_or(1) + run.facts.Value(Measure::kWorkers).value_or(0);
   const int ranks = std::max(1, run.world_size.value_or(1) / run.hosts.value_or(1));
-  const auto control = ControlledLoss(study, run, [&](const Run& other) {
+  const auto control = ControlledLoss(study, run, [&](const RunAnalysis& other) {
     return other.facts.Value(Measure::kThreads).value_or(run.facts.Value(Measure::kThreads).value_or(1)) +
                other.facts.Value(Measure::kWorkers).value_or(0) <=
            each / 2;

@@ -1,5 +1,5 @@
+#include "analysis/speed.h"
 #include "checks/registry.h"
-#include "checks/support/speed.h"
 
 namespace paceline {
 namespace {
@@ -18,17 +18,17 @@ constexpr Explanation kExplanation = {
         "nothing.",
 };
 
-const Fact<Setting>* FindAid(const Run& run) {
+const Fact<Setting>* FindAid(const RunAnalysis& run) {
   if (const auto* blocking = run.facts.FindOn("CUDA_LAUNCH_BLOCKING")) return blocking;
   if (const auto* anomaly = run.facts.FindOn(kDetectAnomaly)) return anomaly;
   return run.facts.Value("TORCH_DISTRIBUTED_DEBUG") == "DETAIL" ? run.facts.Find("TORCH_DISTRIBUTED_DEBUG") : nullptr;
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   const Fact<Setting>* aid = FindAid(run);
   if (aid == nullptr || run.Failed()) return;
   const std::string& name = aid->value.key;
-  const auto control = ControlledLoss(study, run, [](const Run& other) { return FindAid(other) == nullptr; });
+  const auto control = ControlledLoss(study, run, [](const RunAnalysis& other) { return FindAid(other) == nullptr; });
   if (control && control->lost_share < kSmallestRealSlowdown) {
     out.AddHarmless(&run, name + " is on, but the run without it is no faster.").Cite(aid);
     return;

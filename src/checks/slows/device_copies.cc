@@ -1,6 +1,6 @@
+#include "analysis/speed.h"
+#include "analysis/traced.h"
 #include "checks/registry.h"
-#include "checks/support/speed.h"
-#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -22,7 +22,7 @@ constexpr Explanation kExplanation = {
 
 constexpr double kLargeShare = 0.15;
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   const TraceChanges* slowdown = SlowdownOf(study, run);
   const double growth = slowdown == nullptr ? 0 : slowdown->Growth(Part::kCopyToDevice, Part::kCopyToHost);
   const bool has_grown = slowdown != nullptr && growth > slowdown->Slowdown() / 3;

@@ -1,6 +1,6 @@
+#include "analysis/network.h"
+#include "analysis/speed.h"
 #include "checks/registry.h"
-#include "checks/support/network.h"
-#include "checks/support/speed.h"
 #include "simulator/exchange_cost.h"
 
 namespace paceline {
@@ -20,11 +20,11 @@ constexpr Explanation kExplanation = {
 
 constexpr double kClearLoss = 0.15;
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (run.facts.Value(kBackend) != "gloo" || !run.UsesGpus() || run.world_size == 1 || (run.Failed() && !run.IsTimed()))
     return;
   const auto control =
-      ControlledLoss(study, run, [](const Run& other) { return other.facts.Value(kBackend) == "nccl"; });
+      ControlledLoss(study, run, [](const RunAnalysis& other) { return other.facts.Value(kBackend) == "nccl"; });
   const std::optional<Contrast> loss = control ? control : ScalingLoss(study, run);
   if (loss && loss->lost_share < kClearLoss) return;
 

@@ -1,6 +1,6 @@
+#include "analysis/speed.h"
+#include "analysis/traced.h"
 #include "checks/registry.h"
-#include "checks/support/speed.h"
-#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -22,7 +22,7 @@ constexpr double kLaunchingShare = 0.25;
 constexpr double kManyLaunches = 200;
 constexpr double kShortKernelSeconds = 40e-6;
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   // Asked why one trace is slower than another, idle time that both have is no answer.
   if (study.sides_named && study.comparisons[0].changes) {
     const TraceChanges* slowdown = SlowdownOf(study, run);

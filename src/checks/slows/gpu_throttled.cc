@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "analysis/speed.h"
 #include "checks/registry.h"
-#include "checks/support/speed.h"
 
 namespace paceline {
 namespace {
@@ -45,8 +45,9 @@ void CheckStudy(const Study& study, Findings& out) {
   }
   std::ranges::stable_sort(throttled, {}, [&](const auto* state) { return clock_share(state->value); });
   const GpuState& worst = throttled[0]->value;
-  const auto decays = std::ranges::find_if(
-      study.runs, [](const Run& run) { return run.MainTiming() != nullptr && run.MainTiming()->drift > kClearDecay; });
+  const auto decays = std::ranges::find_if(study.runs, [](const RunAnalysis& run) {
+    return run.MainSteps() != nullptr && run.MainSteps()->drift > kClearDecay;
+  });
   const bool is_low = clock_share(worst) < kLowClockShare;
   std::string summary = worst.slowed ? "A thermal or hardware slowdown is active" : "It is hot";
   if (worst.celsius) summary += fmt::format(", at {:.0f} C", *worst.celsius);
@@ -54,13 +55,13 @@ void CheckStudy(const Study& study, Findings& out) {
                                   FormatPercent(clock_share(worst)))
                     : ".";
   if (decays != study.runs.end())
-    summary += fmt::format(" Steps grow {:.1f}x longer in the course of the run.", *decays->MainTiming()->drift);
+    summary += fmt::format(" Steps grow {:.1f}x longer in the course of the run.", *decays->MainSteps()->drift);
 
   FindingBuilder finding =
       out.Add(nullptr, worst.slowed && (is_low || decays != study.runs.end()),
               fmt::format("{} is throttling, and holds back the whole job.", DescribeGpu(*throttled[0])));
   const bool gpus_are_ranks =
-      std::ranges::none_of(study.runs, &Run::SpansHosts) &&
+      std::ranges::none_of(study.runs, &RunAnalysis::SpansHosts) &&
       std::ranges::all_of(states, [&](const auto& state) { return state.scope.host == states[0].scope.host; });
   for (const auto* state : throttled) finding.Blame(gpus_are_ranks ? state->value.index : -1);
   finding.Because(summary)

@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "analysis/speed.h"
+#include "analysis/traced.h"
 #include "checks/registry.h"
-#include "checks/support/speed.h"
-#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -22,14 +22,14 @@ constexpr Explanation kExplanation = {
 constexpr double kManyReads = 20;  // A loop that only logs its loss makes one or two.
 constexpr double kBusyShare = 0.8;
 
-FindingBuilder Add(const Run& run, bool decides, Findings& out) {
+FindingBuilder Add(const RunAnalysis& run, bool decides, Findings& out) {
   return out.Add(&run, decides, "The GPU idles because the CPU keeps stopping to read from it.")
       .Fix("Take .item(), .cpu() and boolean indexing out of the step. This warns at each:",
            {R"(torch.cuda.set_sync_debug_mode("warn"))"});
 }
 
 // Even one new read matters, where the GPU's new idle time follows it.
-bool CheckGrowth(const Study& study, const Run& run, Findings& out) {
+bool CheckGrowth(const Study& study, const RunAnalysis& run, Findings& out) {
   const TraceChanges* slowdown = SlowdownOf(study, run);
   if (slowdown == nullptr || slowdown->Growth(Part::kAfterSync, Part::kAfterSync) < slowdown->Slowdown() / 3)
     return false;
@@ -45,7 +45,7 @@ bool CheckGrowth(const Study& study, const Run& run, Findings& out) {
   return true;
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (CheckGrowth(study, run, out)) return;
   for (const ProfileBreakdown& profile : ProfilesOf(run)) {
     const std::optional<double> busy = BusyShare(run, profile);

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "analysis/recorded.h"
+#include "analysis/speed.h"
+#include "analysis/traced.h"
 #include "checks/registry.h"
-#include "checks/support/recorded.h"
-#include "checks/support/speed.h"
-#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -33,7 +33,7 @@ struct Wait {
   double share() const { return seconds / step_seconds; }
 };
 
-std::vector<Wait> WaitsOf(const Run& run) {
+std::vector<Wait> WaitsOf(const RunAnalysis& run) {
   std::vector<Wait> waits;
   // A trace tells a wait that idles the GPU from one during which it still has work.
   if (const std::optional<TracedRun> traced = TracedRun::Of(run);
@@ -47,7 +47,7 @@ std::vector<Wait> WaitsOf(const Run& run) {
     return waits;
   }
   const std::optional<double> step = run.seconds[Phase::kStep];
-  for (const Timing* timing : run.RankTimings()) {
+  for (const RankSteps* timing : run.StepsByRank()) {
     if (timing->seconds[Phase::kData] && step)
       waits.push_back({timing->scope.rank, *timing->seconds[Phase::kData], *step, timing->source});
   }
@@ -74,7 +74,7 @@ void RemoveDataWait(Workload& workload, Cluster& /*cluster*/) {
 }
 
 // A shorter wait counts too, where it is what makes a rank late or a run slower than before.
-bool IsTheDifference(const Study& study, const Run& run) {
+bool IsTheDifference(const Study& study, const RunAnalysis& run) {
   const TraceChanges* slowdown = SlowdownOf(study, run);
   if (slowdown != nullptr && slowdown->Growth(Part::kData, Part::kData) > slowdown->Slowdown() / 2) return true;
   const auto is_late_by_data = [](const MatchedRanks::Rank& rank) {
@@ -83,7 +83,7 @@ bool IsTheDifference(const Study& study, const Run& run) {
   return run.matched && std::ranges::any_of(run.matched->ranks, is_late_by_data);
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   const std::vector<Wait> waits = WaitsOf(run);
   const auto worst = std::ranges::max_element(waits, {}, &Wait::share);
   if (worst == waits.end() || (worst->share() < kLargeShare && !IsTheDifference(study, run))) {

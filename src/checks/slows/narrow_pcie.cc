@@ -1,5 +1,5 @@
+#include "analysis/speed.h"
 #include "checks/registry.h"
-#include "checks/support/speed.h"
 #include "simulator/exchange_cost.h"
 
 namespace paceline {
@@ -26,9 +26,9 @@ constexpr const char* kWidthCommand =
 
 void Report(const Study& study, const Fact<GpuState>& fact, bool is_loaded, Findings& out) {
   const GpuState& gpu = fact.value;
-  const Run* slowest = nullptr;
+  const RunAnalysis* slowest = nullptr;
   std::optional<Contrast> loss;
-  for (const Run& run : study.runs) {
+  for (const RunAnalysis& run : study.runs) {
     const std::optional<Contrast> own = ScalingLoss(study, run);
     if (own && (!loss || own->lost_share > loss->lost_share)) std::tie(slowest, loss) = std::pair(&run, own);
   }
@@ -57,7 +57,7 @@ void Report(const Study& study, const Fact<GpuState>& fact, bool is_loaded, Find
 }
 
 // Pinned memory leaves nothing but the bus to slow a large copy. Other GPUs' copies may share it, though.
-void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   for (const Fact<SharedTrace>& fact : run.facts.Of<SharedTrace>()) {
     const Trace& trace = *fact.value;
     const double rate = trace.pinned_bytes_per_second;

@@ -1,7 +1,7 @@
+#include "analysis/recorded.h"
+#include "analysis/speed.h"
 #include "base/statistics.h"
 #include "checks/registry.h"
-#include "checks/support/recorded.h"
-#include "checks/support/speed.h"
 
 namespace paceline {
 namespace {
@@ -23,7 +23,7 @@ constexpr Explanation kExplanation = {
 constexpr double kSameStepsTolerance = 0.02;
 constexpr double kSamePassesTolerance = 0.1;
 
-FindingBuilder Add(const Run& run, bool decides, Findings& out) {
+FindingBuilder Add(const RunAnalysis& run, bool decides, Findings& out) {
   return out.Add(&run, decides, "Added GPUs do not shorten the epoch: every rank goes through all the data.")
       .Fix(
           "Split the data, and call sampler.set_epoch(epoch) each epoch. With accelerate, use loader = "
@@ -31,14 +31,14 @@ FindingBuilder Add(const Run& run, bool decides, Findings& out) {
           {"loader = DataLoader(data, batch_size, sampler=DistributedSampler(data))"});
 }
 
-bool HasSameGlobalBatch(const Run& a, const Run& b) {
+bool HasSameGlobalBatch(const RunAnalysis& a, const RunAnalysis& b) {
   if (a.global_batch && b.global_batch) return a.global_batch == b.global_batch;
   const std::optional<double> batch_a = a.facts.Value(Measure::kBatch);
   const std::optional<double> batch_b = b.facts.Value(Measure::kBatch);
   return b.facts.Has(EventKind::kBatchIsGlobal) || (batch_a && batch_b && batch_a != batch_b);
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (!(run.world_size > 1) || !run.steps_per_epoch || run.facts.Has(EventKind::kFixedIterations)) return;
   // Ranks that hold different data have split it by hand.
   const std::vector<const Fact<Recording>*> recordings = RecordingsOf(run);
@@ -63,7 +63,7 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
         .Cite(run.timing_source);
     return;
   }
-  for (const Run& smaller : study.runs) {
+  for (const RunAnalysis& smaller : study.runs) {
     if (!smaller.world_size || smaller.world_size >= ranks || !smaller.steps_per_epoch ||
         HasSameGlobalBatch(smaller, run))
       continue;

@@ -1,10 +1,10 @@
 #include <algorithm>
 
+#include "analysis/recorded.h"
+#include "analysis/speed.h"
+#include "analysis/traced.h"
 #include "base/statistics.h"
 #include "checks/registry.h"
-#include "checks/support/recorded.h"
-#include "checks/support/speed.h"
-#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -28,7 +28,7 @@ constexpr Explanation kExplanation = {
 constexpr double kSameTimeTolerance = 0.05;
 constexpr std::string_view kHeadline = "The processes never train together: each does the whole job alone.";
 
-FindingBuilder Add(const Run& run, bool decides, int processes, Findings& out) {
+FindingBuilder Add(const RunAnalysis& run, bool decides, int processes, Findings& out) {
   return out.Add(&run, decides, std::string(kHeadline))
       .Costs(1 - 1.0 / processes)
       .Fix(
@@ -38,7 +38,7 @@ FindingBuilder Add(const Run& run, bool decides, int processes, Findings& out) {
           {"print(torch.distributed.get_world_size())"});
 }
 
-void CheckRecording(const Run& run, const Fact<Recording>& fact, Findings& out) {
+void CheckRecording(const RunAnalysis& run, const Fact<Recording>& fact, Findings& out) {
   const Recording& recording = fact.value;
   const int processes = std::max(recording.group_size, run.launched_size.value_or(1));
   // A script may average its gradients or parameters by hand, and not in every step.
@@ -61,7 +61,7 @@ void CheckRecording(const Run& run, const Fact<Recording>& fact, Findings& out) 
 }
 
 // A few steps cannot rule out that the script averages its models now and then.
-void CheckTraces(const Run& run, const TracedRun& traced, Findings& out) {
+void CheckTraces(const RunAnalysis& run, const TracedRun& traced, Findings& out) {
   const Trace& trace = traced.first();
   if (trace.world_size < 2 || trace.is_cut || trace.lacks_gpu || !trace.collectives.empty() || trace.exchanges > 0 ||
       trace.updates * static_cast<double>(trace.steps.size()) < 2)
@@ -72,7 +72,7 @@ void CheckTraces(const Run& run, const TracedRun& traced, Findings& out) {
       .Cite(&traced.ranks()[0]);
 }
 
-void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   if (const std::optional<TracedRun> traced = TracedRun::Of(run); traced && run.announced_size > 1)
     return CheckTraces(run, *traced, out);
   if (const auto recordings = RecordingsOf(run); !recordings.empty()) return CheckRecording(run, *recordings[0], out);
@@ -93,7 +93,7 @@ void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
       .Cite(members.empty() ? nullptr : members.data());
 }
 
-bool MatchesOneGpu(const Run& run, const Run& single) {
+bool MatchesOneGpu(const RunAnalysis& run, const RunAnalysis& single) {
   if (!(run.world_size > 1) || run.HasGroup() || !run.epoch_seconds || run.facts.Has(EventKind::kFixedIterations))
     return false;
   return Near(*run.epoch_seconds, *single.epoch_seconds, kSameTimeTolerance) &&
@@ -101,20 +101,20 @@ bool MatchesOneGpu(const Run& run, const Run& single) {
 }
 
 void CheckStudy(const Study& study, Findings& out) {
-  for (const Run& single : study.runs) {
+  for (const RunAnalysis& single : study.runs) {
     if (single.world_size != 1 || !single.epoch_seconds) continue;
-    std::vector<const Run*> matches;
-    for (const Run& run : study.runs) {
+    std::vector<const RunAnalysis*> matches;
+    for (const RunAnalysis& run : study.runs) {
       if (MatchesOneGpu(run, single)) matches.push_back(&run);
     }
-    const auto counted =
-        std::ranges::find_if(matches, [&](const Run* run) { return run->steps_per_epoch && single.steps_per_epoch; });
+    const auto counted = std::ranges::find_if(
+        matches, [&](const RunAnalysis* run) { return run->steps_per_epoch && single.steps_per_epoch; });
     const bool same_steps = counted != matches.end();
     // One equal time may be chance. Equal times at two sizes hardly are.
     if (!same_steps &&
-        std::ranges::all_of(matches, [&](const Run* run) { return run->world_size == matches[0]->world_size; }))
+        std::ranges::all_of(matches, [&](const RunAnalysis* run) { return run->world_size == matches[0]->world_size; }))
       continue;
-    const Run& run = same_steps ? **counted : *matches[0];
+    const RunAnalysis& run = same_steps ? **counted : *matches[0];
     FindingBuilder finding = Add(run, same_steps, *run.world_size, out);
     finding
         .Because(same_steps
@@ -127,7 +127,7 @@ void CheckStudy(const Study& study, Findings& out) {
         .Cite(single.timing_source)
         .Cite(run.timing_source)
         .Cite(same_steps ? run.launch() : nullptr);
-    for (const Run* match : matches) finding.AlsoIn(*match).Cite(match->timing_source);
+    for (const RunAnalysis* match : matches) finding.AlsoIn(*match).Cite(match->timing_source);
     return;
   }
 }

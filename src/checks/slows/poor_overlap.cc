@@ -1,8 +1,8 @@
+#include "analysis/recorded.h"
+#include "analysis/speed.h"
+#include "analysis/traced.h"
 #include "base/statistics.h"
 #include "checks/registry.h"
-#include "checks/support/recorded.h"
-#include "checks/support/speed.h"
-#include "checks/support/traced.h"
 #include "simulator/exchange_cost.h"
 
 namespace paceline {
@@ -24,14 +24,14 @@ constexpr double kLargeShare = 0.15;
 constexpr double kAddsUpTolerance = 0.1;
 constexpr double kBackwardShareOfCompute = 2.0 / 3;
 
-FindingBuilder Add(const Run& run, bool decides, Findings& out) {
+FindingBuilder Add(const RunAnalysis& run, bool decides, Findings& out) {
   return out.Add(&run, decides, "The exchange of gradients waits for backward instead of running beside it.")
       .Fix("Let DDP exchange the gradients, in buckets well below the model's size. In DeepSpeed, set overlap_comm.",
            {"DistributedDataParallel(model, bucket_cap_mb=10)"});
 }
 
 // A setting that rules out overlap.
-const Fact<Setting>* FindReason(const Run& run) {
+const Fact<Setting>* FindReason(const RunAnalysis& run) {
   if (run.facts.Value(kOverlapCommunication) == "false") return run.facts.Find(kOverlapCommunication);
   const double bucket_bytes = ParseNumber(run.facts.Value(kBucketMegabytes)).value_or(0) * (1 << 20);
   const std::optional<GradientSize> gradients = GradientsOf(run);
@@ -41,7 +41,7 @@ const Fact<Setting>* FindReason(const Run& run) {
 }
 
 // Smaller buckets help a link that backward could hide. A slower one is the network's finding, which offers them too.
-void CheckReplay(const Run& run, const ReplayedRun& replayed, Findings& out) {
+void CheckReplay(const RunAnalysis& run, const ReplayedRun& replayed, Findings& out) {
   const double gain = replayed.GainOfSmallBuckets();
   if (gain < kLargeShare || gain < 0.75 * replayed.GainOfInstantLink()) return;
   Add(run, true, out)
@@ -55,7 +55,7 @@ void CheckReplay(const Run& run, const ReplayedRun& replayed, Findings& out) {
            {fmt::format("DistributedDataParallel(model, bucket_cap_mb={})", replayed.SmallBucketMegabytes())});
 }
 
-void CheckTraces(const Run& run, const TracedRun& traced, Findings& out) {
+void CheckTraces(const RunAnalysis& run, const TracedRun& traced, Findings& out) {
   const double share = traced.LeastExposed() / traced.mean().duration;
   if (share < kLargeShare || !traced.CouldOverlap()) return;
   Add(run, traced.whole() != nullptr, out)
@@ -66,7 +66,7 @@ void CheckTraces(const Run& run, const TracedRun& traced, Findings& out) {
       .Cite(run.timing_source);
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (const std::optional<TracedRun> traced = TracedRun::Of(run)) return CheckTraces(run, *traced, out);
   if (const std::optional<ReplayedRun> replayed = ReplayedRun::Of(run)) return CheckReplay(run, *replayed, out);
   if (const auto recordings = RecordingsOf(run); !recordings.empty()) {
@@ -81,7 +81,7 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
   if (seconds[Phase::kStep] && seconds[Phase::kCommunication] && seconds[Phase::kBackward]) {
     // The rank that waits least shows the exchange itself.
     double exchange = *seconds[Phase::kCommunication];
-    for (const Timing* rank : run.RankTimings())
+    for (const RankSteps* rank : run.StepsByRank())
       exchange = std::min(exchange, rank->seconds[Phase::kCommunication].value_or(exchange));
     double sum = 0;
     for (const Phase phase :
@@ -116,9 +116,9 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
         .Cite(reason);
     return;
   }
-  const auto control = reason == nullptr
-                           ? std::nullopt
-                           : ControlledLoss(study, run, [](const Run& other) { return FindReason(other) == nullptr; });
+  const auto control = reason == nullptr ? std::nullopt : ControlledLoss(study, run, [](const RunAnalysis& other) {
+    return FindReason(other) == nullptr;
+  });
   if (!control || control->lost_share < kSmallestRealSlowdown) return;
   Add(run, true, out)
       .Because(fmt::format("With {}={} the job takes {}, against {} without.", reason->value.key, reason->value.value,

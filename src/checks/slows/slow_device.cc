@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "base/statistics.h"
+#include "checks/probed.h"
 #include "checks/registry.h"
-#include "checks/support/probed.h"
 
 namespace paceline {
 namespace {

@@ -1,10 +1,10 @@
 #include <algorithm>
 
+#include "analysis/recorded.h"
+#include "analysis/speed.h"
+#include "analysis/traced.h"
 #include "base/text.h"
 #include "checks/registry.h"
-#include "checks/support/recorded.h"
-#include "checks/support/speed.h"
-#include "checks/support/traced.h"
 #include "simulator/exchange_cost.h"
 
 namespace paceline {
@@ -32,13 +32,13 @@ constexpr double kClearLoss = 0.2;
 constexpr std::string_view kFixOfMeasuredPath =
     "Choose GPUs that are close in `nvidia-smi topo -m`, use a larger batch, or accumulate gradients under no_sync().";
 
-bool UsesGpu(const Run& run, int gpu) {
+bool UsesGpu(const RunAnalysis& run, int gpu) {
   const std::string_view visible = run.facts.Value("CUDA_VISIBLE_DEVICES");
   if (visible.empty()) return gpu < run.world_size;
   return std::ranges::any_of(Split(visible, ","), [&](std::string_view index) { return ParseInt(index) == gpu; });
 }
 
-std::optional<Source> FindFarPath(const Study& study, const Run& run) {
+std::optional<Source> FindFarPath(const Study& study, const RunAnalysis& run) {
   const std::vector<Fact<GpuPath>>& paths = study.machine.Of<GpuPath>();
   const auto far = std::ranges::find_if(paths, [&](const Fact<GpuPath>& path) {
     return UsesGpu(run, path.value.from) && UsesGpu(run, path.value.to) &&
@@ -50,7 +50,7 @@ std::optional<Source> FindFarPath(const Study& study, const Run& run) {
   return staged == nullptr ? std::nullopt : std::optional(staged->source);
 }
 
-FindingBuilder Add(const Run& run, bool decides, const Contrast& loss, Findings& out) {
+FindingBuilder Add(const RunAnalysis& run, bool decides, const Contrast& loss, Findings& out) {
   return out
       .Add(&run, decides,
            fmt::format("The path between the GPUs is {}too slow for this model's gradients.",
@@ -65,7 +65,7 @@ FindingBuilder Add(const Run& run, bool decides, const Contrast& loss, Findings&
            "model.register_comm_hook(None, default_hooks.fp16_compress_hook)"});
 }
 
-void CheckTraces(const Run& run, const TracedRun& traced, Findings& out) {
+void CheckTraces(const RunAnalysis& run, const TracedRun& traced, Findings& out) {
   const MatchedRanks& matched = *traced.whole();
   const double share = matched.exposed_transfer / traced.mean().duration;
   if (run.hosts != 1 || share < kClearLoss || traced.CouldOverlap() || !matched.bits_per_second ||
@@ -79,7 +79,7 @@ void CheckTraces(const Run& run, const TracedRun& traced, Findings& out) {
       .Fix(std::string(kFixOfMeasuredPath));
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (run.SpansHosts() || !(run.world_size > 1) || !run.IsTimed() || run.facts.Value(kBackend) == "gloo") return;
   if (const std::optional<TracedRun> traced = TracedRun::Of(run); traced && traced->whole() != nullptr)
     return CheckTraces(run, *traced, out);
@@ -94,7 +94,7 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
         .Fix(std::string(kFixOfMeasuredPath));
     return;
   }
-  const auto control = ControlledLoss(study, run, [&](const Run& other) { return !FindFarPath(study, other); });
+  const auto control = ControlledLoss(study, run, [&](const RunAnalysis& other) { return !FindFarPath(study, other); });
   const std::optional<Contrast> loss = control ? control : ScalingLoss(study, run);
   const std::optional<GradientSize> gradients = GradientsOf(run);
   const std::optional<Source> path = FindFarPath(study, run);

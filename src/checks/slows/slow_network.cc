@@ -1,10 +1,10 @@
+#include "analysis/compression.h"
+#include "analysis/network.h"
+#include "analysis/recorded.h"
+#include "analysis/speed.h"
+#include "analysis/traced.h"
 #include "checks/registry.h"
 #include "checks/slows/slow_network_probed.h"
-#include "checks/support/compression.h"
-#include "checks/support/network.h"
-#include "checks/support/recorded.h"
-#include "checks/support/speed.h"
-#include "checks/support/traced.h"
 #include "simulator/exchange_cost.h"
 
 namespace paceline {
@@ -39,8 +39,8 @@ constexpr double kSlowestBusBitsPerSecond = 3e9;
 constexpr double kSmallCollectiveBytes = 64 << 10;
 constexpr double kLongCollectiveSeconds = 2e-3;
 
-std::string AdviseOnHardware(const Study& study, const Run& run) {
-  for (const Run& other : study.runs) {
+std::string AdviseOnHardware(const Study& study, const RunAnalysis& run) {
+  for (const RunAnalysis& other : study.runs) {
     const std::optional<Speedup> speedup =
         other.hosts == 1 && other.world_size == run.world_size ? MeasureSpeedup(run, other) : std::nullopt;
     if (speedup)
@@ -50,13 +50,13 @@ std::string AdviseOnHardware(const Study& study, const Run& run) {
   return "Keep the job on one host, or get a faster link";
 }
 
-std::string Headline(const Run& run, const std::optional<Contrast>& loss) {
+std::string Headline(const RunAnalysis& run, const std::optional<Contrast>& loss) {
   if (!loss) return "The network between the hosts is the limit.";
   return fmt::format("{} give {:.2f}x the throughput of {}. The network is the limit.", DescribeSize(run),
                      loss->speedup.ratio, DescribeSize(*loss->reference));
 }
 
-void CheckArithmetic(const Study& study, const Run& run, const LinkRate& link, const GradientSize& gradients,
+void CheckArithmetic(const Study& study, const RunAnalysis& run, const LinkRate& link, const GradientSize& gradients,
                      Findings& out) {
   const std::optional<Contrast> loss = ScalingLoss(study, run);
   const double step = *run.seconds[Phase::kStep];
@@ -84,7 +84,7 @@ void CheckArithmetic(const Study& study, const Run& run, const LinkRate& link, c
 }
 
 // With all ranks recorded, the transfer can be told from the wait for a late rank.
-void CheckReplay(const Run& run, const ReplayedRun& replayed, Findings& out) {
+void CheckReplay(const RunAnalysis& run, const ReplayedRun& replayed, Findings& out) {
   const double gain = replayed.GainOfInstantLink();
   if (gain < kLargeShare) return;
   const double bytes =
@@ -110,7 +110,7 @@ void CheckReplay(const Run& run, const ReplayedRun& replayed, Findings& out) {
 }
 
 // Traces may not name their hosts, and containers may share a name, so the rate has the last word.
-void CheckTraces(const Run& run, const TracedRun& traced, const MatchedRanks& matched, Findings& out) {
+void CheckTraces(const RunAnalysis& run, const TracedRun& traced, const MatchedRanks& matched, Findings& out) {
   const double share = matched.exposed_transfer / traced.mean().duration;
   const bool is_latency = matched.bytes > 0 ? matched.bytes < kSmallCollectiveBytes * matched.calls
                                             : matched.transfer < kLongCollectiveSeconds * matched.calls;
@@ -142,7 +142,7 @@ void CheckTraces(const Run& run, const TracedRun& traced, const MatchedRanks& ma
       .Fix("Keep the job on one host, or get a faster link. " + offer.text, offer.commands);
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (const std::optional<TracedRun> traced = TracedRun::Of(run)) {
     if (traced->whole() != nullptr) return CheckTraces(run, *traced, *traced->whole(), out);
     if (traced->LeastExposed() < kLargeShare * traced->mean().duration) return;

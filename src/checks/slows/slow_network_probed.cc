@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "analysis/planning.h"
+#include "analysis/speed.h"
 #include "base/text.h"
-#include "checks/support/planning.h"
-#include "checks/support/probed.h"
-#include "checks/support/speed.h"
+#include "checks/probed.h"
 
 namespace paceline {
 namespace {

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <functional>
 
-#include "analysis/trace/changes.h"
+#include "analysis/changes.h"
+#include "analysis/recorded.h"
+#include "analysis/speed.h"
+#include "analysis/traced.h"
 #include "base/statistics.h"
 #include "checks/registry.h"
-#include "checks/support/recorded.h"
-#include "checks/support/speed.h"
-#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -36,17 +36,17 @@ struct RankTime {
   Source source;
 };
 
-std::vector<RankTime> TimesOf(const Run& run,
+std::vector<RankTime> TimesOf(const RunAnalysis& run,
                               const std::function<std::optional<double>(const PhaseSeconds&)>& measure) {
   std::vector<RankTime> times;
-  for (const Timing* timing : run.RankTimings()) {
+  for (const RankSteps* timing : run.StepsByRank()) {
     if (const std::optional<double> seconds = measure(timing->typical_seconds))
       times.push_back({timing->scope.rank, *seconds, timing->source});
   }
   return times;
 }
 
-FindingBuilder Add(const Run& run, const std::vector<int>& late, Findings& out) {
+FindingBuilder Add(const RunAnalysis& run, const std::vector<int>& late, Findings& out) {
   FindingBuilder finding = out.Add(&run, true, fmt::format("Every step waits for {}.", DescribeRanks(late)));
   for (const int rank : late) finding.Blame(rank);
   return finding.Fix(
@@ -56,7 +56,7 @@ FindingBuilder Add(const Run& run, const std::vector<int>& late, Findings& out) 
 }
 
 // `sign` is 1 where the late rank has the long time, and -1 where it has the short one.
-bool Report(const Run& run, std::vector<RankTime> times, double sign, double step, std::string_view what,
+bool Report(const RunAnalysis& run, std::vector<RankTime> times, double sign, double step, std::string_view what,
             Findings& out) {
   if (times.size() < 2) return false;
   std::ranges::sort(times, {}, [&](const RankTime& time) { return sign * time.seconds; });
@@ -89,7 +89,7 @@ std::optional<double> Less(std::optional<double> whole, std::optional<double> pa
 }
 
 // A recording has every rank's own work in every step, so a late rank can be told from ranks that are late in turn.
-void CheckRecordings(const Run& run, const std::vector<const Fact<Recording>*>& recordings, Findings& out) {
+void CheckRecordings(const RunAnalysis& run, const std::vector<const Fact<Recording>*>& recordings, Findings& out) {
   const Workload workload = WorkloadOf(run);
   if (workload.cycles.empty() || workload.cycles[0].ranks.size() < 2) return;
   const auto own_work = [](const RankCycle& rank) { return rank.work - rank.data; };
@@ -134,7 +134,7 @@ void CheckRecordings(const Run& run, const std::vector<const Fact<Recording>*>& 
       .Cite(recordings[punctual]);
 }
 
-void CheckTraces(const Run& run, const TracedRun& traced, Findings& out) {
+void CheckTraces(const RunAnalysis& run, const TracedRun& traced, Findings& out) {
   std::vector<size_t> late = traced.LateRanks();
   const std::vector<MatchedRanks::Rank>& matched = run.matched->ranks;
   const auto punctual =
@@ -160,7 +160,7 @@ void CheckTraces(const Run& run, const TracedRun& traced, Findings& out) {
       .Cite(traced.CiteCollective(punctual));
 }
 
-void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   if (const std::optional<TracedRun> traced = TracedRun::Of(run); traced && run.matched)
     return CheckTraces(run, *traced, out);
   const std::vector<const Fact<Recording>*> recordings = RecordingsOf(run);

@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "analysis/recorded.h"
+#include "analysis/speed.h"
 #include "checks/registry.h"
-#include "checks/support/recorded.h"
-#include "checks/support/speed.h"
 
 namespace paceline {
 namespace {
@@ -26,14 +26,14 @@ constexpr double kShortCallSeconds = 3e-3;
 constexpr double kLargeShare = 0.15;
 constexpr double kLeastCallSeconds = 100e-6;  // With launch and wait, across hosts.
 
-FindingBuilder Add(const Run& run, bool decides, Findings& out) {
+FindingBuilder Add(const RunAnalysis& run, bool decides, Findings& out) {
   return out.Add(&run, decides, "The job loses its time to hundreds of small collectives.")
       .Cite(run.facts.Find(kBucketMegabytes))
       .Fix("Let DDP bucket the gradients, with bucket_cap_mb at 25, and reduce metrics together:",
            {"torch.distributed.all_reduce(torch.stack(values))"});
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   const std::vector<const Fact<Recording>*> recordings = RecordingsOf(run);
   const auto share_of = [](const Fact<Recording>* rank) {
     return rank->value.total.collectives / rank->value.total.wall;
@@ -63,7 +63,7 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
         .Cite(profile.step);
     return;
   }
-  for (const Timing& timing : run.timings) {
+  for (const RankSteps& timing : run.series) {
     if (!timing.collectives_per_step || timing.collectives_per_step->small_calls < kManyCalls) continue;
     const double calls = timing.collectives_per_step->small_calls;
     const std::optional<Contrast> loss = ScalingLoss(study, run);

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "analysis/speed.h"
 #include "base/text.h"
+#include "checks/probed.h"
 #include "checks/registry.h"
-#include "checks/support/probed.h"
-#include "checks/support/speed.h"
 
 namespace paceline {
 namespace {
@@ -23,7 +23,7 @@ constexpr Explanation kExplanation = {
     .not_when = "The job is on one host, or there is no such hardware.",
 };
 
-std::optional<Source> FindHardware(const Study& study, const Run& run) {
+std::optional<Source> FindHardware(const Study& study, const RunAnalysis& run) {
   const std::vector<Fact<RdmaDevice>>& devices = study.machine.Of<RdmaDevice>();
   const bool states_known =
       std::ranges::any_of(devices, [](const auto& device) { return device.value.active.has_value(); });
@@ -45,7 +45,7 @@ void Advise(const std::string& switched_off_by, FindingBuilder& finding) {
   }
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   const std::optional<Source> hardware = FindHardware(study, run);
   const std::vector<const Fact<Event>*> notices =
       run.facts.All({EventKind::kNoRdmaLibrary, EventKind::kNoRdmaDevice, EventKind::kNoNetPlugin});
@@ -67,10 +67,10 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
     return;
   // Someone who switched RDMA off because it failed needs no telling.
   if (std::ranges::any_of(study.runs,
-                          [](const Run& other) { return other.facts.Has(EventKind::kRdmaCompletionError); }))
+                          [](const RunAnalysis& other) { return other.facts.Has(EventKind::kRdmaCompletionError); }))
     return;
 
-  const auto control = ControlledLoss(study, run, [](const Run& other) {
+  const auto control = ControlledLoss(study, run, [](const RunAnalysis& other) {
     return other.facts.FindOn("NCCL_IB_DISABLE") == nullptr &&
            other.FindTransport(TransportKind::kSocket, true) == nullptr;
   });

@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "analysis/recorded.h"
+#include "analysis/speed.h"
 #include "checks/registry.h"
-#include "checks/support/recorded.h"
-#include "checks/support/speed.h"
 
 namespace paceline {
 namespace {
@@ -22,7 +22,7 @@ constexpr Explanation kExplanation = {
 
 constexpr double kLargeShare = 0.12;
 
-FindingBuilder Add(const Run& run, bool decides, Findings& out) {
+FindingBuilder Add(const RunAnalysis& run, bool decides, Findings& out) {
   return out
       .Add(&run, decides,
            decides ? "SyncBatchNorm slows the job." : "SyncBatchNorm is the likely reason that the job scales poorly.")
@@ -32,7 +32,7 @@ FindingBuilder Add(const Run& run, bool decides, Findings& out) {
           "convert_sync_batchnorm. This changes the numerics.");
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   // The rank that waits least in them shows their own cost.
   const std::vector<const Fact<Recording>*> recordings = RecordingsOf(run);
   const auto share_of = [](const Fact<Recording>* rank) { return rank->value.total.norm / rank->value.total.wall; };
@@ -58,8 +58,8 @@ void CheckRun(const Study& study, const Run& run, Findings& out) {
     return;
   }
   if (run.facts.FindOn(kSyncBatchNorm) == nullptr || run.world_size == 1) return;
-  const auto control =
-      ControlledLoss(study, run, [](const Run& other) { return other.facts.FindOn(kSyncBatchNorm) == nullptr; });
+  const auto control = ControlledLoss(
+      study, run, [](const RunAnalysis& other) { return other.facts.FindOn(kSyncBatchNorm) == nullptr; });
   const std::optional<Contrast> loss = control ? control : ScalingLoss(study, run);
   if (!loss || loss->lost_share < (control ? kSmallestRealSlowdown : 1 - kPoorEfficiency)) return;
   Add(run, control.has_value(), out)

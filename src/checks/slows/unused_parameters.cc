@@ -1,5 +1,5 @@
+#include "analysis/speed.h"
 #include "checks/registry.h"
-#include "checks/support/speed.h"
 
 namespace paceline {
 namespace {
@@ -16,14 +16,14 @@ constexpr Explanation kExplanation = {
         "search.",
 };
 
-bool Searches(const Run& run) {
+bool Searches(const RunAnalysis& run) {
   return run.facts.Has(EventKind::kUnusedParametersWarning) || run.facts.FindOn(kFindUnusedParameters) != nullptr;
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (!Searches(run)) return;
   const auto* warning = run.facts.Find(EventKind::kUnusedParametersWarning);
-  const auto control = ControlledLoss(study, run, [](const Run& other) { return !Searches(other); });
+  const auto control = ControlledLoss(study, run, [](const RunAnalysis& other) { return !Searches(other); });
   if (!control || control->lost_share < kSmallestRealSlowdown) {
     if (warning != nullptr)
       out.AddHarmless(&run,

@@ -1,5 +1,5 @@
+#include "checks/probed.h"
 #include "checks/registry.h"
-#include "checks/support/probed.h"
 
 namespace paceline {
 namespace {

@@ -2,10 +2,10 @@
 #include <map>
 
 #include "analysis/hang.h"
+#include "analysis/speed.h"
 #include "analysis/standstill.h"
 #include "base/text.h"
 #include "checks/registry.h"
-#include "checks/support/speed.h"
 
 namespace paceline {
 namespace {
@@ -43,7 +43,7 @@ std::string CallOf(const CollectiveWait& wait) {
 }
 
 // The timeout line does not name its group; the status line beside it does.
-std::string GroupOf(const Run& run, const Fact<CollectiveWait>& wait) {
+std::string GroupOf(const RunAnalysis& run, const Fact<CollectiveWait>& wait) {
   for (const Fact<CollectiveWait>& status : run.facts.Of<CollectiveWait>()) {
     if (status.scope.rank == wait.scope.rank && status.value.sequence == wait.value.sequence &&
         !status.value.group.empty())
@@ -59,7 +59,7 @@ struct Caller {
 using Callers = std::map<std::string, std::vector<Caller>>;  // By what they called.
 
 // Those in the minority are to blame.
-void Report(const Run* run, const std::string& collective, const Callers& callers, Findings& out) {
+void Report(const RunAnalysis* run, const std::string& collective, const Callers& callers, Findings& out) {
   const auto by_count = [](const auto& entry) { return entry.second.size(); };
   const size_t most = std::ranges::max_element(callers, {}, by_count)->second.size();
   FindingBuilder finding = out.Add(run, true, std::string(kHeadline));
@@ -75,7 +75,7 @@ void Report(const Run* run, const std::string& collective, const Callers& caller
   finding.Because(fmt::format("{} is {}.", collective, Join(parts, ", but "))).Fix(std::string(kFix));
 }
 
-bool CheckDumps(const Run& run, Findings& out) {
+bool CheckDumps(const RunAnalysis& run, Findings& out) {
   const std::optional<Hang> hang = TraceHang(run);
   if (!hang || (hang->mismatch.empty() && !hang->is_circle)) return false;
   Callers callers;
@@ -98,7 +98,7 @@ bool CheckDumps(const Run& run, Findings& out) {
   return true;
 }
 
-bool CheckTimeouts(const Run& run, Findings& out) {
+bool CheckTimeouts(const RunAnalysis& run, Findings& out) {
   std::map<std::pair<double, std::string>, Callers> collectives;
   for (const Fact<CollectiveWait>& wait : run.facts.Of<CollectiveWait>()) {
     if (!wait.value.sequence || wait.value.operation.empty() ||
@@ -115,7 +115,7 @@ bool CheckTimeouts(const Run& run, Findings& out) {
   return false;
 }
 
-void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   if (CheckDumps(run, out) || CheckTimeouts(run, out)) return;
   const auto* stated = run.facts.Find(EventKind::kCollectivesDisagree);
   const auto* truncated = run.facts.Find(EventKind::kMessageTruncated);

@@ -1,6 +1,6 @@
+#include "analysis/speed.h"
 #include "base/text.h"
 #include "checks/registry.h"
-#include "checks/support/speed.h"
 
 namespace paceline {
 namespace {
@@ -36,11 +36,11 @@ void Advise(const Event& error, FindingBuilder& finding) {
   }
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   std::vector<const Fact<Event>*> errors = run.facts.All({EventKind::kCudaError, EventKind::kOutOfMemory});
   if (const auto* xid = study.machine.Find(EventKind::kXid); xid != nullptr && run.Failed()) errors.push_back(xid);
   // Some trainers catch an out-of-memory error and go on with a smaller batch.
-  const Timing* timing = run.MainTiming();
+  const RankSteps* timing = run.MainSteps();
   std::erase_if(errors, [&](const Fact<Event>* error) {
     return error->value.kind == EventKind::kOutOfMemory && timing != nullptr &&
            timing->source.file == error->source.file && timing->source.line > error->source.line + 20 &&

@@ -21,7 +21,7 @@ constexpr Explanation kExplanation = {
 
 constexpr std::string_view kHeadline = "Several ranks use the same GPU.";
 
-FindingBuilder Add(const Run* run, bool decides, std::string summary, Findings& out) {
+FindingBuilder Add(const RunAnalysis* run, bool decides, std::string summary, Findings& out) {
   return out.Add(run, decides, std::string(kHeadline))
       .Because(std::move(summary))
       .Fix("Start no more ranks than there are visible GPUs, and do this in each before the first collective:",
@@ -29,7 +29,7 @@ FindingBuilder Add(const Run* run, bool decides, std::string summary, Findings& 
 }
 
 // Two ranks of one host that name the same device.
-std::pair<const Fact<Member>*, const Fact<Member>*> FindSharers(const Run& run, bool by_bus_id) {
+std::pair<const Fact<Member>*, const Fact<Member>*> FindSharers(const RunAnalysis& run, bool by_bus_id) {
   std::map<std::pair<std::string, std::string>, const Fact<Member>*> users;
   for (const Fact<Member>& member : run.facts.Of<Member>()) {
     if (member.value.device.empty() || member.value.of_subgroup != by_bus_id) continue;
@@ -42,7 +42,7 @@ std::pair<const Fact<Member>*, const Fact<Member>*> FindSharers(const Run& run, 
   return {};
 }
 
-void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   const auto* event = run.facts.Find(EventKind::kDuplicateGpu);
   const auto [first, second] = FindSharers(run, false);
   const auto [first_on_bus, second_on_bus] = FindSharers(run, true);
@@ -66,7 +66,7 @@ void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
 // nvidia-smi shows it without any log: all processes on one GPU, and the others idle.
 void CheckStudy(const Study& study, Findings& out) {
   const std::vector<Fact<GpuProcess>>& processes = study.machine.Of<GpuProcess>();
-  const auto is_job = [&](const Run& run) {
+  const auto is_job = [&](const RunAnalysis& run) {
     return run.world_size > 1 && run.world_size.value_or(0) / run.hosts.value_or(1) == std::ssize(processes);
   };
   const auto job = std::ranges::find_if(study.runs, is_job);

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "analysis/network.h"
 #include "base/text.h"
+#include "checks/probed.h"
 #include "checks/registry.h"
-#include "checks/support/network.h"
-#include "checks/support/probed.h"
 
 namespace paceline {
 namespace {
@@ -46,7 +46,7 @@ const Fact<Link>* FindPing(const Study& study) {
   return ping == links.end() ? nullptr : &*ping;
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (run.Trains() || run.hosts == 1) return;
   const Fact<Link>* ping = FindPing(study);
   // NCCL and gloo dial only after the rendezvous, so their failures prove that it worked.

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "analysis/network.h"
 #include "base/text.h"
+#include "checks/probed.h"
 #include "checks/registry.h"
-#include "checks/support/network.h"
-#include "checks/support/probed.h"
 
 namespace paceline {
 namespace {
@@ -42,7 +42,7 @@ const Fact<Interface>* FindHostWithout(const Study& study, const Setting& filter
   return nullptr;
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (run.Trains()) return;
   const auto* error = run.facts.Find(EventKind::kNoInterface);
   std::vector<const Fact<Setting>*> filters;

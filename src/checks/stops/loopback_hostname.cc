@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "analysis/network.h"
 #include "base/text.h"
+#include "checks/probed.h"
 #include "checks/registry.h"
-#include "checks/support/network.h"
-#include "checks/support/probed.h"
 
 namespace paceline {
 namespace {
@@ -21,7 +21,7 @@ constexpr Explanation kExplanation = {
 };
 
 // The entry for a name that the job uses, or failing that for any real host.
-const Fact<HostAlias>* FindLoopbackName(const Study& study, const Run& run, bool must_be_used) {
+const Fact<HostAlias>* FindLoopbackName(const Study& study, const RunAnalysis& run, bool must_be_used) {
   for (const Fact<HostAlias>& alias : study.machine.Of<HostAlias>()) {
     const std::string& name = alias.value.name;
     if (!IsLoopback(alias.value.address) || StartsWithAny(name, {"localhost", "ip6-"})) continue;
@@ -33,7 +33,7 @@ const Fact<HostAlias>* FindLoopbackName(const Study& study, const Run& run, bool
   return nullptr;
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   const auto* warning = run.facts.Find(EventKind::kGlooUsesLoopback);
   if (run.hosts == 1 || run.Trains()) {
     if (warning != nullptr)

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "checks/probed.h"
 #include "checks/registry.h"
-#include "checks/support/probed.h"
 
 namespace paceline {
 namespace {
@@ -29,14 +29,14 @@ void Advise(FindingBuilder& finding) {
               {"export NCCL_P2P_DISABLE=1"});
 }
 
-const Fact<Setting>* FindP2pOff(const Run& run) {
+const Fact<Setting>* FindP2pOff(const RunAnalysis& run) {
   if (const auto* disabled = run.facts.FindOn("NCCL_P2P_DISABLE")) return disabled;
   const std::string_view level = run.facts.Value("NCCL_P2P_LEVEL");
   return level == "LOC" || level == "0" || level == "NVL" ? run.facts.Find("NCCL_P2P_LEVEL") : nullptr;
 }
 
 // The wait of ranks that all stand in the same early collective.
-const Fact<CollectiveWait>* FindFirstCollectiveWait(const Run& run) {
+const Fact<CollectiveWait>* FindFirstCollectiveWait(const RunAnalysis& run) {
   const Fact<CollectiveWait>* first = nullptr;
   std::set<int> waiting;
   for (const Fact<CollectiveWait>& wait : run.facts.Of<CollectiveWait>()) {
@@ -51,10 +51,10 @@ const Fact<CollectiveWait>* FindFirstCollectiveWait(const Run& run) {
   return first != nullptr && all_wait && first->value.sequence <= kLastStartUpCollective ? first : nullptr;
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (run.Trains() || FindP2pOff(run) != nullptr) return;
-  const auto control =
-      std::ranges::find_if(study.runs, [](const Run& other) { return other.Trains() && FindP2pOff(other) != nullptr; });
+  const auto control = std::ranges::find_if(
+      study.runs, [](const RunAnalysis& other) { return other.Trains() && FindP2pOff(other) != nullptr; });
   const Fact<Setting>* cure = control == study.runs.end() ? nullptr : FindP2pOff(*control);
   const auto* transport = run.FindTransport(TransportKind::kPeerToPeer, true);
   const auto* refused = run.facts.Find(EventKind::kPeerAccessFailed);

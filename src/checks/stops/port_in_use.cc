@@ -1,5 +1,5 @@
+#include "checks/probed.h"
 #include "checks/registry.h"
-#include "checks/support/probed.h"
 
 namespace paceline {
 namespace {
@@ -16,7 +16,7 @@ constexpr Explanation kExplanation = {
     .not_when = "torchrun's agent already owns the port and torch ignores the failure.",
 };
 
-void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   const auto* event = run.facts.Find(EventKind::kPortInUse);
   if (event == nullptr || run.Trains() || run.facts.Has(EventKind::kNcclActive)) return;
   const std::string port = event->value.number > 0 ? std::to_string(event->value.number) : "PORT";

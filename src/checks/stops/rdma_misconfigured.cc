@@ -20,7 +20,7 @@ constexpr Explanation kExplanation = {
 
 constexpr int kRetriesExceeded = 12;
 
-void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   const Fact<Event>* error = nullptr;
   for (const auto* event : run.facts.All({EventKind::kRdmaCompletionError, EventKind::kRdmaCallFailed})) {
     if (error == nullptr || (event->value.number == kRetriesExceeded && error->value.number != kRetriesExceeded))

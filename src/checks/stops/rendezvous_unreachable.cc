@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "analysis/network.h"
 #include "base/text.h"
+#include "checks/probed.h"
 #include "checks/registry.h"
-#include "checks/support/network.h"
-#include "checks/support/probed.h"
 
 namespace paceline {
 namespace {
@@ -24,7 +24,7 @@ constexpr Explanation kExplanation = {
         "on.",
 };
 
-void NoteHarmless(const Run& run, Findings& out) {
+void NoteHarmless(const RunAnalysis& run, Findings& out) {
   if (const auto* event = run.facts.Find(EventKind::kIpv6Unavailable)) {
     out.AddHarmless(&run, "errno 97 only means that IPv6 is off; c10d goes on over IPv4.").Cite(event);
   } else if (const auto* lookup = run.facts.Find(EventKind::kReverseLookupFailed)) {
@@ -32,7 +32,7 @@ void NoteHarmless(const Run& run, Findings& out) {
   }
 }
 
-void ReportName(const Study& study, const Run& run, const Fact<Event>& lookup, Findings& out) {
+void ReportName(const Study& study, const RunAnalysis& run, const Fact<Event>& lookup, Findings& out) {
   const std::string name = lookup.value.subject.empty() ? "MASTER_HOST" : lookup.value.subject;
   const std::vector<Fact<HostAlias>>& aliases = study.machine.Of<HostAlias>();
   const bool is_listed = std::ranges::any_of(aliases, [&](const auto& alias) { return alias.value.name == name; });
@@ -47,7 +47,7 @@ void ReportName(const Study& study, const Run& run, const Fact<Event>& lookup, F
            {"echo " + ShellQuote(entry) + " | sudo tee -a /etc/hosts"});
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   NoteHarmless(run, out);
   const auto* unreachable = run.facts.Find(EventKind::kStoreUnreachable);
   const auto* retry = run.facts.Find(EventKind::kStoreConnectRetry);

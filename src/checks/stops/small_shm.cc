@@ -21,7 +21,7 @@ constexpr Explanation kExplanation = {
 constexpr double kLeastFreeBytes = 256 << 20;  // A few batches of images.
 constexpr const char* kLargerShmCommand = "docker run --shm-size=16g ...";
 
-void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   const auto* event = run.facts.Find(EventKind::kSharedMemoryFailed);
   if (event == nullptr) return;
   out.Add(&run, true, "The job ran out of shared memory.")

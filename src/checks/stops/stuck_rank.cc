@@ -2,10 +2,10 @@
 #include <map>
 
 #include "analysis/hang.h"
+#include "analysis/speed.h"
 #include "base/text.h"
 #include "checks/registry.h"
 #include "checks/stops/stuck_rank_watched.h"
-#include "checks/support/speed.h"
 
 namespace paceline {
 namespace {
@@ -30,7 +30,7 @@ constexpr Explanation kExplanation = {
 constexpr int kKilled = -9;
 constexpr int kAborted = -6;  // What the watchdog does to a rank that waited.
 
-void Report(const Run& run, bool decides, const std::vector<int>& ranks, std::string summary,
+void Report(const RunAnalysis& run, bool decides, const std::vector<int>& ranks, std::string summary,
             const std::vector<std::optional<Source>>& evidence, Findings& out) {
   FindingBuilder finding =
       out.Add(&run, decides, fmt::format("The job hangs because the others wait for {}.", DescribeRanks(ranks)));
@@ -43,7 +43,7 @@ void Report(const Run& run, bool decides, const std::vector<int>& ranks, std::st
           {"py-spy dump --pid PID_OF_THAT_RANK"});
 }
 
-bool CheckBarrier(const Run& run, Findings& out) {
+bool CheckBarrier(const RunAnalysis& run, Findings& out) {
   const auto* barrier = run.facts.Find(EventKind::kRanksMissedBarrier);
   if (barrier == nullptr) return false;
   std::vector<int> ranks;
@@ -52,7 +52,7 @@ bool CheckBarrier(const Run& run, Findings& out) {
   return true;
 }
 
-bool CheckStacks(const Run& run, Findings& out) {
+bool CheckStacks(const RunAnalysis& run, Findings& out) {
   const std::vector<const Fact<Event>*> waiting = run.facts.All({EventKind::kStandsInCollective});
   const std::vector<const Fact<Event>*> elsewhere = run.facts.All({EventKind::kStandsElsewhere});
   if (elsewhere.empty() || elsewhere.size() > waiting.size()) return false;
@@ -69,7 +69,7 @@ bool CheckStacks(const Run& run, Findings& out) {
   return true;
 }
 
-bool CheckDeath(const Run& run, Findings& out) {
+bool CheckDeath(const RunAnalysis& run, Findings& out) {
   const std::vector<const Fact<Event>*> closed = run.facts.All({EventKind::kPeerClosed});
   for (const auto* exit : run.facts.All({EventKind::kRankExited})) {
     const Event& event = exit->value;
@@ -97,7 +97,7 @@ bool CheckDeath(const Run& run, Findings& out) {
   return false;
 }
 
-void CheckTimeouts(const Run& run, Findings& out) {
+void CheckTimeouts(const RunAnalysis& run, Findings& out) {
   const Fact<CollectiveWait>* awaited = nullptr;
   std::set<int> waiting;
   for (const Fact<CollectiveWait>& wait : run.facts.Of<CollectiveWait>()) {
@@ -169,7 +169,7 @@ std::string DescribeRoots(const Hang& hang) {
   return Join(sentences, " ");
 }
 
-bool CheckDumps(const Run& run, Findings& out) {
+bool CheckDumps(const RunAnalysis& run, Findings& out) {
   const std::optional<Hang> hang = TraceHang(run);
   if (!hang) return false;
   const std::vector<int> roots = hang->Roots();
@@ -195,7 +195,7 @@ bool CheckDumps(const Run& run, Findings& out) {
   return true;
 }
 
-void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   if (!CheckDumps(run, out) && !CheckBarrier(run, out) && !CheckDeath(run, out) && !CheckStacks(run, out))
     CheckTimeouts(run, out);
 }

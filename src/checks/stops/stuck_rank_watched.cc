@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <csignal>
 
+#include "analysis/network.h"
+#include "analysis/speed.h"
 #include "analysis/standstill.h"
 #include "base/text.h"
-#include "checks/support/network.h"
-#include "checks/support/speed.h"
 
 namespace paceline {
 namespace {

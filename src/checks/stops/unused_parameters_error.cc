@@ -17,7 +17,7 @@ constexpr Explanation kExplanation = {
     .not_when = "The message is the warning that find_unused_parameters found nothing.",
 };
 
-void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   const auto* event = run.facts.Find(EventKind::kUnusedParametersError);
   if (event == nullptr) return;
   out.Add(&run, true, "The job stopped because a parameter got no gradient.")

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "checks/probed.h"
 #include "checks/registry.h"
-#include "checks/support/probed.h"
 
 namespace paceline {
 namespace {
@@ -27,7 +27,7 @@ FindingBuilder& AddFix(FindingBuilder& finding) {
 }
 
 // What a package list holds need not be what a process loaded, so only like is compared with like.
-bool CheckVersions(const Run& run, std::string_view key, Findings& out) {
+bool CheckVersions(const RunAnalysis& run, std::string_view key, Findings& out) {
   std::vector<const Fact<Setting>*> firsts;
   for (const Fact<Setting>& other : run.facts.Of<Setting>()) {
     if (other.value.key != key) continue;
@@ -56,7 +56,7 @@ bool CheckVersions(const Run& run, std::string_view key, Findings& out) {
   return false;
 }
 
-void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   if (const auto* event = run.facts.Find(EventKind::kVersionsDisagree)) {
     AddFix(
         out.Add(&run, true, std::string(kHeadline)).Because("NCCL itself found two versions in the job.").Cite(event));

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/speed.h"
 #include "base/text.h"
+#include "checks/probed.h"
 #include "checks/registry.h"
-#include "checks/support/probed.h"
-#include "checks/support/speed.h"
 
 namespace paceline {
 namespace {
@@ -31,11 +31,11 @@ constexpr std::string_view kFix =
     "Under Slurm, put "
     "srun before it and match --ntasks-per-node to the trainer's devices.";
 
-FindingBuilder Add(const Run& run, bool decides, std::string summary, Findings& out) {
+FindingBuilder Add(const RunAnalysis& run, bool decides, std::string summary, Findings& out) {
   return out.Add(&run, decides, std::string(kHeadline)).Because(std::move(summary)).Fix(std::string(kFix));
 }
 
-bool CheckCommands(const Run& run, Findings& out) {
+bool CheckCommands(const RunAnalysis& run, Findings& out) {
   const std::vector<Fact<Launch>>& launches = run.facts.Of<Launch>();
   for (size_t i = 1; i < launches.size(); ++i) {
     const Launch& a = launches[0].value;
@@ -56,7 +56,7 @@ bool CheckCommands(const Run& run, Findings& out) {
   return false;
 }
 
-bool CheckClaims(const Run& run, Findings& out) {
+bool CheckClaims(const RunAnalysis& run, Findings& out) {
   std::map<int, const Fact<Member>*> claims;
   for (const Fact<Member>& member : run.facts.Of<Member>()) {
     if (member.value.of_subgroup || member.value.group_size < 2) continue;
@@ -80,7 +80,7 @@ bool CheckClaims(const Run& run, Findings& out) {
   return false;
 }
 
-void CheckAttendance(const Run& run, Findings& out) {
+void CheckAttendance(const RunAnalysis& run, Findings& out) {
   const auto* missing = run.facts.Find(EventKind::kMembersMissing);
   const auto* script = run.facts.Find(EventKind::kBatchScript);
   const Fact<Launch>* launch = run.launch();
@@ -118,7 +118,7 @@ void CheckAttendance(const Run& run, Findings& out) {
       .Cite(launch);
 }
 
-void CheckRun(const Study& /*study*/, const Run& run, Findings& out) {
+void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   if (run.Trains()) return;
   if (const auto* event = run.facts.Find(EventKind::kRankCountDisagrees)) {
     Add(run, true, "NCCL was given different rank counts, or one rank twice.", out).Cite(event);

@@ -1,10 +1,10 @@
 #include <algorithm>
 
+#include "analysis/network.h"
+#include "analysis/speed.h"
 #include "base/text.h"
+#include "checks/probed.h"
 #include "checks/registry.h"
-#include "checks/support/network.h"
-#include "checks/support/probed.h"
-#include "checks/support/speed.h"
 
 namespace paceline {
 namespace {
@@ -29,7 +29,7 @@ std::vector<std::string> Exports(const std::string& name) {
   return {fmt::format("export NCCL_SOCKET_IFNAME={0} GLOO_SOCKET_IFNAME={0}", name)};
 }
 
-const Fact<Interface>* FindUnreachable(const Run& run) {
+const Fact<Interface>* FindUnreachable(const RunAnalysis& run) {
   for (const Fact<Interface>& used : run.facts.Of<Interface>()) {
     const Interface& interface = used.value;
     if (IsVirtualInterface(interface.name) || IsLoopback(interface.address) || IsPrivateToHost(interface.address))
@@ -38,7 +38,7 @@ const Fact<Interface>* FindUnreachable(const Run& run) {
   return nullptr;
 }
 
-const Fact<Setting>* FindVirtualChoice(const Run& run) {
+const Fact<Setting>* FindVirtualChoice(const RunAnalysis& run) {
   for (const Fact<Setting>& setting : run.facts.Of<Setting>()) {
     if (setting.value.key.ends_with("_SOCKET_IFNAME") && IsVirtualInterface(setting.value.value)) return &setting;
   }
@@ -52,13 +52,13 @@ std::string_view NetworkOf(std::string_view address) {
              : "";
 }
 
-bool IsOffMastersNetwork(const Run& run, std::string_view address) {
+bool IsOffMastersNetwork(const RunAnalysis& run, std::string_view address) {
   const std::string_view master =
       NetworkOf(run.launch() != nullptr ? run.launch()->value.master : run.facts.Value("MASTER_ADDR"));
   return !master.empty() && !NetworkOf(address).empty() && NetworkOf(address) != master;
 }
 
-void CheckReach(const Study& study, const Run& run, Findings& out) {
+void CheckReach(const Study& study, const RunAnalysis& run, Findings& out) {
   const Fact<Interface>* used = FindUnreachable(run);
   const Fact<Setting>* chosen = FindVirtualChoice(run);
   const Fact<Event>* failure = nullptr;
@@ -91,7 +91,7 @@ void CheckReach(const Study& study, const Run& run, Findings& out) {
           Exports(SuggestInterface(study, run)));
 }
 
-void CheckSpeed(const Study& study, const Run& run, Findings& out) {
+void CheckSpeed(const Study& study, const RunAnalysis& run, Findings& out) {
   const Fact<Interface>* slow = nullptr;
   const Fact<Interface>* fast = nullptr;
   const Fact<Interface>* use = nullptr;
@@ -125,7 +125,7 @@ void CheckSpeed(const Study& study, const Run& run, Findings& out) {
       .Fix("If the faster card joins the same hosts, name it on each:", Exports(ShellQuote(fast->value.name)));
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (run.hosts == 1) {
     const auto* path = run.facts.Find(EventKind::kVirtualInterfacePath);
     if (path != nullptr || FindUnreachable(run) != nullptr) {

@@ -1,8 +1,8 @@
+#include "analysis/network.h"
+#include "analysis/recorded.h"
+#include "analysis/speed.h"
+#include "analysis/traced.h"
 #include "checks/registry.h"
-#include "checks/support/network.h"
-#include "checks/support/recorded.h"
-#include "checks/support/speed.h"
-#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -20,8 +20,8 @@ constexpr Explanation kExplanation = {
 
 constexpr double kLargeShare = 0.25;
 
-void Report(const Study& study, const Run& run, double seconds, double step, const std::optional<Source>& source,
-            Findings& out) {
+void Report(const Study& study, const RunAnalysis& run, double seconds, double step,
+            const std::optional<Source>& source, Findings& out) {
   if (seconds < kLargeShare * step) return;
   out.Add(&run, false, "Communication takes much of each step, but the input does not show why.")
       .Because(fmt::format("{} of the {} step go to collectives. That may be transfer, or waiting for a late rank.",
@@ -34,7 +34,7 @@ void Report(const Study& study, const Run& run, double seconds, double step, con
 }
 
 // With every rank recorded, the two can be told apart, though neither was enough to be named as a cause.
-void ReportReplay(const Run& run, const ReplayedRun& replayed, Findings& out) {
+void ReportReplay(const RunAnalysis& run, const ReplayedRun& replayed, Findings& out) {
   const double share = run.seconds[Phase::kCommunication].value_or(0) / *run.seconds[Phase::kStep];
   if (share < kLargeShare) return;
   const double transfer = std::min(share, replayed.GainOfInstantLink());
@@ -50,7 +50,7 @@ void ReportReplay(const Run& run, const ReplayedRun& replayed, Findings& out) {
           {RecordCommand(run)});
 }
 
-void ReportTraces(const Study& study, const Run& run, const TracedRun& traced, Findings& out) {
+void ReportTraces(const Study& study, const RunAnalysis& run, const TracedRun& traced, Findings& out) {
   const double exposed = traced.mean()[Part::kCommunication];
   const MatchedRanks* matched = traced.whole();
   if (matched == nullptr) return Report(study, run, exposed, traced.mean().duration, traced.CiteCollective(0), out);
@@ -68,7 +68,7 @@ void ReportTraces(const Study& study, const Run& run, const TracedRun& traced, F
            {RecordCommand(run)});
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (const std::optional<TracedRun> traced = TracedRun::Of(run)) return ReportTraces(study, run, *traced, out);
   if (const std::optional<ReplayedRun> replayed = ReplayedRun::Of(run); replayed && run.seconds[Phase::kStep])
     return ReportReplay(run, *replayed, out);

@@ -1,6 +1,6 @@
+#include "analysis/network.h"
+#include "analysis/speed.h"
 #include "checks/registry.h"
-#include "checks/support/network.h"
-#include "checks/support/speed.h"
 
 namespace paceline {
 namespace {
@@ -17,10 +17,10 @@ constexpr Explanation kExplanation = {
     .not_when = "The step rate fell but each step does more.",
 };
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   const std::optional<Contrast> loss = ScalingLoss(study, run);
   if (!loss) return;
-  const Run& reference = *loss->reference;
+  const RunAnalysis& reference = *loss->reference;
   const double efficiency = 1 - loss->lost_share;
   if (efficiency >= kPoorEfficiency) {
     if (reference.seconds[Phase::kStep] &&

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "analysis/speed.h"
+#include "analysis/traced.h"
 #include "base/text.h"
 #include "checks/registry.h"
-#include "checks/support/speed.h"
-#include "checks/support/traced.h"
 
 namespace paceline {
 namespace {
@@ -24,10 +24,10 @@ constexpr Explanation kExplanation = {
 constexpr double kClearLoss = 0.1;
 
 // Rows and files come in any order, so only versions or the user can say which run came first.
-bool IsLater(const Study& study, const Run& run, const Run& earlier) {
+bool IsLater(const Study& study, const RunAnalysis& run, const RunAnalysis& earlier) {
   if (study.sides_named) return study.IndexOf(run) == 1;
   if (IsOlder(earlier, run) || IsOlder(run, earlier)) return IsOlder(earlier, run);
-  const auto says = [](const Run& which, std::initializer_list<std::string_view> words) {
+  const auto says = [](const RunAnalysis& which, std::initializer_list<std::string_view> words) {
     return ContainsAny(Lower(which.label ? which.label->name : which.name), words);
   };
   if (says(run, {"after", "new", "now"}) || says(earlier, {"before", "old"})) return true;
@@ -37,15 +37,15 @@ bool IsLater(const Study& study, const Run& run, const Run& earlier) {
   return !run.IsTableRow() && run.order > earlier.order && (same_script || (run.world_size && earlier.world_size));
 }
 
-void CheckRun(const Study& study, const Run& run, Findings& out) {
-  const auto loss = ControlledLoss(study, run, [&](const Run& earlier) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
+  const auto loss = ControlledLoss(study, run, [&](const RunAnalysis& earlier) {
     const bool same_epoch =
         !run.steps_per_epoch || !earlier.steps_per_epoch || run.steps_per_epoch == earlier.steps_per_epoch;
     return IsLater(study, run, earlier) && same_epoch && run.SpansHosts() == earlier.SpansHosts() &&
            std::ranges::none_of(FindDifferences(earlier, run), ChangesTheWork);
   });
   if (!loss || loss->lost_share < kClearLoss) return;
-  const Run& earlier = *loss->reference;
+  const RunAnalysis& earlier = *loss->reference;
   std::string summary = fmt::format("It takes {}, against {} before.", DescribePace(run), DescribePace(earlier));
   const WorkChange* work = nullptr;
   for (const Comparison& comparison : study.comparisons) {

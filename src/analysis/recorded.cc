@@ -1,0 +1,88 @@
+#include "analysis/recorded.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/units.h"
+#include "simulator/exchange_cost.h"
+
+namespace paceline {
+namespace {
+
+constexpr double kLargestReplayError = 0.15;
+
+}  // namespace
+
+std::vector<const Fact<Recording>*> RecordingsOf(const Run& run) {
+  std::vector<const Fact<Recording>*> recordings;
+  for (const Fact<Recording>& recording : run.facts.Of<Recording>()) {
+    if (recording.value.total.count > 0) recordings.push_back(&recording);
+  }
+  std::ranges::sort(recordings, {}, [](const Fact<Recording>* recording) { return recording->scope.rank; });
+  return recordings;
+}
+
+Workload WorkloadOf(const Run& run) {
+  std::vector<const Recording*> ranks;
+  for (const Fact<Recording>* recording : RecordingsOf(run)) ranks.push_back(&recording->value);
+  // Processes that do not exchange are separate jobs.
+  if (ranks.size() > 1 && ranks[0]->total.exchanges == 0) ranks.resize(1);
+  return MakeWorkload(ranks);
+}
+
+double BucketBytesOf(const Run& run) {
+  const std::optional<double> megabytes = ParseNumber(run.facts.Value(kBucketMegabytes));
+  return megabytes > 0 ? *megabytes * (1 << 20) : kDefaultBucketBytes;
+}
+
+JobShape ShapeOf(const Run& run) {
+  JobShape shape{.hosts = run.hosts.value_or(2)};
+  shape.ranks = std::max(shape.hosts, run.world_size.value_or(2));
+  if (const auto recordings = RecordingsOf(run); !recordings.empty()) {
+    shape.value_bytes = recordings[0]->value.value_bytes;
+    shape.small_share = SmallShare(recordings[0]->value.layout, shape.value_bytes);
+  }
+  return shape;
+}
+
+std::optional<ReplayedRun> ReplayedRun::Of(const Run& run) {
+  if (std::ssize(RecordingsOf(run)) != run.world_size) return std::nullopt;
+  Workload workload = WorkloadOf(run);
+  if (!workload.includes_exchange) return std::nullopt;
+  const JobShape shape = ShapeOf(run);
+  const std::optional<Calibration> calibration =
+      Calibrate(workload, BucketBytesOf(run), WireShare(RecordingsOf(run)[0]->value.method, shape));
+  if (!calibration || calibration->error > kLargestReplayError) return std::nullopt;
+  return ReplayedRun(std::move(workload), calibration->cluster, shape);
+}
+
+double ReplayedRun::BitsPerSecond() const { return RingBytes(8, cluster_.ranks) / cluster_.seconds_per_byte; }
+
+double ReplayedRun::GainOf(const std::function<void(Workload&, Cluster&)>& change) const {
+  Workload workload = workload_;
+  Cluster cluster = cluster_;
+  change(workload, cluster);
+  return 1 - MeanStepSeconds(workload, cluster) / MeanStepSeconds(workload_, cluster_);
+}
+
+double ReplayedRun::GainOfInstantLink() const {
+  return GainOf([](Workload&, Cluster& cluster) { cluster.seconds_per_byte = 0; });
+}
+
+double ReplayedRun::GainOfSmallBuckets() const {
+  return GainOf([](Workload& workload, Cluster& cluster) {
+    cluster.bucket_bytes = OverlapBucketBytes(workload.GradientBytes());
+  });
+}
+
+double ReplayedRun::SmallBucketMegabytes() const { return OverlapBucketBytes(workload_.GradientBytes()) / (1 << 20); }
+
+std::pair<Method, double> ReplayedRun::GainOfFix(Compression compression) const {
+  Method method = Method::kStock;
+  const double gain = GainOf([&](Workload& workload, Cluster& cluster) {
+    std::tie(method, cluster) = UnderFix(compression, workload, cluster, shape_);
+  });
+  return {method, gain};
+}
+
+}  // namespace paceline

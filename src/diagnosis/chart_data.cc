@@ -1,0 +1,238 @@
+#include "diagnosis/chart_data.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/network.h"
+#include "analysis/planning.h"
+#include "analysis/recorded.h"
+#include "analysis/speed.h"
+#include "base/units.h"
+#include "diagnosis/diagnose.h"
+#include "simulator/exchange_cost.h"
+#include "simulator/step_timeline.h"
+
+namespace paceline {
+namespace {
+
+constexpr size_t kMostHistories = 4;
+constexpr size_t kMostLanes = 12;
+constexpr size_t kMostBucketsInLane = 200;
+constexpr int kFewestHostsPredicted = 4;
+constexpr double kVisibleShare = 0.005;  // Of a step.
+
+constexpr std::pair<Phase, Activity> kPhases[] = {{Phase::kData, Activity::kData},
+                                                  {Phase::kForward, Activity::kForward},
+                                                  {Phase::kBackward, Activity::kBackward},
+                                                  {Phase::kCompute, Activity::kCompute},
+                                                  {Phase::kCommunication, Activity::kCommunication},
+                                                  {Phase::kOptimizer, Activity::kOptimizer}};
+
+Activity ActivityOf(Part part) {
+  using enum Activity;
+  return std::array{kForward, kBackward, kOptimizer, kCommunication, kCopy, kCopy, kCopy, kData, kRest, kRest, kRest}
+      [static_cast<size_t>(part)];
+}
+
+// Empty unless at least one phase is known.
+std::optional<Breakdown> BreakDown(std::string label, const PhaseSeconds& seconds, const Trace* trace) {
+  Breakdown breakdown{std::move(label)};
+  const auto add = [&](Activity activity, double value) {
+    breakdown.seconds[static_cast<size_t>(activity)] += value;
+    breakdown.total += value;
+  };
+  for (size_t part = 0; trace != nullptr && part < kPartCount; ++part)
+    add(ActivityOf(static_cast<Part>(part)), trace->mean.parts[part]);
+  if (trace == nullptr && seconds[Phase::kStep]) {
+    for (const auto& [phase, activity] : kPhases) add(activity, seconds[phase].value_or(0));
+    if (breakdown.total > 0) add(Activity::kRest, *seconds.Rest());
+  }
+  return breakdown.total > 0 ? std::optional(breakdown) : std::nullopt;
+}
+
+std::vector<Breakdown> BreakdownsOf(const RunSummary& run, const std::vector<int>& blamed) {
+  std::vector<Breakdown> breakdowns;
+  for (const RankSummary& rank : run.ranks) {
+    std::optional<Breakdown> own =
+        BreakDown(fmt::format("rank {}", rank.rank), rank.seconds, run.is_recorded ? nullptr : rank.trace.get());
+    if (!own) continue;
+    own->is_blamed = std::ranges::binary_search(blamed, rank.rank);
+    breakdowns.push_back(std::move(*own));
+  }
+  if (const std::optional<Breakdown> whole = BreakDown("all ranks", run.seconds, nullptr); whole && breakdowns.empty())
+    return {*whole};
+  return breakdowns;
+}
+
+std::vector<Curve> HistoriesOf(const Study& study, const RunAnalysis& main) {
+  std::vector<Curve> curves;
+  for (const RunAnalysis& run : study.runs) {
+    Curve curve{run.name};
+    if (run.MainSteps() != nullptr) {
+      for (const Step& step : run.MainSteps()->steps) curve.points.push_back({step.index, step.seconds});
+    } else if (!run.Traces().empty() && run.Traces()[0]->has_steps) {
+      for (const TraceStep& step : run.Traces()[0]->steps)
+        curve.points.push_back({static_cast<double>(step.number), static_cast<double>(step.duration) / 1e9});
+    }
+    // The second has the colour that stands out.
+    if (curve.points.size() > 2)
+      curves.insert(&run == &main && !curves.empty() ? curves.begin() + 1 : curves.end(), std::move(curve));
+  }
+  curves.resize(std::min(curves.size(), kMostHistories));
+  return curves;
+}
+
+void AddPredicted(const RunAnalysis& known, Plan plan, ChartData& charts) {
+  const int most_hosts = std::max(kFewestHostsPredicted, plan.hosts);
+  const std::string link = FormatBitsPerSecond(plan.bits_per_second);
+  for (const Compression compression :
+       {Compression::kNone, plan.compression == Compression::kNone ? Compression::kAuto : plan.compression}) {
+    plan.compression = compression;
+    Curve curve{compression == Compression::kNone ? "predicted at " + link : "with --compress " + NameOf(compression),
+                {},
+                true};
+    for (int hosts = 1;; hosts = std::min(most_hosts, hosts < kFewestHostsPredicted ? hosts + 1 : 2 * hosts)) {
+      plan.hosts = hosts;
+      const Forecast forecast = ForecastFor(known, plan);
+      if (forecast.withheld) return;
+      curve.points.push_back({1.0 * hosts * plan.ranks_per_host, *forecast.predictions[0].speedup});
+      charts.baseline_ranks = forecast.known_ranks;
+      if (hosts == most_hosts) break;
+    }
+    charts.scaling.push_back(std::move(curve));
+  }
+}
+
+void AddScaling(const Study& study, const Report& report, const RunAnalysis& main, ChartData& charts) {
+  const RunAnalysis* known = RunToPlanFrom(study);
+  if (report.forecast) {
+    const Prediction& asked = report.forecast->predictions[0];
+    if (asked.bits_per_second > 0 && known != nullptr)
+      AddPredicted(*known, {asked.hosts, asked.ranks_per_host, asked.bits_per_second, asked.backend, asked.compression},
+                   charts);
+    return;
+  }
+  const RunAnalysis& baseline = study.comparisons.empty() ? main : study.runs[study.comparisons[0].baseline];
+  if (!baseline.world_size) return;
+  const double ranks = charts.baseline_ranks = *baseline.world_size;
+  std::array<Curve, 2> measured = {Curve{"measured on one host"}, Curve{"measured across hosts"}};
+  bool sizes_differ = false;
+  measured[baseline.SpansHosts() ? 1 : 0].points.push_back({ranks, 1});
+  for (const Comparison& comparison : study.comparisons) {
+    const RunAnalysis& other = study.runs[comparison.other];
+    if (!comparison.speedup || !other.world_size) continue;
+    measured[other.SpansHosts() ? 1 : 0].points.push_back({1.0 * *other.world_size, *comparison.speedup});
+    sizes_differ |= other.world_size != baseline.world_size;
+  }
+  if (!sizes_differ) return;
+  if (measured[1].points.empty()) measured[0].label = "measured";
+  for (Curve& curve : measured) {
+    if (!curve.points.empty()) charts.scaling.push_back(std::move(curve));
+  }
+  const std::optional<ReplayedRun> replayed = main.SpansHosts() ? ReplayedRun::Of(main) : std::nullopt;
+  const std::optional<LinkRate> link = RateBetweenHosts(study, main);
+  // A table may time only the baseline's epochs. With the same batch on each rank, its step follows from another's.
+  RunAnalysis known_run = baseline;
+  if (!baseline.seconds[Phase::kStep] && main.seconds[Phase::kStep]) {
+    if (const std::optional<Speedup> speedup = MeasureSpeedup(baseline, main); speedup && speedup->efficiency)
+      known_run.seconds[Phase::kStep] = *main.seconds[Phase::kStep] * *speedup->efficiency;
+  }
+  if ((!link && !replayed) || !known_run.seconds[Phase::kStep] || baseline.SpansHosts() ||
+      (RecordingsOf(baseline).empty() && !GradientsOf(baseline)))
+    return;
+  AddPredicted(known_run,
+               {.hosts = main.hosts.value_or(1),
+                .ranks_per_host = std::max(1, main.world_size.value_or(1) / main.hosts.value_or(1)),
+                .bits_per_second = (link ? link->bits_per_second : replayed->BitsPerSecond()) / EthernetGoodput(1),
+                .backend = main.facts.Value(kBackend) == "gloo" ? "gloo" : "nccl"},
+               charts);
+}
+
+std::optional<Waterfall> WaterfallOf(const Study& study, const RunAnalysis& main) {
+  if (study.comparisons.empty()) return std::nullopt;
+  const auto own = std::ranges::find(study.comparisons, study.IndexOf(main), &Comparison::other);
+  const Comparison& comparison = own == study.comparisons.end() ? study.comparisons[0] : *own;
+  const RunAnalysis& before = study.runs[comparison.baseline];
+  const RunAnalysis& after = study.runs[comparison.other];
+  Waterfall waterfall{before.name, after.name, before.seconds[Phase::kStep].value_or(0),
+                      after.seconds[Phase::kStep].value_or(0)};
+  if (const std::optional<TraceChanges>& changes = comparison.changes) {
+    waterfall.baseline_seconds = changes->steps[0].duration;
+    waterfall.other_seconds = changes->steps[1].duration;
+    for (size_t part = 0; part < kPartCount; ++part)
+      waterfall.changes.emplace_back(Describe(static_cast<Part>(part)),
+                                     changes->steps[1].parts[part] - changes->steps[0].parts[part]);
+  } else {
+    for (const auto& [phase, activity] : kPhases) {
+      if (before.seconds[phase] && after.seconds[phase])
+        waterfall.changes.emplace_back(NameOf(phase), *after.seconds[phase] - *before.seconds[phase]);
+    }
+  }
+  if (!(waterfall.baseline_seconds > 0 && waterfall.other_seconds > 0)) return std::nullopt;
+  const double visible = kVisibleShare * std::max(waterfall.baseline_seconds, waterfall.other_seconds);
+  const bool has_phases = !waterfall.changes.empty();
+  std::erase_if(waterfall.changes, [&](const auto& change) { return std::abs(change.second) < visible; });
+  std::ranges::stable_sort(waterfall.changes, {}, [](const auto& change) { return -change.second; });
+  double rest = waterfall.other_seconds - waterfall.baseline_seconds;
+  for (const auto& [name, seconds] : waterfall.changes) rest -= seconds;
+  if (std::abs(rest) >= visible) waterfall.changes.emplace_back(has_phases ? "all else" : "not broken down", rest);
+  return waterfall;
+}
+
+std::optional<StepTimeline> TimelineOfTraces(const RunAnalysis& run) {
+  StepTimeline timeline;
+  for (const Trace* trace : run.Traces()) {
+    if (trace->timeline.empty()) continue;
+    Lane& lane = timeline.lanes.emplace_back(Lane{trace->rank, trace->host});
+    const double seconds = static_cast<double>(trace->timeline_duration) / 1e9;
+    const double slice = seconds / static_cast<double>(trace->timeline.size());
+    for (double start = 0; const Part part : trace->timeline) {
+      if (lane.spans.empty() || lane.spans.back().activity != ActivityOf(part))
+        lane.spans.push_back({ActivityOf(part), start});
+      lane.spans.back().seconds += slice;
+      start += slice;
+    }
+    for (const TracedCollective& call : trace->collectives) {
+      const double start = static_cast<double>(call.start - trace->timeline_start) / 1e9;
+      if (start >= 0 && start < seconds)
+        lane.buckets.push_back({.start = start,
+                                .seconds = std::min(static_cast<double>(call.duration) / 1e9, seconds - start),
+                                .bytes = call.bytes});
+    }
+    timeline.seconds = std::max(timeline.seconds, seconds);
+  }
+  return timeline.lanes.empty() ? std::nullopt : std::optional(timeline);
+}
+
+// The blamed ranks, and then the first.
+void KeepFewLanes(StepTimeline& timeline, const std::vector<int>& blamed) {
+  std::vector<Lane>& lanes = timeline.lanes;
+  std::ranges::stable_sort(lanes, {}, [&](const Lane& lane) { return !std::ranges::binary_search(blamed, lane.rank); });
+  lanes.resize(std::min(lanes.size(), kMostLanes));
+  std::ranges::stable_sort(lanes, {}, &Lane::rank);
+  for (Lane& lane : lanes) lane.buckets.resize(std::min(lane.buckets.size(), kMostBucketsInLane));
+}
+
+}  // namespace
+
+ChartData MakeChartData(const Study& study, const Report& report) {
+  ChartData charts;
+  if (study.runs.empty()) return charts;
+  const bool has_blamed = !report.findings.empty() && !report.findings[0].runs.empty();
+  const RunAnalysis& main = has_blamed ? study.runs[report.findings[0].runs[0]] : study.runs.back();
+  const std::vector<int> blamed = has_blamed ? report.findings[0].ranks : std::vector<int>();
+  AddScaling(study, report, main, charts);
+  if (report.forecast) return charts;
+  charts.run = main.name;
+  charts.breakdowns = BreakdownsOf(Summarize(main), blamed);
+  charts.histories = HistoriesOf(study, main);
+  charts.waterfall = WaterfallOf(study, main);
+  charts.timeline = TypicalStep(RecordingsOf(main), BucketBytesOf(main));
+  if (!charts.timeline) charts.timeline = TimelineOfTraces(main);
+  if (charts.timeline) KeepFewLanes(*charts.timeline, blamed);
+  return charts;
+}
+
+}  // namespace paceline

@@ -1,0 +1,89 @@
+#include "diagnosis/diagnose.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/planning.h"
+#include "checks/probed.h"
+#include "checks/registry.h"
+#include "diagnosis/resolver.h"
+#include "diagnosis/verdict.h"
+
+namespace paceline {
+
+RunSummary Summarize(const RunAnalysis& run) {
+  RunSummary summary{run.name,    run.files,           run.world_size,    run.hosts,
+                     run.seconds, run.steps_per_epoch, run.epoch_seconds, run.samples_per_second};
+  std::map<int, RankSummary> ranks;
+  for (const int rank : run.ranks) ranks[rank].rank = rank;
+  for (const Fact<Member>& member : run.facts.Of<Member>()) {
+    if (member.scope.rank >= 0 && ranks[member.scope.rank].host.empty())
+      ranks[member.scope.rank].host = member.scope.host;
+  }
+  for (const RankSteps* timing : run.StepsByRank()) ranks[timing->scope.rank].seconds = timing->seconds;
+  for (const Fact<Recording>& recording : run.facts.Of<Recording>()) {
+    if (recording.value.fix && (!summary.fix || recording.scope.rank == 0)) summary.fix = recording.value.fix;
+    const StepRecord& total = recording.value.total;
+    if (total.count == 0) continue;
+    RankSummary& rank = ranks[recording.scope.rank];
+    rank.collective_calls = total.calls / total.count;
+    rank.collective_bytes = total.bytes / total.count;
+    rank.collective_seconds = total.collectives / total.count;
+    summary.is_recorded = true;
+  }
+  summary.outcome = run.outcome;
+  summary.parallelism = run.parallelism;
+  summary.matched = run.matched;
+  for (size_t i = 0; const Fact<SharedTrace>& trace : run.facts.Of<SharedTrace>()) {
+    RankSummary& rank = ranks[trace.scope.rank];
+    rank.trace = trace.value;
+    if (!rank.seconds[Phase::kStep] && trace.value->has_steps) rank.seconds = PhasesOf(trace.value->mean);
+    if (run.matched) rank.waiting_seconds = run.matched->ranks[i++].waiting;
+  }
+  for (const auto& [rank, entry] : ranks) summary.ranks.push_back(entry);
+  return summary;
+}
+
+Report Diagnose(const Study& study) {
+  Report report{.comparisons = study.comparisons, .decisions = study.decisions};
+  std::vector<Candidate> candidates;
+  for (const Check& check : AllChecks()) {
+    Findings found(study, check.explanation);
+    for (const RunAnalysis& run : study.runs) {
+      if (check.check_run != nullptr) check.check_run(study, run, found);
+    }
+    if (check.check_study != nullptr) check.check_study(study, found);
+    const size_t unprobed = found.findings().size();
+    for (const Fact<SharedProbe>& probe : study.machine.Of<SharedProbe>()) {
+      if (check.check_probe != nullptr) check.check_probe(study, *probe.value, found);
+    }
+    for (size_t i = 0; i < found.findings().size(); ++i)
+      candidates.push_back({std::move(found.findings()[i]), &check, i >= unprobed});
+    for (NextStep& step : found.next_steps()) {
+      const bool is_repeat =
+          std::ranges::find(report.next_steps, step.question, &NextStep::question) != report.next_steps.end();
+      if (!is_repeat) report.next_steps.push_back(std::move(step));
+    }
+  }
+  report.has_regression =
+      std::ranges::any_of(candidates, [](const Candidate& candidate) { return candidate.finding.id == "regression"; });
+  report.findings = Resolve(std::move(candidates));
+  for (const RunAnalysis& run : study.runs) report.runs.push_back(Summarize(run));
+  for (const Fact<Link>& link : study.machine.Of<Link>()) {
+    if (link.basis == Basis::kMeasured) report.links.push_back(link.value);
+  }
+  std::stable_partition(report.links.begin(), report.links.end(),
+                        [](const Link& link) { return link.bits_per_second.has_value(); });
+  if (const auto& probes = study.machine.Of<SharedProbe>(); !probes.empty()) {
+    report.hosts = ProbedHosts(*probes.back().value).Summaries();
+    report.forecast = ForecastOnProbedHosts(study, *probes.back().value);
+  }
+  if (const std::vector<Standstill>& standstills = study.standstills; !standstills.empty()) {
+    report.places = standstills[0].Places();
+    if (standstills[0].is_hang) report.stalled_seconds = standstills[0].idle_seconds;
+  }
+  SetVerdict(study, report);
+  return report;
+}
+
+}  // namespace paceline

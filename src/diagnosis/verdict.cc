@@ -1,0 +1,277 @@
+#include "diagnosis/verdict.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/interface_plan.h"
+#include "analysis/recorded.h"
+#include "analysis/speed.h"
+#include "analysis/traced.h"
+#include "base/statistics.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace paceline {
+namespace {
+
+constexpr double kSmallShare = 0.15;
+constexpr double kGoodEfficiency = 0.75;
+constexpr double kSteadyTolerance = 0.15;
+constexpr int kFewestLines = 3;
+
+// A rank that waits for nobody may be the one that all others wait for, so every rank must be here.
+std::optional<std::string> HealthOf(const RunAnalysis& run, const TracedRun& traced) {
+  const Trace& first = traced.first();
+  const StepTimes<double>& mean = traced.mean();
+  if (first.steps.size() < 2 || first.is_cut || first.lacks_gpu || std::ssize(traced.ranks()) != run.world_size)
+    return std::nullopt;
+  if (mean.Compute() < kGoodEfficiency * mean.duration) return std::nullopt;
+  return fmt::format("A step takes {}, with {} of that computing.", FormatSeconds(mean.duration),
+                     FormatPercent(mean.Compute() / mean.duration));
+}
+
+// Health needs evidence: good scaling, or a steady step on one host with little waiting in it.
+std::optional<std::string> HealthOf(const Study& study, const RunAnalysis& run) {
+  if (const std::optional<Contrast> loss = ScalingLoss(study, run)) {
+    if (1 - loss->lost_share < kGoodEfficiency) return std::nullopt;
+    return fmt::format("{} give {:.2f}x the throughput of {}, {} of linear.", DescribeSize(run), loss->speedup.ratio,
+                       DescribeSize(*loss->reference), FormatPercent(1 - loss->lost_share));
+  }
+  if (run.facts.Has(EventKind::kBenchmarkPassed) && !run.SpansHosts())
+    return "The collective benchmark ran with no errors.";
+  if (const auto recordings = RecordingsOf(run); !recordings.empty()) {
+    if (std::ssize(recordings) != run.world_size || !recordings[0]->value.sharding.empty() ||
+        !run.seconds[Phase::kStep])
+      return std::nullopt;
+    const double waiting = (run.seconds[Phase::kData].value_or(0) + run.seconds[Phase::kCommunication].value_or(0)) /
+                           *run.seconds[Phase::kStep];
+    if (waiting > 1 - kGoodEfficiency) return std::nullopt;
+    return fmt::format("A step takes {}, with {} of that waiting for data or for other ranks.",
+                       FormatSeconds(*run.seconds[Phase::kStep]), FormatPercent(waiting));
+  }
+  if (const std::optional<TracedRun> traced = TracedRun::Of(run)) return HealthOf(run, *traced);
+  const RankSteps* timing = run.MainSteps();
+  const std::optional<double> data = run.seconds[Phase::kData];
+  if (timing == nullptr || timing->lines < kFewestLines || !data ||
+      !Near(timing->drift.value_or(1), 1, kSteadyTolerance))
+    return std::nullopt;
+  const double step = *run.seconds[Phase::kStep];
+  const std::optional<double> communication = run.seconds[Phase::kCommunication];
+  if (*data > kSmallShare * step || (communication ? *communication > kSmallShare * step : run.SpansHosts()))
+    return std::nullopt;
+  return fmt::format("Steps take a steady {}, with {} of that waiting for data.", FormatSeconds(step),
+                     FormatPercent(*data / step));
+}
+
+std::optional<std::string> FindHealth(const Study& study) {
+  std::optional<std::string> health;
+  bool is_scaling = false;
+  for (const RunAnalysis& run : study.runs) {
+    const bool scales = ScalingLoss(study, run).has_value();
+    const std::optional<std::string> own = HealthOf(study, run);
+    if (scales && !own) return std::nullopt;
+    if (own && (scales || !is_scaling)) health = own;
+    is_scaling |= scales;
+  }
+  if (is_scaling || study.comparisons.empty()) return health;
+  if (study.comparisons[0].changes && std::ranges::any_of(study.comparisons[0].differences, ChangesTheWork))
+    return std::nullopt;
+  const std::optional<double> speedup = study.comparisons[0].speedup;
+  if (!speedup) return health;
+  const Comparison& comparison = study.comparisons[0];
+  if (comparison.changes && comparison.changes->is_noise.value_or(false) &&
+      study.runs[comparison.other].timed_by_profile)
+    return fmt::format("The steps take {} and {}, a difference within step-to-step noise.",
+                       FormatSeconds(comparison.changes->steps[0].duration),
+                       FormatSeconds(comparison.changes->steps[1].duration));
+  if (*speedup < 1 - kSmallestRealSlowdown) return std::nullopt;
+  return fmt::format("{} has {:.2f}x the throughput of {}.", study.runs[comparison.other].name, *speedup,
+                     study.runs[comparison.baseline].name);
+}
+
+void NoteWhatTracesLack(const RunAnalysis& run, const TracedRun& traced, Report& report) {
+  const auto ask = [&](std::string question, std::string text) {
+    if (std::ranges::find(report.next_steps, question, &NextStep::question) == report.next_steps.end())
+      report.next_steps.push_back({std::move(question), {std::move(text)}});
+  };
+  const Trace& first = traced.first();
+  if (std::ssize(traced.ranks()) < run.world_size.value_or(first.collectives.empty() ? 0 : 2)) {
+    ask(fmt::format("Is a rank late, or the link slow? {} cannot tell a transfer from a wait for the others.",
+                    traced.ranks().size() == 1 ? "One rank alone"
+                                               : fmt::format("{} ranks of {}", traced.ranks().size(), *run.world_size)),
+        "Give the traces of all ranks.");
+  }
+  if (first.lacks_gpu)
+    ask("What does the GPU do? The trace has only the CPU's events.",
+        "Add ProfilerActivity.CUDA to the profiler's activities.");
+  if (!first.has_steps)
+    ask("How long is a step? The trace marks none.",
+        "Give the profiler a schedule, and call its step() after each one.");
+}
+
+// Time is no measure of a change between runs that do different work, so that is said before all else.
+void WarnOfUnlikeRuns(const Study& study, Report& report) {
+  if (!study.sides_named || !study.comparisons[0].changes) return;
+  std::vector<std::string> unlike;
+  for (const Difference& difference : study.comparisons[0].differences) {
+    if (ChangesTheWork(difference))
+      unlike.push_back(fmt::format("{} {} against {}", difference.key, *difference.baseline, *difference.other));
+  }
+  if (!unlike.empty())
+    report.headline = fmt::format("The runs are not alike: {}. {}", Join(unlike, "; "), report.headline);
+}
+
+void NoteWhatIsNotSeen(const Study& study, Report& report) {
+  for (const RunAnalysis& run : study.runs) {
+    if (const std::optional<TracedRun> traced = TracedRun::Of(run)) NoteWhatTracesLack(run, *traced, report);
+    const std::vector<Fact<Recording>>& recordings = run.facts.Of<Recording>();
+    if (recordings.empty()) continue;
+    if (const std::string& sharding = recordings[0].value.sharding; !sharding.empty()) {
+      report.next_steps.push_back(
+          {fmt::format("How long do {}'s own collectives take?", sharding),
+           {"They overlap forward and backward and are not timed apart. A profile shows them:", {RecordCommand(run)}}});
+    }
+    if (std::ssize(recordings) < recordings[0].value.group_size) {
+      report.next_steps.push_back({fmt::format("What do the other ranks do? Only {} of {} are here.", recordings.size(),
+                                               recordings[0].value.group_size),
+                                   {"Record on every host. If they could not send their folders, copy them here:",
+                                    {"paceline diagnose FOLDER_0 FOLDER_1"}}});
+    }
+  }
+}
+
+std::string SumUpTraces(const Study& study, const Trace& trace) {
+  if (!study.comparisons.empty() && study.comparisons[0].changes && trace.has_steps) {
+    const auto& [before, after] = study.comparisons[0].changes->steps;
+    return fmt::format("A step takes {} against {}.", FormatSeconds(before.duration), FormatSeconds(after.duration));
+  }
+  const double idle = trace.mean.Idle() / trace.mean.duration;
+  if (trace.gpu && !trace.is_cut && idle > 1 - kGoodEfficiency)
+    return fmt::format("The GPU idles for {} of the {}, but nothing in it decides why.", FormatPercent(idle),
+                       trace.has_steps ? "traced step" : "trace");
+  return "Nothing in the traces points to a cause, but they are too little to call the job healthy.";
+}
+
+// The latest, unless a job that has run on several hosts has more to say.
+const Probe* ProbeToJudge(const Study& study) {
+  const std::vector<Fact<SharedProbe>>& probes = study.machine.Of<SharedProbe>();
+  return probes.empty() || std::ranges::any_of(study.runs, &RunAnalysis::SpansHosts) ? nullptr
+                                                                                     : probes.back().value.get();
+}
+
+std::string SumUp(const Probe& probe, const Report& report) {
+  std::string text = "This host is ready.";
+  if (probe.hosts.size() > 1) text = fmt::format("The {} hosts reach each other", probe.hosts.size());
+  if (!probe.links.empty())
+    text += " at " +
+            FormatBitsPerSecond(std::ranges::min(probe.links, {}, &Transfer::bits_per_second).bits_per_second) +
+            " or more";
+  if (probe.hosts.size() > 1) text += ".";
+  if (TrialResult(probe, false) == "ok" && !probe.hosts[0].trials.empty())
+    text += fmt::format(" A real all-reduce over {} works.", probe.hosts[0].trials[0].backend);
+  if (report.forecast && !report.forecast->withheld)
+    text += fmt::format(" Expect {:.2f}x the throughput of {}.", *report.forecast->predictions[0].speedup,
+                        Plural(report.forecast->known_ranks, "rank"));
+  return text;
+}
+
+void NoteWhatProbeLacks(const Probe& probe, Report& report) {
+  if (!HasMet(probe)) return;
+  const auto untried = std::ranges::find_if(probe.hosts, [](const ProbedHost& host) { return !host.untried.empty(); });
+  if (untried != probe.hosts.end()) {
+    report.next_steps.push_back({fmt::format("Do the versions agree, and does a real all-reduce work? On {}, {}.",
+                                             untried->name, untried->untried),
+                                 {"Run the probe in the job's environment, or name its Python with --python."}});
+  }
+  if (!probe.links.empty() && !report.forecast) {
+    report.next_steps.push_back({"Will this link pay for your model?",
+                                 {"Give its size and its step on one GPU, or a recording of it:",
+                                  {"paceline probe ... --params 25M --step 0.4s"}}});
+  }
+}
+
+void LeaveOpen(const Study& study, Report& report) {
+  const RunAnalysis none;
+  const RunAnalysis& run = study.runs.empty() ? none : study.runs.back();
+  const bool is_timed = std::ranges::any_of(study.runs, &RunAnalysis::IsTimed);
+  if (!run.facts.Of<SharedFlightRecord>().empty() && !is_timed) {
+    report.headline = "No collective is pending in these dumps, and no rank is behind another.";
+    report.next_steps.push_back({"If it hangs, where?", {kWatchAdvice, {kWatchCommand}}});
+    return;
+  }
+  if (!run.Traces().empty()) {
+    report.headline = SumUpTraces(study, *run.Traces()[0]);
+    if (run.facts.Of<Recording>().empty())
+      report.next_steps.push_back(
+          {"Where does a step go without the profiler?", {"Record a few:", {RecordCommand(run)}}});
+    return;
+  }
+  if (!is_timed && study.runs.size() > 1) {
+    report.headline = "The set-ups differ, but nothing here measures them, so no difference can be blamed.";
+    report.next_steps.push_back(
+        {"Which part of the step differs?",
+         {"Record each set-up, then give both folders to `paceline compare`:", {RecordCommand(run)}}});
+    return;
+  }
+  report.headline = is_timed ? "Nothing here points to a cause, but there is too little to call the job healthy."
+                             : "Nothing here points to a cause, and nothing shows how fast the job runs.";
+  if (!is_timed && run.HasGroup()) {
+    report.next_steps.push_back({"If it hangs, where?", {kWatchAdvice, {kWatchCommand}}});
+  }
+  report.next_steps.push_back({"Where does a step's time go?",
+                               {"Add a log of the same job on one GPU, or record a few steps:", {RecordCommand(run)}}});
+}
+
+}  // namespace
+
+void SetVerdict(const Study& study, Report& report) {
+  const Probe* probe = ProbeToJudge(study);
+  const auto failed = std::ranges::find_if(study.runs, [](const RunAnalysis& run) {
+    return run.Failed() && !(run.Trains() && run.facts.Has(EventKind::kInterrupted));
+  });
+  // What slowed the job says nothing of why it now stands still.
+  if (!report.findings.empty() && report.findings[0].confidence != Confidence::kHarmless &&
+      (!report.stalled_seconds || report.findings[0].kind == FindingKind::kStops)) {
+    const Finding& top = report.findings[0];
+    const bool is_measured =
+        top.confidence == Confidence::kCause || failed != study.runs.end() || report.stalled_seconds ||
+        std::ranges::any_of(report.findings, [](const Finding& finding) { return finding.lost_share.has_value(); });
+    report.verdict = is_measured ? Verdict::kProblem : Verdict::kUndecided;
+    report.headline =
+        (top.confidence == Confidence::kSuspect && top.kind == FindingKind::kStops ? "Likely, but not proven. " : "") +
+        top.headline;
+    if (top.confidence == Confidence::kCause) report.next_steps.clear();
+    if (!is_measured && report.next_steps.empty() && probe == nullptr)
+      report.next_steps.push_back(
+          {"Is it " + top.id + "?", {"Try its fix, and compare the two runs:", {"paceline compare BEFORE AFTER"}}});
+  } else if (report.stalled_seconds) {
+    const std::string time = FormatSeconds(*report.stalled_seconds);
+    report.headline =
+        study.standstills[0].ranks.empty()
+            ? fmt::format("The launcher has waited {} for the other hosts, and has started no rank.", time)
+            : fmt::format("The job has not moved for {}, and no rank is to blame.", time);
+  } else if (failed != study.runs.end() && !failed->facts.Of<SharedFlightRecord>().empty()) {
+    report.headline = "Collectives are pending, but these dumps do not show a rank to blame.";
+  } else if (failed != study.runs.end()) {
+    report.headline = "The job failed, but these lines show only the consequences.";
+    report.next_steps.push_back(
+        {"What went wrong first?",
+         {"Run again with this set, and give the whole output of every host:", {"export NCCL_DEBUG=INFO"}}});
+  } else if (probe != nullptr && HasMet(*probe)) {
+    report.verdict = Verdict::kHealthy;
+    report.headline = "Nothing is wrong. " + SumUp(*probe, report);
+    report.next_steps.clear();
+  } else if (const std::optional<std::string> health = FindHealth(study)) {
+    report.verdict = Verdict::kHealthy;
+    report.headline = "Nothing is wrong. " + *health;
+    report.next_steps.clear();
+  } else {
+    LeaveOpen(study, report);
+  }
+  if (probe != nullptr) NoteWhatProbeLacks(*probe, report);
+  NoteWhatIsNotSeen(study, report);
+  WarnOfUnlikeRuns(study, report);
+}
+
+}  // namespace paceline

@@ -1,0 +1,157 @@
+#include "ingest/runs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/statistics.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "ingest/derive.h"
+#include "ingest/grouping.h"
+
+namespace paceline {
+namespace {
+
+constexpr size_t kMostFilesListed = 4;
+
+void NameRuns(std::vector<Run>& runs) {
+  std::map<std::string, int> uses;
+  for (Run& run : runs) {
+    const bool shares_file =
+        std::ranges::count_if(runs, [&](const Run& other) { return other.files[0] == run.files[0]; }) > 1;
+    const bool has_own_folder = !run.facts.Of<Recording>().empty() && Contains(run.files[0], "/");
+    run.name = has_own_folder ? run.files[0].substr(0, run.files[0].rfind('/'))
+               : shares_file  ? fmt::format("{}:{}", run.files[0], run.first_line)
+                              : run.files[0];
+    // A launcher that restarts its ranks records each attempt in one folder.
+    if (const int count = ++uses[run.name]; has_own_folder && count > 1) run.name += fmt::format(" #{}", count);
+  }
+}
+
+// What a flag says about the size or speed of a job fills gaps when there are several runs, which may differ in it.
+void ApplyFlags(const Facts& flags, RunSet& set) {
+  if (set.runs.empty() && !flags.Of<Quantity>().empty()) set.runs.push_back({.files = {"command line"}});
+  for (const Fact<Link>& link : flags.Of<Link>()) set.machine.Of<Link>().push_back(link);
+  for (const Fact<Quantity>& flag : flags.Of<Quantity>()) {
+    const Measure measure = flag.value.measure;
+    if (measure == Measure::kCpus) set.machine.Of<Quantity>().push_back(flag);
+    for (Run& run : set.runs) {
+      const bool is_known = (measure == Measure::kWorldSize && run.world_size) ||
+                            (measure == Measure::kHosts && run.hosts) ||
+                            (measure == Measure::kStepSeconds && run.IsTimed());
+      if (!is_known || set.runs.size() == 1) run.facts.Of<Quantity>().push_back(flag);
+    }
+  }
+  for (Run& run : set.runs) {
+    for (const Fact<Setting>& flag : flags.Of<Setting>()) {
+      if (run.facts.Find(flag.value.key) == nullptr || set.runs.size() == 1) run.facts.Of<Setting>().push_back(flag);
+    }
+    Derive(run);
+  }
+}
+
+// Runs that are compared train one model, unless they say otherwise.
+void ShareModelSize(std::vector<Run>& runs) {
+  std::optional<Fact<Quantity>> size;
+  for (const Run& run : runs) {
+    const Fact<Quantity>* own = run.facts.Find(Measure::kParameters);
+    if (own != nullptr && size && own->value.value != size->value.value) return;
+    if (own != nullptr) size = *own;
+  }
+  for (Run& run : runs) {
+    if (size && run.facts.Find(Measure::kParameters) == nullptr) run.facts.Of<Quantity>().push_back(*size);
+  }
+}
+
+// A one-GPU log seldom says that it is one. Beside a distributed run, its steps per epoch or its command show it.
+void InferWorldSize(Run& run, RunSet& set) {
+  if (run.world_size || !run.IsTimed()) return;
+  for (const Run& other : set.runs) {
+    if (&other == &run || (!other.world_size && !other.SpansHosts())) continue;
+    std::string reason;
+    int size = 1;
+    const bool is_larger = other.world_size > 1 || other.SpansHosts();
+    // Against a single rank, fewer steps could as well be a larger batch, unless this run is known to be distributed.
+    if (other.world_size && (is_larger || run.SpansHosts() || run.HasGroup()) && run.steps_per_epoch &&
+        other.steps_per_epoch && !Near(*run.steps_per_epoch, *other.steps_per_epoch, 0.1)) {
+      const double implied = *other.steps_per_epoch * *other.world_size / *run.steps_per_epoch;
+      size = ToInt(implied);
+      if (size >= 1 && Near(implied, size, 0.03)) reason = "its steps per epoch";
+    }
+    const bool is_plain = run.launch() != nullptr && run.launch()->value.launcher == "python";
+    if (reason.empty() && is_plain && is_larger && !run.HasGroup() && !run.SpansHosts()) {
+      size = 1;
+      reason = "its command";
+    }
+    if (reason.empty()) continue;
+    run.facts.Of<Quantity>().push_back({{Measure::kWorldSize, 1.0 * size}, {}, Basis::kStated, {run.files[0]}});
+    Derive(run);
+    set.decisions.push_back(
+        fmt::format("{} does not give its size: {} by {}.", run.name, Plural(size, "rank"), reason));
+    return;
+  }
+}
+
+void NoteGrouping(RunSet& set) {
+  std::map<std::string, int> runs_in_file;
+  for (const Run& run : set.runs) {
+    ++runs_in_file[run.files[0]];
+    const size_t of_ranks =
+        run.facts.Of<Recording>().size() + run.Traces().size() + run.facts.Of<SharedFlightRecord>().size();
+    if (run.files.size() < 2 || of_ranks == run.files.size()) continue;
+    std::vector<std::string> others(run.files.begin() + 1, run.files.end());
+    if (others.size() > kMostFilesListed)
+      others = {others[0], Plural(static_cast<double>(others.size() - 1), "more file")};
+    set.decisions.push_back(fmt::format("{} goes with {}.", run.name, Join(others, ", ")));
+  }
+  for (const auto& [file, count] : runs_in_file) {
+    if (count > 1) set.decisions.push_back(fmt::format("{} holds {} runs.", file, count));
+  }
+}
+
+void Complete(RunSet& set, const Facts& flags) {
+  ApplyFlags(flags, set);
+  NameRuns(set.runs);
+  NoteGrouping(set);
+  ShareModelSize(set.runs);
+  for (Run& run : set.runs) {
+    InferWorldSize(run, set);
+  }
+}
+
+// The run that was timed longest.
+Run MainRun(Observations& side, std::string_view side_name, RunSet& set) {
+  std::vector<Run> runs = GroupIntoRuns(std::move(side.segments), set.decisions);
+  set.machine.Append(side.machine);
+  if (runs.empty()) return {.files = {std::string(side_name)}};
+  const auto weight = [](const Run& run) {
+    return std::pair(run.IsTimed(), run.MainSteps() == nullptr ? 0 : run.MainSteps()->lines);
+  };
+  Run& main = *std::ranges::max_element(runs, {}, weight);
+  if (runs.size() > 1) {
+    set.decisions.push_back(fmt::format("Side {} holds {} runs; the longest, from {}:{}, was compared.", side_name,
+                                        runs.size(), main.files[0], main.first_line));
+  }
+  return std::move(main);
+}
+
+}  // namespace
+
+RunSet MakeRuns(Observations observations, const Facts& flags) {
+  RunSet set{.machine = std::move(observations.machine)};
+  set.runs = GroupIntoRuns(std::move(observations.segments), set.decisions);
+  Complete(set, flags);
+  return set;
+}
+
+RunSet MakeRuns(Observations baseline, Observations other, const Facts& flags) {
+  RunSet set{.sides_named = true};
+  set.runs.push_back(MainRun(baseline, "A", set));
+  set.runs.push_back(MainRun(other, "B", set));
+  Complete(set, flags);
+  return set;
+}
+
+}  // namespace paceline
