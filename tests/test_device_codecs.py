@@ -119,7 +119,7 @@ def test_the_codecs_on_a_gpu():
 def test_gradients_on_a_gpu(backend, ranks_by_host, tmp_path):
     variables = {"JOB_DEVICE": "cuda:0", "JOB_BACKEND": backend}
     outcome = launch(tmp_path, ranks_by_host, "--compress 8", [*SCENARIOS, "overflow"], **variables)
-    assert "steps aside" not in outcome.stderr[0]
+    assert "falls back" not in outcome.stderr[0]
     assert outcome.agreed("overflow")["skipped"] == [3]
     for scenario in SCENARIOS:
         assert_compressed(outcome.agreed(scenario), 8)

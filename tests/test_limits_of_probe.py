@@ -38,7 +38,7 @@ def test_too_many_hosts_are_bad_usage():
 
 def test_a_long_greeting_and_a_crowd_keep_no_host_out():
     port = free_port()
-    with started(port, 0, **CAPPED) as leader, ExitStack() as strays:
+    with started(port, 0, **CAPPED) as coordinator, ExitStack() as strays:
         talker = strays.enter_context(connect(port))
         hello = b"hello\tindex=1\thosts=2\tproof=" + proof_for(receive(talker), b"guest") + b"\tname=" + b"n" * 2048
         talker.sendall(frame(hello + b"\n"))
@@ -46,28 +46,28 @@ def test_a_long_greeting_and_a_crowd_keep_no_host_out():
             assert talker.recv(1) == b""
         for _ in range(600):
             strays.enter_context(connect(port))
-        with started(port, 1, **CAPPED) as guest:
-            assert [len(result_of(host)["links"]) for host in (leader, guest)] == [2, 2]
+        with started(port, 1, **CAPPED) as worker:
+            assert [len(result_of(host)["links"]) for host in (coordinator, worker)] == [2, 2]
 
 
 @pytest.mark.parametrize(("filler", "parts"), [(b"x", 8000), (b"\n", 1)])
-def test_a_guest_that_answers_too_much_is_lost(filler, parts):
+def test_a_worker_that_answers_too_much_is_lost(filler, parts):
     port = free_port()
-    with started(port, 0, **CAPPED) as leader, connect(port) as guest:
-        guest.sendall(frame(b"hello\tindex=1\thosts=2\tname=a\tproof=" + proof_for(receive(guest), b"guest") + b"\n"))
-        while not receive(guest).startswith(b"survey"):
+    with started(port, 0, **CAPPED) as coordinator, connect(port) as worker:
+        worker.sendall(frame(b"hello\tindex=1\thosts=2\tname=a\tproof=" + proof_for(receive(worker), b"guest") + b"\n"))
+        while not receive(worker).startswith(b"survey"):
             pass
-        send_parts(guest, filler, parts)
-        assert "was lost" in summary_of(leader)
+        send_parts(worker, filler, parts)
+        assert "was lost" in summary_of(coordinator)
 
 
 @pytest.mark.parametrize(("filler", "parts"), [(b"x", 8000), (b"\n", 127), (b"\t", 127)])
 def test_a_leader_that_sends_too_much_is_lost(filler, parts):
-    with socket.create_server(("127.0.0.1", 0)) as server, started(server.getsockname()[1], 1, **CAPPED) as guest:
+    with socket.create_server(("127.0.0.1", 0)) as server, started(server.getsockname()[1], 1, **CAPPED) as worker:
         server.settimeout(30)
-        with server.accept()[0] as leader:
-            leader.sendall(frame(b"paceline-probe\tleader=a\tchallenge=a\n"))
-            leader.sendall(frame(b"welcome\tproof=" + proof_for(receive(leader), b"leader") + b"\n"))
-            leader.sendall(frame(b"result\n"))
-            send_parts(leader, filler, parts)
-            assert "was lost" in summary_of(guest)
+        with server.accept()[0] as coordinator:
+            coordinator.sendall(frame(b"paceline-probe\tleader=a\tchallenge=a\n"))
+            coordinator.sendall(frame(b"welcome\tproof=" + proof_for(receive(coordinator), b"leader") + b"\n"))
+            coordinator.sendall(frame(b"result\n"))
+            send_parts(coordinator, filler, parts)
+            assert "was lost" in summary_of(worker)

@@ -41,14 +41,14 @@ def test_the_native_part_needs_no_python():
 @pytest.mark.threads
 def test_stray_connections_are_shrugged_off():
     port, noise = free_port(), random.Random(0)
-    with started(port, 0, "--token", "s3cret") as leader, ExitStack() as strays:
+    with started(port, 0, "--token", "s3cret") as coordinator, ExitStack() as strays:
         sent = [b"", b"GET / HTTP/1.0\r\n\r\n", b"\xff" * 4, frame(b"hello\tindex=1\thosts=2\n"), frame(b"\n")]
         for data in sent + [noise.randbytes(100) for _ in range(20)]:
             strays.enter_context(connect(port)).sendall(data)
         with started(port, 1, "--token", "guess") as intruder:
             assert "another token" in summary_of(intruder)
-        with started(port, 1, "--token", "s3cret") as guest:
-            assert [len(result_of(host)["links"]) for host in (leader, guest)] == [2, 2]
+        with started(port, 1, "--token", "s3cret") as worker:
+            assert [len(result_of(host)["links"]) for host in (coordinator, worker)] == [2, 2]
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", port))
 
@@ -56,15 +56,15 @@ def test_stray_connections_are_shrugged_off():
 def test_a_port_that_is_taken_and_a_stranger_that_is_told_nothing():
     with socket.create_server(("127.0.0.1", 0)) as stranger:
         port = stranger.getsockname()[1]
-        with started(port, 0) as leader, started(port, 1, "--timeout", 1) as guest:
-            assert [summary_of(host).partition(":")[0] for host in (leader, guest)] == ["port-in-use"] * 2
+        with started(port, 0) as coordinator, started(port, 1, "--timeout", 1) as worker:
+            assert [summary_of(host).partition(":")[0] for host in (coordinator, worker)] == ["port-in-use"] * 2
         with stranger.accept()[0] as connection:
             assert connection.recv(100) == b""
 
 
 def test_a_master_that_does_not_run():
-    with started(free_port(), 1, "--timeout", 0.5) as guest:
-        assert "rendezvous-unreachable: The connection to 127.0.0.1" in summary_of(guest)
+    with started(free_port(), 1, "--timeout", 0.5) as worker:
+        assert "rendezvous-unreachable: The connection to 127.0.0.1" in summary_of(worker)
 
 
 @pytest.mark.threads
@@ -81,10 +81,10 @@ def test_hosts_that_disagree(places, words):
 @pytest.mark.parametrize(("victim", "ending"), [(0, signal.SIGKILL), (1, signal.SIGKILL), (1, signal.SIGSTOP)])
 def test_a_host_that_is_killed_or_frozen_in_the_middle(victim, ending):
     port = free_port()
-    with started(port, 0) as leader, started(port, 1) as guest:
-        assert any(b"Met the first host" in line for line in guest.stderr)
-        (leader, guest)[victim].send_signal(ending)
-        assert "was lost" in summary_of((guest, leader)[victim])
+    with started(port, 0) as coordinator, started(port, 1) as worker:
+        assert any(b"Joined the first host" in line for line in worker.stderr)
+        (coordinator, worker)[victim].send_signal(ending)
+        assert "was lost" in summary_of((worker, coordinator)[victim])
 
 
 def test_what_nvml_shows():

@@ -131,7 +131,7 @@ def test_work_that_touches_no_loader_or_file_of_its_own_is_no_stall(way, tmp_pat
 def test_taking_a_stack_interrupts_no_system_call(tmp_path):
     done, said = run_tangled(tmp_path, "poll_with_gil")
     assert done.returncode == 0 and done.stdout.count("trained") == 2, done.stderr
-    assert "holds the GIL" in said and "in poll_with_gil" in said and "moving again" in said
+    assert "holds the GIL" in said and "in poll_with_gil" in said and "making progress again" in said
 
 
 def test_taking_a_stack_survives_a_collection_of_garbage():
@@ -174,7 +174,7 @@ def test_a_launcher_whose_hosts_do_not_meet_is_told_to_probe(tmp_path):
 
 
 def test_a_process_that_never_trains_is_left_alone(tmp_path):
-    script = f"import os, time, torch; print(os.environ['PACELINE_BOARD']); time.sleep({TIMEOUT + 2})"
+    script = f"import os, time, torch; print(os.environ['PACELINE_HEARTBEATS']); time.sleep({TIMEOUT + 2})"
     done = run(*watcher(tmp_path, "--kill-on-stall"), PYTHON, "-c", script)
     assert done.returncode == 0 and "stalled" not in done.stderr
     assert not os.path.lexists(done.stdout.strip())

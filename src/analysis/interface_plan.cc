@@ -214,7 +214,7 @@ std::vector<HostPlan> PlanInterfaces(const Probe& probe) {
 bool HasMet(const Probe& probe) {
   std::set<int> indices;
   for (const ProbedHost& host : probe.hosts) {
-    if (host.meeting != Contact::kOk || host.expected_hosts != probe.expected_hosts ||
+    if (host.rendezvous != Contact::kOk || host.expected_hosts != probe.expected_hosts ||
         !indices.insert(host.index).second)
       return false;
   }

@@ -130,7 +130,7 @@ void BlameHost(const Probe& probe, int index, FindingBuilder& finding) {
 }
 
 const ProbedHost* FailedToMeet(const Probe& probe, std::initializer_list<Contact> reasons) {
-  return std::ranges::find(reasons, probe.hosts[0].meeting) == reasons.end() ? nullptr : probe.hosts.data();
+  return std::ranges::find(reasons, probe.hosts[0].rendezvous) == reasons.end() ? nullptr : probe.hosts.data();
 }
 
 }  // namespace paceline

@@ -16,7 +16,7 @@
 #include "ingest/inputs.h"
 #include "ingest/runs.h"
 #include "launch/recorded_launch.h"
-#include "probe/conductor.h"
+#include "probe/coordinator.h"
 #include "recording/probe_format.h"
 #include "report/page.h"
 

@@ -149,7 +149,7 @@ Listener::Listener(int port) : socket_(socket(AF_INET6, kSocketType, 0)) {
     socket_ = Socket(socket(AF_INET, kSocketType, 0));
     address.sin6_family = AF_INET;
   }
-  // As torch's store does, so that neither is barred by the other's closed connections.
+  // Torch's store sets this too, so that connections in TIME_WAIT keep neither program from the port.
   if (port != 0) SetOption(socket_, SOL_SOCKET, SO_REUSEADDR, 1);
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof address;

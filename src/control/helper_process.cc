@@ -23,7 +23,7 @@ HelperProcess::HelperProcess(const std::vector<std::string>& command,
                              const std::map<std::string, std::string>& variables) {
   std::vector<std::string> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    // The launcher that started us is not the helper's.
+    // The helper is not part of the launcher's job, so it must not inherit the launcher's variables.
     if (!variables.contains(std::string(Before(*entry, "="))) && !StartsWithAny(*entry, {"TORCHELASTIC_", "PACELINE_"}))
       environment.emplace_back(*entry);
   }

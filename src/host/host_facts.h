@@ -19,7 +19,7 @@ std::string ReadSmallFile(const std::string& path);
 std::string ProcessFile(int pid, const std::string& name);
 // The variables that bear on a job and are set. Nothing else of the environment is ever written down.
 std::map<std::string, std::string> AllowedVariables();
-// The same for two processes only if they share their interfaces.
+// Equal for two processes only if they share their network interfaces.
 std::string NetworkIdentity();
 
 // By the affinity and the cgroup's quota.

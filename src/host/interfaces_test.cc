@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "host/interface_mending.h"
+#include "host/interface_fix.h"
 #include "model/host_network.h"
 
 namespace paceline {
@@ -52,21 +52,21 @@ TEST(HostNetwork, GlooTakesExactNamesOrItsHostsName) {
   EXPECT_EQ(Addresses(Workstation({{"GLOO_SOCKET_IFNAME", "eth"}}).GlooPicks()), "");
 }
 
-TEST(MendInterface, KeepsNcclsRealCardsAndGivesGlooTheRoute) {
-  EXPECT_EQ(MendInterface(Workstation(), Library::kOfNccl, "10.1.0.5", "").value().value, "=eth1,eth10");
-  EXPECT_EQ(MendInterface(Workstation(), Library::kOfGloo, "10.1.0.5", "").value().value, "eth10");
+TEST(FixInterface, KeepsNcclsRealCardsAndGivesGlooTheRoute) {
+  EXPECT_EQ(FixInterface(Workstation(), Library::kOfNccl, "10.1.0.5", "").value().value, "=eth1,eth10");
+  EXPECT_EQ(FixInterface(Workstation(), Library::kOfGloo, "10.1.0.5", "").value().value, "eth10");
 }
 
-TEST(MendInterface, OnTheMasterItNeedsADefaultRouteToChooseBetweenCards) {
-  EXPECT_FALSE(MendInterface(Workstation(), Library::kOfGloo, "127.0.0.1", ""));
-  EXPECT_EQ(MendInterface(Workstation(), Library::kOfGloo, "127.0.0.1", "10.0.0.5").value().value, "eth1");
+TEST(FixInterface, OnTheMasterItNeedsADefaultRouteToChooseBetweenCards) {
+  EXPECT_FALSE(FixInterface(Workstation(), Library::kOfGloo, "127.0.0.1", ""));
+  EXPECT_EQ(FixInterface(Workstation(), Library::kOfGloo, "127.0.0.1", "10.0.0.5").value().value, "eth1");
 }
 
-TEST(MendInterface, LeavesTheUsersChoiceAndARealCardAlone) {
-  EXPECT_FALSE(MendInterface(Workstation({{"GLOO_SOCKET_IFNAME", "docker0"}}), Library::kOfGloo, "10.0.0.5", ""));
+TEST(FixInterface, LeavesTheUsersChoiceAndARealCardAlone) {
+  EXPECT_FALSE(FixInterface(Workstation({{"GLOO_SOCKET_IFNAME", "docker0"}}), Library::kOfGloo, "10.0.0.5", ""));
   HostNetwork network = Workstation();
   network.own_address = "10.1.0.5";
-  EXPECT_FALSE(MendInterface(network, Library::kOfGloo, "10.0.0.5", ""));
+  EXPECT_FALSE(FixInterface(network, Library::kOfGloo, "10.0.0.5", ""));
 }
 
 }  // namespace

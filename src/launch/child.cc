@@ -43,7 +43,7 @@ Child::Child(const std::vector<std::string>& command, const std::map<std::string
     sigprocmask(SIG_SETMASK, &before, nullptr);
     Become(command);
   }
-  // Neither a closed stderr nor a limit on file sizes may take the command's parent away.
+  // A closed stderr or a limit on file sizes must not kill us, since we are the command's parent.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
 }

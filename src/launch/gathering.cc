@@ -25,7 +25,7 @@ constexpr auto kConnectWait = 2s;
 constexpr auto kMessageWait = 5s;
 constexpr auto kLastSendWait = 4s;
 constexpr auto kSignOfLife = 3s;  // How long one holds.
-constexpr std::string_view kMoving = "moving";
+constexpr std::string_view kProgressing = "moving";
 constexpr std::string_view kStalled = "stalled";
 constexpr size_t kTokenDigits = 32;
 
@@ -52,7 +52,7 @@ void Collector::Start() {
       // The sender sees the closed connection, and tries again or tells its user.
     }
     const std::lock_guard lock(mutex_);
-    moving_until_.erase(&channel);
+    progressing_until_.erase(&channel);
     --open_streams_;
   });
 }
@@ -64,23 +64,23 @@ void Collector::Serve(Channel& channel, const std::atomic<bool>& stopping) {
     if (!channel.HasInput(In(kTick))) continue;
     const std::string message = channel.Receive(In(kMessageWait));
     if (message.empty()) return channel.Send("", In(kMessageWait));
-    if (IsOneOf(message, {kMoving, kStalled})) {
-      channel.Send(Answer(message == kMoving, verdicts_told, &channel), In(kMessageWait));
+    if (IsOneOf(message, {kProgressing, kStalled})) {
+      channel.Send(Answer(message == kProgressing, verdicts_told, &channel), In(kMessageWait));
     } else {
       Store(message);
     }
   }
 }
 
-std::string Collector::Answer(bool is_moving, int& verdicts_told, const Channel* stream) {
+std::string Collector::Answer(bool is_progressing, int& verdicts_told, const Channel* stream) {
   const std::lock_guard lock(mutex_);
-  moving_until_[stream] = is_moving ? In(kSignOfLife) : Deadline();
+  progressing_until_[stream] = is_progressing ? In(kSignOfLife) : Deadline();
   return std::exchange(verdicts_told, verdicts_) < verdicts_ ? verdict_ : "";
 }
 
-bool Collector::HasMovingHost() const {
+bool Collector::HasProgressingHost() const {
   const std::lock_guard lock(mutex_);
-  return std::ranges::any_of(moving_until_, [](const auto& stream) { return !HasPassed(stream.second); });
+  return std::ranges::any_of(progressing_until_, [](const auto& stream) { return !HasPassed(stream.second); });
 }
 
 void Collector::Announce(std::string verdict) {
@@ -150,7 +150,7 @@ std::optional<std::string> Sender::TakeVerdict() {
 }
 
 void Sender::Converse(bool is_stalled) {
-  channel_->Send(is_stalled ? kStalled : kMoving, In(kMessageWait));
+  channel_->Send(is_stalled ? kStalled : kProgressing, In(kMessageWait));
   std::string answer = channel_->Receive(In(kMessageWait));
   heard_until_ = In(kSignOfLife);
   const std::lock_guard lock(mutex_);

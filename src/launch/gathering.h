@@ -13,7 +13,8 @@
 // Hosts need no shared disk. Rank 0 tells the others, through torch's store, where its own `paceline run` listens; each
 // other `paceline run` then sends its files there as they grow. A sender's first message is the token, each later one
 // is `name\noffset\nbytes`, and an empty one ends the stream and is answered in kind.
-// After each turn it says whether its ranks move, and is answered with a sign of life or with the verdict on a stall.
+// After each batch of files it says whether its ranks make progress. The collector answers with an acknowledgement, or
+// with its report on a stall.
 
 namespace paceline {
 
@@ -29,13 +30,13 @@ class Collector {
   bool started() const { return server_.has_value(); }
   bool HasOpenStreams() const { return open_streams_ > 0; }
 
-  bool HasMovingHost() const;
+  bool HasProgressingHost() const;
   // Tells every host that is connected.
   void Announce(std::string verdict);
 
  private:
   void Serve(Channel& channel, const std::atomic<bool>& stopping);
-  std::string Answer(bool is_moving, int& verdicts_told, const Channel* stream);
+  std::string Answer(bool is_progressing, int& verdicts_told, const Channel* stream);
   void Store(std::string_view message) const;
 
   std::filesystem::path folder_;
@@ -43,7 +44,7 @@ class Collector {
   Listener listener_;
   std::atomic<int> open_streams_ = 0;
   mutable std::mutex mutex_;  // Guards the three below.
-  std::map<const Channel*, Deadline> moving_until_;
+  std::map<const Channel*, Deadline> progressing_until_;
   std::string verdict_;
   int verdicts_ = 0;
   std::optional<Server> server_;

@@ -29,7 +29,7 @@ constexpr auto kSignalWait = 300ms;
 constexpr auto kSpyWait = 1s;
 constexpr size_t kMostFrames = 60;
 
-fs::path StackFileOf(const StackOwner& owner) { return fs::path(owner.beacon).replace_extension(".stack"); }
+fs::path StackFileOf(const StackOwner& owner) { return fs::path(owner.heartbeat_file).replace_extension(".stack"); }
 
 void AddFrame(std::string frame, std::vector<std::string>& frames) {
   if (frames.size() < kMostFrames && !Contains(frame, "/paceline/agent/")) frames.push_back(std::move(frame));
@@ -69,7 +69,7 @@ double WakesOfAnswerer(const StackOwner& owner) {
 
 void Signal(const StackOwner& owner) {
   const int signal = owner.identity.Whole("signal");
-  if (!owner.is_visible || owner.is_parting || signal <= SIGRTMIN || signal > SIGRTMAX) return;
+  if (!owner.is_visible || owner.is_exiting || signal <= SIGRTMIN || signal > SIGRTMAX) return;
   // With no handler, the signal would end the process.
   const std::string caught(Before(After(ProcessFile(owner.pid, "status"), "SigCgt:"), "\n"));
   if ((std::strtoull(caught.c_str(), nullptr, 16) >> (signal - 1) & 1) != 0)
@@ -114,9 +114,9 @@ void SpyOnTheRest(const std::vector<StackOwner>& owners, std::map<int, PythonSta
 
 }  // namespace
 
-void AskAgent(fs::path beacon, char request) {
-  const Socket pipe(open(beacon.replace_extension(".ask").c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
-  // One that has ended, or whose pipe is full, will not answer, which the callers allow for.
+void AskAgent(fs::path heartbeat_file, char request) {
+  const Socket pipe(open(heartbeat_file.replace_extension(".ask").c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+  // A process that has ended, or whose pipe is full, will not answer. The callers allow for that.
   std::ignore = write(pipe.get(), &request, 1);
 }
 
@@ -125,7 +125,7 @@ std::map<int, PythonStack> CollectStacks(const std::vector<StackOwner>& owners) 
   for (std::error_code ignored; const StackOwner& owner : owners) {
     if (owner.is_stopped) continue;
     fs::resize_file(StackFileOf(owner), 0, ignored);
-    AskAgent(owner.beacon, 's');
+    AskAgent(owner.heartbeat_file, 's');
     running.push_back(&owner);
   }
   const Owners slow = AwaitFrames(running, In(kAnswerWait));

@@ -25,13 +25,13 @@ constexpr auto kWaitAfterLastStep = 10s;  // Ranks stop by themselves; this is f
 
 std::map<std::string, std::string> VariablesFor(const LaunchOptions& options, const fs::path& folder,
                                                 const std::string& launch, const Collector* collector,
-                                                const RankBoard* board) {
+                                                const HeartbeatMonitor* monitor) {
   const char* own_path = std::getenv("PYTHONPATH");
   const std::string boot = (AgentFolder() / "boot").string();
   return {{"PYTHONPATH", own_path == nullptr || *own_path == '\0' ? boot : boot + ":" + own_path},
           {"PACELINE_FOLDER", fs::absolute(folder).string()},
           {"PACELINE_LAUNCH", launch},
-          {"PACELINE_BOARD", board == nullptr ? "" : board->folder().string()},
+          {"PACELINE_HEARTBEATS", monitor == nullptr ? "" : monitor->folder().string()},
           {"PACELINE_COLLECTOR", collector == nullptr ? "0:" : collector->invitation()},
           {"PACELINE_STEPS", std::to_string(options.steps)},
           {"PACELINE_PROFILE", options.profile ? "1" : ""},
@@ -39,7 +39,8 @@ std::map<std::string, std::string> VariablesFor(const LaunchOptions& options, co
           {"PACELINE_COMPRESS", NameOf(options.compression)}};
 }
 
-// The port opens only for rank 0 of a job that has ranks elsewhere. Its own may take a moment to write their files.
+// Opens the collector's port only on rank 0's host, and only if the job has ranks elsewhere. It first gives the local
+// ranks a moment to write their files.
 class CollectorSwitch {
  public:
   void Update(const fs::path& folder, Collector* collector, bool job_has_ended) {
@@ -53,18 +54,18 @@ class CollectorSwitch {
 
  private:
   bool IsWanted(const fs::path& folder, bool job_has_ended) {
-    // The job stands still, perhaps before its group has formed.
+    // The job hangs, perhaps before its group has formed.
     if (std::error_code ignored; fs::exists(folder / ".invited", ignored)) return true;
-    if (is_settled_ && !job_has_ended) return false;
-    const Attendance attendance = TakeAttendance(folder);
-    if (attendance.ranks.empty()) return false;
+    if (is_decided_ && !job_has_ended) return false;
+    const RanksPresent present = ReadRanksPresent(folder);
+    if (present.ranks.empty()) return false;
     if (!due_) due_ = In(1s);
-    is_settled_ = HasPassed(*due_);
-    return (is_settled_ || job_has_ended) && !attendance.IsComplete() && attendance.ranks.contains(0);
+    is_decided_ = HasPassed(*due_);
+    return (is_decided_ || job_has_ended) && !present.IsComplete() && present.ranks.contains(0);
   }
 
   std::optional<Deadline> due_;
-  bool is_settled_ = false;
+  bool is_decided_ = false;
 };
 
 }  // namespace
@@ -85,17 +86,17 @@ LaunchResult RunRecorded(const LaunchOptions& options) {
   } catch (const Error&) {
     // A host with no network can still record itself.
   }
-  std::unique_ptr<RankBoard> board;
+  std::unique_ptr<HeartbeatMonitor> monitor;
   try {
-    if (options.watch.stall_timeout > 0s) board = std::make_unique<RankBoard>();
+    if (options.watch.stall_timeout > 0s) monitor = std::make_unique<HeartbeatMonitor>();
   } catch (const Error& error) {
     options.watch.tell(fmt::format("paceline: not watching for hangs: {}.\n", error.what()));
   }
   const std::string launch = RandomName(12);
-  Child child(options.command, VariablesFor(options, result.folder, launch, collector.get(), board.get()));
+  Child child(options.command, VariablesFor(options, result.folder, launch, collector.get(), monitor.get()));
   Sender sender(result.folder);
   std::optional<Watchdog> watchdog;
-  if (board != nullptr) watchdog.emplace(options.watch, *board, result.folder, launch, collector.get(), sender);
+  if (monitor != nullptr) watchdog.emplace(options.watch, *monitor, result.folder, launch, collector.get(), sender);
   CollectorSwitch collector_switch;
 
   std::error_code ignored;
@@ -120,7 +121,7 @@ LaunchResult RunRecorded(const LaunchOptions& options) {
   collector_switch.Update(result.folder, collector.get(), true);
   const Deadline give_up = In(kLongestWaitForHosts);
   while (collector != nullptr && collector->started() && !HasPassed(give_up) &&
-         (collector->HasOpenStreams() || !TakeAttendance(result.folder).IsComplete())) {
+         (collector->HasOpenStreams() || !ReadRanksPresent(result.folder).IsComplete())) {
     std::this_thread::sleep_for(kTick / 4);
   }
   collector.reset();

@@ -37,19 +37,19 @@ std::vector<fs::path> FilesIn(const fs::path& folder, std::initializer_list<std:
   return files;
 }
 
-Attendance TakeAttendance(const fs::path& folder) {
-  Attendance attendance;
+RanksPresent ReadRanksPresent(const fs::path& folder) {
+  RanksPresent present;
   for (const fs::path& path : FilesIn(folder, {kRecordingExtension})) {
     std::ifstream file(path);
     // A rank is noted before its first step.
     for (std::string line; std::getline(file, line) && !file.eof() && !line.starts_with("step");) {
       const Record record = ParseRecord(line);
       if (record.type != "note") continue;
-      if (!record.Text("rank").empty()) attendance.ranks.insert(ToInt(record.Number("rank")));
-      attendance.group_size = std::max(attendance.group_size, ToInt(record.Number("group_size")));
+      if (!record.Text("rank").empty()) present.ranks.insert(ToInt(record.Number("rank")));
+      present.group_size = std::max(present.group_size, ToInt(record.Number("group_size")));
     }
   }
-  return attendance;
+  return present;
 }
 
 }  // namespace paceline

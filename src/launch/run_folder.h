@@ -13,12 +13,12 @@ std::filesystem::path MakeRunFolder(const std::filesystem::path& parent);
 std::vector<std::filesystem::path> FilesIn(const std::filesystem::path& folder,
                                            std::initializer_list<std::string_view> extensions);
 
-struct Attendance {
+struct RanksPresent {
   std::set<int> ranks;  // Of those that joined a group.
   int group_size = 0;
 
   bool IsComplete() const { return std::ssize(ranks) >= group_size; }
 };
-Attendance TakeAttendance(const std::filesystem::path& folder);
+RanksPresent ReadRanksPresent(const std::filesystem::path& folder);
 
 }  // namespace paceline

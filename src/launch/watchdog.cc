@@ -22,10 +22,10 @@ constexpr auto kWaitForOthersToHear = 1s;
 
 }  // namespace
 
-Watchdog::Watchdog(const WatchOptions& options, RankBoard& board, std::filesystem::path folder, std::string launch,
-                   Collector* collector, Sender& sender)
+Watchdog::Watchdog(const WatchOptions& options, HeartbeatMonitor& monitor, std::filesystem::path folder,
+                   std::string launch, Collector* collector, Sender& sender)
     : options_(options),
-      board_(board),
+      monitor_(monitor),
       folder_(std::move(folder)),
       launch_(std::move(launch)),
       collector_(collector),
@@ -38,7 +38,7 @@ Watchdog::~Watchdog() {
 }
 
 double Watchdog::IdleSeconds(Deadline until) const {
-  return std::max(0.0, std::round(std::chrono::duration<double>(until - last_move_).count()));
+  return std::max(0.0, std::round(std::chrono::duration<double>(until - last_progress_).count()));
 }
 
 void Watchdog::Write(const std::vector<Record>& records) {
@@ -53,46 +53,48 @@ void Watchdog::Write(const std::vector<Record>& records) {
 
 void Watchdog::Watch() {
   for (Deadline last_tick = In({}); !finishing_; last_tick = In({})) {
-    // Time in which we did not run either, as when the whole job was suspended, is no sign of a stall.
-    if (board_.Update(kTick) || In({}) - last_tick > 10 * kTick) OnMovement();
+    // If the watchdog itself was paused, as when the whole job is suspended, that time does not count as a stall.
+    if (monitor_.Update(kTick) || In({}) - last_tick > 10 * kTick) OnProgress();
     if (resumes_at_ && HasPassed(*resumes_at_)) OnResuming();
-    if (kills_at_ && HasPassed(*kills_at_)) board_.KillAll();
-    if (!kills_at_ && !resumes_at_) OnStandstill();
+    if (kills_at_ && HasPassed(*kills_at_)) monitor_.KillAll();
+    if (!kills_at_ && !resumes_at_) OnIdle();
   }
 }
 
-void Watchdog::OnMovement() {
-  last_move_ = In({});
+void Watchdog::OnProgress() {
+  last_progress_ = In({});
   if (kills_at_) return;
-  if (std::exchange(stage_, Stage::kMoving) != Stage::kMoving && has_file_) resumes_at_ = In(kProofOfResuming);
+  if (std::exchange(stage_, Stage::kProgressing) != Stage::kProgressing && has_file_)
+    resumes_at_ = In(kProofOfResuming);
   sender_.SetStalled(false);
 }
 
 void Watchdog::OnResuming() {
   resumes_at_.reset();
-  if (board_.HasTrouble()) return;
+  if (monitor_.HasTrouble()) return;
   Write({{"resumed"}});
-  if (std::exchange(has_spoken_, false)) options_.tell("paceline: the job is moving again.\n");
+  if (std::exchange(has_spoken_, false)) options_.tell("paceline: the job is making progress again.\n");
 }
 
-void Watchdog::OnStandstill() {
-  if (HasPassed(last_move_ + options_.stall_timeout / 2) && HasPassed(next_question_) && stage_ != Stage::kDeclared) {
-    board_.AskForMovement();
-    if (board_.LacksRanks()) board_.AskForIntroductions();
+void Watchdog::OnIdle() {
+  if (HasPassed(last_progress_ + options_.stall_timeout / 2) && HasPassed(next_question_) &&
+      stage_ != Stage::kDeclared) {
+    monitor_.AskForProgress();
+    if (monitor_.LacksRanks()) monitor_.AskForHandshake();
     next_question_ = In(kQuestionPeriod);
   }
   const std::optional<std::string> verdict = sender_.TakeVerdict();
-  if (!HasPassed(last_move_ + options_.stall_timeout)) return;
-  if (stage_ == Stage::kMoving) {
+  if (!HasPassed(last_progress_ + options_.stall_timeout)) return;
+  if (stage_ == Stage::kProgressing) {
     const std::vector<Record> snapshot =
-        board_.Snapshot(Record{"stall"}.Add("idle_seconds", IdleSeconds(In({}))), true);
-    if (board_.Update({})) return OnMovement();
+        monitor_.Snapshot(Record{"stall"}.Add("idle_seconds", IdleSeconds(In({}))), true);
+    if (monitor_.Update({})) return OnProgress();
     Write(snapshot);
     stage_ = Stage::kStalledHere;
     sender_.SetStalled(true);
   }
   if (stage_ != Stage::kStalledHere || !has_file_) return;
-  if (!verdict && (sender_.HearsCollector() || (collector_ != nullptr && collector_->HasMovingHost()))) return;
+  if (!verdict && (sender_.HearsCollector() || (collector_ != nullptr && collector_->HasProgressingHost()))) return;
   Write({{"declared"}});
   Declare(verdict ? *verdict : options_.describe(folder_));
 }
@@ -116,15 +118,15 @@ void Watchdog::Declare(const std::string& verdict) {
 void Watchdog::Finish(const Child& command, int wait_status, bool was_stopped) {
   finishing_ = true;
   thread_.join();
-  if (board_.Update({})) OnMovement();
-  if (kills_at_) return board_.KillAll();
-  board_.NoteEnd(command.pid(), wait_status);
+  if (monitor_.Update({})) OnProgress();
+  if (kills_at_) return monitor_.KillAll();
+  monitor_.NoteEnd(command.pid(), wait_status);
   if (resumes_at_) OnResuming();
   // A launcher may take half a minute to end its ranks, which is no part of a hang.
   Record head =
       Record{"end"}.Add("idle_seconds", was_stopped ? 0 : IdleSeconds(command.interrupted_at().value_or(In({}))));
   if (was_stopped || command.interrupted_at()) head.Add("interrupted", 1);
-  if (board_.HasTrouble() || board_.LacksRanks()) Write(board_.Snapshot(head, false));
+  if (monitor_.HasTrouble() || monitor_.LacksRanks()) Write(monitor_.Snapshot(head, false));
 }
 
 }  // namespace paceline

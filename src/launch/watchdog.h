@@ -8,7 +8,7 @@
 
 #include "launch/child.h"
 #include "launch/gathering.h"
-#include "launch/rank_board.h"
+#include "launch/heartbeat_monitor.h"
 
 namespace paceline {
 
@@ -20,11 +20,11 @@ struct WatchOptions {
   std::function<void(const std::string&)> tell;
 };
 
-// Notes where this host's ranks stand once none of them moves. The job has stalled when that holds on every host. The
+// Snapshots this host's ranks when none of them makes progress. The job has stalled when that holds on every host. The
 // host that gathers the recordings decides this and tells the others; a host that does not hear from it decides alone.
 class Watchdog {
  public:
-  Watchdog(const WatchOptions& options, RankBoard& board, std::filesystem::path folder, std::string launch,
+  Watchdog(const WatchOptions& options, HeartbeatMonitor& monitor, std::filesystem::path folder, std::string launch,
            Collector* collector, Sender& sender);
   ~Watchdog();
 
@@ -34,25 +34,25 @@ class Watchdog {
   void Finish(const Child& command, int wait_status, bool was_stopped);
 
  private:
-  enum class Stage { kMoving, kStalledHere, kDeclared };
+  enum class Stage { kProgressing, kStalledHere, kDeclared };
 
   void Watch();
-  void OnMovement();
+  void OnProgress();
   void OnResuming();
-  void OnStandstill();
+  void OnIdle();
   void Declare(const std::string& verdict);
   void Write(const std::vector<Record>& records);
   double IdleSeconds(Deadline until) const;
 
   const WatchOptions& options_;
-  RankBoard& board_;
+  HeartbeatMonitor& monitor_;
   const std::filesystem::path folder_;
   const std::string launch_;
   Collector* collector_;
   Sender& sender_;
 
-  Stage stage_ = Stage::kMoving;
-  Deadline last_move_ = In({});
+  Stage stage_ = Stage::kProgressing;
+  Deadline last_progress_ = In({});
   Deadline next_question_ = In({});
   std::optional<Deadline> resumes_at_;
   std::optional<Deadline> kills_at_;

@@ -13,7 +13,7 @@
 
 namespace paceline {
 
-// How an attempt to connect, or to meet, ended.
+// How an attempt to connect, or to join the rendezvous, ended.
 enum class Contact {
   kOk,
   kName,      // The name does not resolve.
@@ -55,7 +55,7 @@ struct Trial {
   std::string backend;
   bool has_p2p_off = false;
   std::string result;  // `ok`, `hung` or `failed`
-  std::string stage;   // That it got to.
+  std::string stage;   // The last one that it reached.
   std::string error;
   double bits_per_second = 0;  // Bus bandwidth.
   Source source;
@@ -72,11 +72,11 @@ struct ProbedHost {
   Source source;
   Source machine_source;
 
-  Contact meeting = Contact::kOk;
+  Contact rendezvous = Contact::kOk;
   std::string master_address;  // What the master's name resolves to here.
   std::string path_address;    // Its end of the connection to the others.
   std::string seen_address;    // That end, as they see it.
-  Source meeting_source;
+  Source rendezvous_source;
 
   HostNetwork network;
   Source name_source;
@@ -119,7 +119,7 @@ struct Probe {
   std::string master;
   int port = 0;
   std::string backend;            // Empty unless the user said.
-  bool launcher_has_met = false;  // torchrun holds the master's port, so the probe met on the next.
+  bool launcher_has_met = false;  // torchrun holds the master's port, so the probe used the next one.
   std::vector<ProbedHost> hosts;  // The one that wrote this comes first.
   std::vector<Reach> reaches;
   std::vector<Transfer> cards;  // To each of the usable interfaces of a host that has several.

@@ -44,7 +44,7 @@ Records Participant::TryAddresses(const Records& order) const {
   for (size_t i = 1; i < std::min(order.size(), kMostDials + 1); ++i) {
     attempts.push_back(std::async(std::launch::async, [&, i] {
       const Peer peer = ToPeer(key_, order[i]);
-      // One of our own would lead back here, and IPv6's link-local ones mean nothing without an interface.
+      // Skip our own addresses, which lead back here, and IPv6 link-local ones, which need an interface.
       const bool is_ours = own.Find(peer.address) != nullptr && order[i].Text("machine") != NetworkIdentity();
       const Contact result = is_ours || peer.address.starts_with("fe80:") ? Contact::kOwn : TryToReach(peer);
       return Record{"reach"}

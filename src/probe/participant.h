@@ -8,7 +8,7 @@
 
 namespace paceline {
 
-// Does what the leader asks of one host. An order is a fixed word with numbers and addresses, never a command.
+// Does what the coordinator asks of one host. An order is a fixed word with numbers and addresses, never a command.
 class Participant {
  public:
   explicit Participant(const ProbeOptions& options);

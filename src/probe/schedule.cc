@@ -4,7 +4,7 @@
 
 namespace paceline {
 
-// A round-robin tournament: the last seat stays, and the others rotate. With an odd count, that seat is empty.
+// A round-robin tournament: the last slot stays, and the others rotate. With an odd count, that slot is empty.
 std::vector<Round> ScheduleLinks(size_t hosts) {
   if (hosts < 2) return {};
   const size_t rotating = hosts % 2 == 0 ? hosts - 1 : hosts;

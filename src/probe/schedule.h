@@ -11,7 +11,7 @@ using Round = std::vector<std::pair<size_t, size_t>>;
 
 // Up to this many hosts, each transfer has the network to itself.
 constexpr size_t kMostHostsMeasuredAlone = 4;
-// Beyond one more host than this, each is measured against only this many others.
+// Each host is measured against at most this many others.
 constexpr size_t kMostPartners = 7;
 
 // Both directions of each pair that is measured.

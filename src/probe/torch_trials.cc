@@ -32,7 +32,7 @@ std::vector<std::string> Pythons(const ProbeOptions& options) {
 }  // namespace
 
 TorchTrials::TorchTrials(const ProbeOptions& options, const std::vector<GpuMonitor>& gpus) : options_(options) {
-  // Even a context takes memory that another's job may need.
+  // Skip busy GPUs: a CUDA context takes memory from their jobs.
   std::vector<std::string> uuids;
   for (const GpuMonitor& gpu : gpus) {
     if (!gpu.Processes().empty()) continue;

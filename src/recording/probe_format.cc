@@ -37,9 +37,9 @@ void AddGpuRecord(const Record& record, const Source& source, ProbedHost& host) 
 void AddHostRecord(const Record& record, const Source& source, ProbedHost& host) {
   const std::string& type = record.type;
   if (type == "meeting") {
-    host.meeting = ToContact(record.Text("result"));
-    host.meeting_source = source;
-    if (host.meeting == Contact::kLost) return;
+    host.rendezvous = ToContact(record.Text("result"));
+    host.rendezvous_source = source;
+    if (host.rendezvous == Contact::kLost) return;
     host.master_address = record.Text("master");
     host.path_address = record.Text("own");
     host.seen_address = record.Text("seen_as");

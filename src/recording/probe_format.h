@@ -13,7 +13,7 @@ constexpr std::string_view kProbeMagic = "paceline-probe";
 constexpr int kProbeVersion = 1;
 constexpr int kMostProbedHosts = 256;
 
-// Ignores a record that it does not know, or that names a host which no earlier one has brought in.
+// Ignores a record that it does not know, or that names a host with no earlier `host` record.
 void AddToProbe(const Record& record, const Source& source, Probe& probe);
 Probe ToProbe(const std::vector<Record>& records);
 

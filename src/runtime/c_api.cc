@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "host/interface_mending.h"
+#include "host/interface_fix.h"
 #include "host/interfaces.h"
 #include "runtime/recorder.h"
 
@@ -65,13 +65,13 @@ int64_t paceline_close(Recorder* recorder) noexcept {
 }
 
 // Writes the value for the library's variable, a newline, and what it would have picked; or nothing.
-void paceline_mend_interface(const char* master, int for_nccl, char* answer, int capacity) noexcept {
+void paceline_fix_interface(const char* master, int for_nccl, char* answer, int capacity) noexcept {
   constexpr const char* kAnyDistantHost = "192.0.2.1";  // Nothing is sent to it.
   try {
-    const std::optional<paceline::Mending> mending = MendInterface(
+    const std::optional<paceline::InterfaceFix> fix = FixInterface(
         paceline::ReadHostNetwork(), for_nccl != 0 ? paceline::Library::kOfNccl : paceline::Library::kOfGloo,
         paceline::AddressTowards(master), paceline::AddressTowards(kAnyDistantHost));
-    if (mending) (mending->value + "\n" + mending->replaced).copy(answer, capacity - 1);
+    if (fix) (fix->value + "\n" + fix->replaced).copy(answer, capacity - 1);
   } catch (const std::exception&) {
     // The job starts as it would have.
   }

@@ -99,9 +99,9 @@ void paceline_summarize_round(const BucketTiming* buckets, int64_t count, double
   *round = SummarizeRound({buckets, static_cast<size_t>(count)}, seconds);
 }
 
-const char* paceline_review(Policy* policy, const RoundSummary* rounds, const ErrorSample* errors) noexcept {
+const char* paceline_update_policy(Policy* policy, const RoundSummary* rounds, const ErrorSample* errors) noexcept {
   const auto ranks = static_cast<size_t>(policy->ranks);
-  return Guarded([&] { *policy = Review(*policy, {rounds, ranks * policy->timed_rounds}, {errors, ranks}); });
+  return Guarded([&] { *policy = UpdatePolicy(*policy, {rounds, ranks * policy->timed_rounds}, {errors, ranks}); });
 }
 
 double paceline_error_share(const Policy* policy) noexcept { return policy->error_share; }

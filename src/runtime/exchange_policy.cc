@@ -10,21 +10,21 @@
 namespace paceline {
 namespace {
 
-// At half the spread, the codec adds a quarter to the variance that the batch already has.
+// With an error of half the spread, the codec adds a quarter to the variance that the batch already has.
 constexpr double kLargestErrorShare = 0.5;
-constexpr double kSafeErrorShare = 0.35;  // A change aims lower, so that it is not undone at the next review.
+constexpr double kSafeErrorShare = 0.35;  // A change aims lower, so that it is not undone after the next window.
 constexpr double kHopelessErrorShare = 100;
 constexpr double kLargeCpuShare = 0.25;  // The codec takes CPU time too, and so saves only a part of it.
 constexpr double kWinningRatio = 0.97;
 constexpr double kLosingRatio = 1.05;
 constexpr int kTrialRounds = 5;
-constexpr int kSecondLookRounds = 12;
-constexpr int kReviewRounds = 7;
+constexpr int kSecondWindowRounds = 12;
+constexpr int kWindowRounds = 7;
 constexpr int kShortestRest = 16;
 constexpr int kLongestRest = 256;
 
-// Of each round, the rank that waited least: it came last, so it saw the transfer alone. Then the median of each
-// figure.
+// Takes each round from the rank that waited least: it arrived last, so its wait was all transfer. Returns the median
+// of each figure.
 RoundSummary TypicalRound(std::span<const RoundSummary> rounds, size_t ranks) {
   const size_t count = rounds.size() / ranks;
   std::vector<RoundSummary> latest(rounds.begin(), rounds.begin() + static_cast<ptrdiff_t>(count));
@@ -91,9 +91,9 @@ int FewestSafeBits(const Policy& policy) {
 
 Policy Rest(Policy policy, Reason reason) {
   policy.reason = reason;
-  policy.trial_looks = 0;
+  policy.trial_windows = 0;
   policy.resting_rounds = std::clamp(2 * policy.resting_rounds, kShortestRest, kLongestRest);
-  policy.timed_rounds = kReviewRounds;
+  policy.timed_rounds = kWindowRounds;
   return policy;
 }
 
@@ -101,18 +101,18 @@ Policy Try(Policy policy, Method method, Reason reason) {
   policy.method = method;
   policy.reason = reason;
   policy.error_share = 0;
-  policy.trial_looks = method == Method::kStock ? 0 : 1;
+  policy.trial_windows = method == Method::kStock ? 0 : 1;
   policy.resting_rounds = 1;
   policy.timed_rounds = kTrialRounds;
   return policy;
 }
 
 Policy AddBits(Policy policy, const RoundSummary& round, int fewest_bits) {
-  // Exact sums have no error to measure, so nothing would ever show that it is safe to leave them.
+  // Exact sums have no error to measure, so no later window could show that compressing is safe again.
   if (fewest_bits == kExactBits) policy.fewest_bits = kExactBits;
-  const bool must_still_win = policy.trial_looks > 0 && BitsOf(policy.previous) > fewest_bits;
+  const bool must_still_win = policy.trial_windows > 0 && BitsOf(policy.previous) > fewest_bits;
   policy = Try(policy, BestMethod(policy, round, fewest_bits), Reason::kErrorNearsSpread);
-  if (!must_still_win) policy.trial_looks = 0;
+  if (!must_still_win) policy.trial_windows = 0;
   return policy;
 }
 
@@ -128,8 +128,8 @@ Policy Reconsider(Policy policy, const RoundSummary& round, int fewest_bits) {
   if (policy.is_cpu_bound && policy.method == Method::kStock && round.exposed < kLargeCpuShare * round.seconds)
     return Rest(policy, Reason::kFastLink);
   const Method best = BestMethod(policy, round, fewest_bits);
-  const bool is_settled_exact = !IsLossy(best) && policy.method == Method::kExact;
-  if (best == policy.method || is_settled_exact) {
+  const bool stays_exact = !IsLossy(best) && policy.method == Method::kExact;
+  if (best == policy.method || stays_exact) {
     if (policy.reason != Reason::kStarting && policy.reason != Reason::kLinkHidesMore)
       return Rest(policy, policy.reason);
     return Rest(policy, policy.compression == Compression::kAuto ? Reason::kHidden : Reason::kNoExactGain);
@@ -160,7 +160,7 @@ Policy StartPolicy(Compression compression, int hosts, int ranks, double cpu_rat
   return policy;
 }
 
-Policy Review(Policy policy, std::span<const RoundSummary> rounds, std::span<const ErrorSample> errors) {
+Policy UpdatePolicy(Policy policy, std::span<const RoundSummary> rounds, std::span<const ErrorSample> errors) {
   const RoundSummary round = TypicalRound(rounds, policy.ranks);
 
   policy.error_share = ErrorShare(errors, policy.hosts).value_or(policy.error_share);
@@ -168,14 +168,14 @@ Policy Review(Policy policy, std::span<const RoundSummary> rounds, std::span<con
 
   const int fewest_bits = FewestSafeBits(policy);
   if (fewest_bits > BitsOf(policy.method)) return AddBits(policy, round, fewest_bits);
-  if (policy.trial_looks == 0) return Reconsider(policy, round, fewest_bits);
+  if (policy.trial_windows == 0) return Reconsider(policy, round, fewest_bits);
 
   policy.trial_seconds = round.seconds;
   const double ratio = round.seconds / policy.previous_seconds;
   if (ratio < kWinningRatio) return Rest(policy, policy.reason == Reason::kExposed ? Reason::kWon : policy.reason);
-  if (ratio > kLosingRatio || policy.trial_looks > 1) return EndLostTrial(policy);
-  ++policy.trial_looks;
-  policy.timed_rounds = kSecondLookRounds;
+  if (ratio > kLosingRatio || policy.trial_windows > 1) return EndLostTrial(policy);
+  ++policy.trial_windows;
+  policy.timed_rounds = kSecondWindowRounds;
   return policy;
 }
 

@@ -25,8 +25,8 @@ enum class Reason {
 };
 
 struct Policy {
-  // What the agent carries out: rest, measure the codec's error in the last round of the rest, time some rounds, and
-  // call Review. python/paceline/agent/fix/policy.py reads these three.
+  // The agent runs `resting_rounds`, measuring the codec's error in the last. It then times a window of `timed_rounds`
+  // and calls UpdatePolicy. python/paceline/agent/fix/policy.py reads these three.
   Method method = Method::kStock;
   int resting_rounds = 2;  // DDP rebuilds its buckets in these.
   int timed_rounds = 3;
@@ -37,8 +37,8 @@ struct Policy {
   bool is_cpu_bound = false;
   Reason reason = Reason::kStarting;
   int fewest_bits = 4;  // Raised for good when fewer have lost a trial.
-  // In a trial, the method must beat the one before it. A close result gets a second, longer look.
-  int trial_looks = 0;
+  // In a trial, the method must beat the one before it. A close result gets a second, longer window.
+  int trial_windows = 0;
   Method previous = Method::kStock;
   double previous_seconds = 0;
   double trial_seconds = 0;
@@ -55,7 +55,7 @@ struct ErrorSample {
 Policy StartPolicy(Compression compression, int hosts, int ranks, double cpu_rate = 0);
 
 // `rounds` holds the timed rounds of each rank in turn, and `errors` one sample for each rank.
-Policy Review(Policy policy, std::span<const RoundSummary> rounds, std::span<const ErrorSample> errors);
+Policy UpdatePolicy(Policy policy, std::span<const RoundSummary> rounds, std::span<const ErrorSample> errors);
 
 // Why the method is what it is, as a clause.
 std::string ReasonOf(const Policy& policy);

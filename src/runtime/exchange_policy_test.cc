@@ -39,72 +39,72 @@ struct Job {
       const double error = std::pow(error_at_4_bits * Levels(4) / Levels(BitsOf(policy.method)), 2);
       errors[0] = {error, 1 + error};
     }
-    return Review(policy, rounds, errors);
+    return UpdatePolicy(policy, rounds, errors);
   }
 
-  Policy Derive(Policy policy) const {
-    for (int review = 0; review < 8; ++review) policy = Step(policy);
+  Policy Converge(Policy policy) const {
+    for (int window = 0; window < 8; ++window) policy = Step(policy);
     EXPECT_EQ(Step(policy).method, policy.method);
     return policy;
   }
-  Policy Derive(Compression compression = Compression::kAuto) const {
-    return Derive(StartPolicy(compression, 2, ranks));
+  Policy Converge(Compression compression = Compression::kAuto) const {
+    return Converge(StartPolicy(compression, 2, ranks));
   }
 };
 
 TEST(Policy, TakesTheMostBitsThatTheLinkHides) {
-  EXPECT_EQ(Job{0.05}.Derive().method, Method::kStock);
-  EXPECT_EQ(Job{0.05}.Derive().reason, Reason::kHidden);
-  EXPECT_EQ(Job{0.15}.Derive().method, Method::k16Bits);
-  EXPECT_EQ(Job{0.3}.Derive().method, Method::k8Bits);
-  EXPECT_EQ(Job{0.5}.Derive().method, Method::k6Bits);
-  EXPECT_EQ(Job{2}.Derive().method, Method::k4Bits);
+  EXPECT_EQ(Job{0.05}.Converge().method, Method::kStock);
+  EXPECT_EQ(Job{0.05}.Converge().reason, Reason::kHidden);
+  EXPECT_EQ(Job{0.15}.Converge().method, Method::k16Bits);
+  EXPECT_EQ(Job{0.3}.Converge().method, Method::k8Bits);
+  EXPECT_EQ(Job{0.5}.Converge().method, Method::k6Bits);
+  EXPECT_EQ(Job{2}.Converge().method, Method::k4Bits);
 }
 
 TEST(Policy, AsksMoreOfLossWhereCpusAndNotTheLinkSetTheRate) {
   const Policy start = StartPolicy(Compression::kAuto, 2, 2, 1e9);
-  EXPECT_EQ(Job{0.15}.Derive(start).method, Method::kStock);
-  EXPECT_EQ(Job{0.3}.Derive(start).method, Method::k8Bits);
+  EXPECT_EQ(Job{0.15}.Converge(start).method, Method::kStock);
+  EXPECT_EQ(Job{0.3}.Converge(start).method, Method::k8Bits);
 }
 
 TEST(Policy, DoesNotTakeALateRankForASlowLink) {
-  EXPECT_EQ((Job{.exact_link_seconds = 0.05, .lateness = 0.3}.Derive().method), Method::kStock);
+  EXPECT_EQ((Job{.exact_link_seconds = 0.05, .lateness = 0.3}.Converge().method), Method::kStock);
 }
 
 TEST(Policy, PrefersSummingInsideHostsToLosingBits) {
-  EXPECT_EQ((Job{0.15, 8}.Derive().method), Method::kExact);
-  EXPECT_EQ((Job{2, 8}.Derive(Compression::kNone).method), Method::kExact);
-  EXPECT_EQ((Job{0.05, 8}.Derive(Compression::kNone).method), Method::kStock);
+  EXPECT_EQ((Job{0.15, 8}.Converge().method), Method::kExact);
+  EXPECT_EQ((Job{2, 8}.Converge(Compression::kNone).method), Method::kExact);
+  EXPECT_EQ((Job{0.05, 8}.Converge(Compression::kNone).method), Method::kStock);
 }
 
 TEST(Policy, GoesBackToExactWhenItDoesNotWin) {
   for (const double codec_seconds : {0.21, 0.5}) {
-    const Policy policy = Job{.exact_link_seconds = 0.3, .codec_seconds = codec_seconds}.Derive();
+    const Policy policy = Job{.exact_link_seconds = 0.3, .codec_seconds = codec_seconds}.Converge();
     EXPECT_EQ(policy.method, Method::kStock);
     EXPECT_EQ(policy.reason, Reason::kLost);
   }
 }
 
 TEST(Policy, AddsBitsAsTheErrorNearsTheSpread) {
-  const Policy early = Job{2}.Derive();
+  const Policy early = Job{2}.Converge();
   EXPECT_NEAR(early.error_share, 0.2, 1e-6);
-  const Policy late = Job{.exact_link_seconds = 2, .error_at_4_bits = 0.8}.Derive(early);
+  const Policy late = Job{.exact_link_seconds = 2, .error_at_4_bits = 0.8}.Converge(early);
   EXPECT_EQ(late.method, Method::k6Bits);
   EXPECT_EQ(late.reason, Reason::kErrorNearsSpread);
-  EXPECT_FALSE(IsLossy(Job{.exact_link_seconds = 2, .error_at_4_bits = 1e6}.Derive().method));
+  EXPECT_FALSE(IsLossy(Job{.exact_link_seconds = 2, .error_at_4_bits = 1e6}.Converge().method));
 }
 
 TEST(Policy, IgnoresARoundThatOverflowed) {
-  EXPECT_EQ((Job{.exact_link_seconds = 2, .error_at_4_bits = NAN}.Derive().method), Method::k4Bits);
+  EXPECT_EQ((Job{.exact_link_seconds = 2, .error_at_4_bits = NAN}.Converge().method), Method::k4Bits);
 }
 
 TEST(Policy, FollowsALinkThatChanges) {
-  EXPECT_EQ(Job{2}.Derive(Job{0.05}.Derive()).method, Method::k4Bits);
-  EXPECT_EQ(Job{0.05}.Derive(Job{2}.Derive()).method, Method::kStock);
+  EXPECT_EQ(Job{2}.Converge(Job{0.05}.Converge()).method, Method::k4Bits);
+  EXPECT_EQ(Job{0.05}.Converge(Job{2}.Converge()).method, Method::kStock);
 }
 
 TEST(Policy, KeepsTheBitsThatWereAskedForButWarns) {
-  const Policy policy = Job{.exact_link_seconds = 0.05, .error_at_4_bits = 0.8}.Derive(Compression::k4Bits);
+  const Policy policy = Job{.exact_link_seconds = 0.05, .error_at_4_bits = 0.8}.Converge(Compression::k4Bits);
   EXPECT_EQ(policy.method, Method::k4Bits);
   EXPECT_NE(ReasonOf(policy).find("more bits would be safer"), std::string::npos);
 }

@@ -8,7 +8,7 @@ namespace {
 
 constexpr double kLayoutStep = 1;     // The first step may be unlike the rest.
 constexpr double kMarksByBytes = 32;  // Timing every gradient would cost a millisecond a step.
-constexpr int kAnchorPatience = 8;    // After this many steps of other optimizers, the anchor has retired.
+constexpr int kAnchorPatience = 8;    // After this many steps of other optimizers, another one becomes the anchor.
 
 }  // namespace
 
@@ -21,7 +21,7 @@ std::optional<StepRecord> StepBuilder::Add(Mark mark, double seconds, double val
   Advance(seconds);
   switch (mark) {
     case Mark::kDataBegin:
-      DeriveBatch();
+      ClassifyBatch();
       before_batch_ = step_;
       in_data_ = batch_is_open_ = true;
       batch_is_validation_ = value != 0;
@@ -85,7 +85,7 @@ void StepBuilder::Advance(double seconds) {
 }
 
 // A batch of validation is taken out of the step whole, and only its time is kept.
-void StepBuilder::DeriveBatch() {
+void StepBuilder::ClassifyBatch() {
   if (!batch_is_open_ || !batch_is_validation_) return;
   const double pause = step_.pause + step_.wall - before_batch_.wall;
   step_ = before_batch_;

@@ -25,7 +25,7 @@ enum class Mark {
   kDiscardStep = 12,        // The step under way is not typical, as when a profiler runs.
 };
 
-// Turns marks into steps. The time between two marks goes to the innermost phase that is open. Two things are settled
+// Turns marks into steps. The time between two marks goes to the innermost phase that is open. Two things are known
 // only later: what preceded a backward was forward, if no mark said where forward began; and a batch that no backward
 // followed was validation, if it was fetched or run with gradients off.
 class StepBuilder {
@@ -41,7 +41,7 @@ class StepBuilder {
 
  private:
   void Advance(double seconds);
-  void DeriveBatch();
+  void ClassifyBatch();
   void BeginBackward(bool exchanges);
   void EndBackward();
   std::optional<StepRecord> EndOptimizer(double optimizer);

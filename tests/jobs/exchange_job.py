@@ -22,7 +22,7 @@ from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 from torch.nn.parallel import DistributedDataParallel
 
 DEVICE = torch.device(os.environ.get("JOB_DEVICE", "cpu"))
-STEPS = int(os.environ.get("JOB_STEPS", "8"))  # Past the first review of the policy.
+STEPS = int(os.environ.get("JOB_STEPS", "8"))  # Past the first measurement window.
 FIRST_COMPARED = int(os.environ.get("JOB_CHECK_FROM", "0"))  # Comparing takes the link too.
 WIDTH = 67  # No multiple of a block.
 SMALL_TENSOR = 4096

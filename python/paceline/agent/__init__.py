@@ -34,9 +34,9 @@ def install() -> None:
     """For `paceline run`."""
     global _session
     _session = Session()
-    # First, so that the others' wrappers are the ones that the job calls.
-    if _session.beacon is not None and torch.distributed.is_available():
-        watch_calls(_session, _session.beacon)
+    # Install these first: the later wrappers must be outermost, since they inspect their caller's frame.
+    if _session.heartbeat is not None and torch.distributed.is_available():
+        watch_calls(_session, _session.heartbeat)
     watch_loop(_session)
     watch_collectives(_session)
     watch_group(_session)

@@ -1,4 +1,4 @@
-"""Tells the beacon of each call at which this rank meets the others, and of each sign that it moves."""
+"""Writes each collective call, and each other sign of progress, to this rank's heartbeat."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from .beacon import RING_SLOTS, RINGS, Beacon, escaped
 from .collectives import COLLECTIVES
 from .group import launched_place, master_of
+from .heartbeat import RING_SLOTS, RINGS, Heartbeat, escaped
 from .patching import Function, given_to, wrap
 from .session import Session
 
@@ -62,12 +62,12 @@ class _Ring:
 
 
 class _Calls:
-    def __init__(self, session: Session, beacon: Beacon) -> None:
-        self._session, self._beacon = session, beacon
+    def __init__(self, session: Session, heartbeat: Heartbeat) -> None:
+        self._session, self._heartbeat = session, heartbeat
         self._order = 0
         self._starts = 0
         self._is_inside = False
-        self._is_blind = False
+        self._has_given_up = False
         self._forget_groups()
 
     def _forget_groups(self) -> None:
@@ -96,19 +96,19 @@ class _Calls:
                 ring.is_counted = False
         return ""
 
-    def _go_blind(self) -> None:
-        self._is_blind = True
-        self._beacon.go_blind()
+    def _give_up(self) -> None:
+        self._has_given_up = True
+        self._heartbeat.note_agent_failure()
 
     def _watches(self) -> bool:
-        return not (self._is_inside or self._is_blind) and threading.get_ident() == self._session.thread
+        return not (self._is_inside or self._has_given_up) and threading.get_ident() == self._session.thread
 
     def _run(self, name: str, group: Any, details: str, call: Function) -> Any:
-        """`group` is a process group, one of the rings that stand for none, or None for the default."""
-        beacon = self._beacon
+        """`group` is a process group, a ring for calls that have no group, or None for the default group."""
+        heartbeat = self._heartbeat
         try:
-            if beacon.thread != self._session.thread:
-                beacon.follow_this_thread()
+            if heartbeat.thread != self._session.thread:
+                heartbeat.follow_this_thread()
             group = dist.group.WORLD if group is None else group
             ring = (
                 group
@@ -124,10 +124,10 @@ class _Calls:
                 self._order += 1
                 record = f"call\tname={name}{details}\tat={_calling_line()}\t{ring.fields}\torder={self._order}"
                 record += self._count(ring, group, "before")
-                beacon.write_call(slot, record + "\tstate=in")
-                beacon.counters[0] += 1
+                heartbeat.write_call(slot, record + "\tstate=in")
+                heartbeat.counters[0] += 1
         except Exception:
-            self._go_blind()
+            self._give_up()
             ring = None
         if ring is None:
             return call()
@@ -135,12 +135,12 @@ class _Calls:
         try:
             result = call()
         except BaseException:
-            beacon.write_call(slot, record + "\tstate=raised")
+            heartbeat.write_call(slot, record + "\tstate=raised")
             raise
         finally:
             self._is_inside = False
-        beacon.write_call(slot, f"{record}{self._count(ring, group, 'after')}\tstate=out")
-        beacon.counters[0] += 1
+        heartbeat.write_call(slot, f"{record}{self._count(ring, group, 'after')}\tstate=out")
+        heartbeat.counters[0] += 1
         return result
 
     def collective(self, name: str, group_position: int, original: Function, /, *arguments: Any, **options: Any) -> Any:
@@ -172,10 +172,10 @@ class _Calls:
     def backward(self, original: Function, /, *arguments: Any, **options: Any) -> Any:
         if not self._watches():
             return original(*arguments, **options)
-        if "rank" not in self._beacon.identity:
+        if "rank" not in self._heartbeat.identity:
             self.describe(launched_place() or (0, 1))
-        self._beacon.counters[0] += 1
-        self._beacon.counters[1] += 1
+        self._heartbeat.counters[0] += 1
+        self._heartbeat.counters[1] += 1
         for module in self._session.ddp_modules:
             if module.require_forward_param_sync:
                 return self._run("backward", module.process_group, "", lambda: original(*arguments, **options))
@@ -183,14 +183,14 @@ class _Calls:
 
     def fetch(self, original: Function, source: Any, /) -> Any:
         batch = original(source)
-        self._beacon.counters[0] += 1
+        self._heartbeat.counters[0] += 1
         return batch
 
     def describe(self, place: tuple[object, object] | None, **fields: object) -> None:
         try:
-            self._beacon.describe(**({"rank": place[0], "size": place[1]} if place else {}), **fields)
+            self._heartbeat.describe(**({"rank": place[0], "size": place[1]} if place else {}), **fields)
         except Exception:
-            self._go_blind()
+            self._give_up()
 
     def start(self, original: Function, /, *arguments: Any, **options: Any) -> Any:
         if not self._watches() or dist.is_initialized():
@@ -198,7 +198,7 @@ class _Calls:
         given = given_to(original, arguments, options)
         place = (given["rank"], given["world_size"]) if given.get("rank", -1) != -1 and "world_size" in given else None
         self.describe(place or launched_place(), master=master_of(given))
-        self._beacon.forget_calls()
+        self._heartbeat.forget_calls()
         self._forget_groups()
         self._starts += 1
         result = self._run("init_process_group", self._start_ring, "", lambda: original(*arguments, **options))
@@ -213,8 +213,8 @@ def _group_position(function: Function) -> int:
     return names.index("group") if "group" in names else sys.maxsize
 
 
-def watch_calls(session: Session, beacon: Beacon) -> None:
-    calls = _Calls(session, beacon)
+def watch_calls(session: Session, heartbeat: Heartbeat) -> None:
+    calls = _Calls(session, heartbeat)
     wrap(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", calls.fetch)
     wrap(torch.autograd, "backward", calls.backward)
     for name in (*COLLECTIVES, *_POINT_TO_POINT, "monitored_barrier"):

@@ -1,4 +1,4 @@
-"""Looks at the training thread's frames from another thread, which changes nothing in them."""
+"""Reads the training thread's frames from another thread, without changing them."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def stack_of(thread: int) -> str:
     top = frames.get(thread)
     if top is None:
         return ""
-    # It may have left a collective to another thread, and wait for that.
+    # The thread may be waiting for a collective that another thread runs.
     helper = _in_collective(frames) if _is_in(top, "/threading.py") else None
     lines = ["Awaits\n"] if _calls_native_wait(top) else []
     for frame in (*_outwards(helper), *_outwards(top)):

@@ -15,12 +15,12 @@ import torch
 
 from .patching import after
 from .session import Session
+from .store import default_store, peek
 
 _KEY = "paceline/job"
 _EARLY_KEY = "paceline/stalled-job"
 _STORE_PATIENCE = datetime.timedelta(seconds=2)
-_ABSENT = "?"
-_MOST_LOOKS = 8
+_MOST_POLLS = 8
 # Pairs of rank and size, from torchrun, Open MPI and Slurm.
 _LAUNCHER_VARIABLES = (
     ("RANK", "WORLD_SIZE"),
@@ -34,16 +34,6 @@ def _has_group() -> bool:
     return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
 
 
-def default_store() -> Any:
-    return torch.distributed.distributed_c10d._get_default_store()
-
-
-def peek(store: Any, key: str) -> str:
-    """Empty for a key that is not there, for which compare_set returns at once and sets nothing."""
-    value = str(store.compare_set(key, _ABSENT, _ABSENT).decode())
-    return "" if value == _ABSENT else value
-
-
 def launched_place() -> tuple[str, str] | None:
     """The rank and the size that the launcher's variables give."""
     for rank, size in _LAUNCHER_VARIABLES:
@@ -55,7 +45,7 @@ def launched_place() -> tuple[str, str] | None:
 
 
 def master_of(given: dict[str, Any]) -> str:
-    """`host:port` of the store, from the arguments of init_process_group; empty if the ranks meet in another way."""
+    """`host:port` of the store, from the arguments of init_process_group; empty for any other rendezvous."""
     method = given.get("init_method") or "env://"
     if isinstance(method, str) and method.startswith("tcp://"):
         return method[len("tcp://") :].partition("?")[0].replace("[", "").replace("]", "")
@@ -77,63 +67,63 @@ def note_rank(session: Session) -> None:
         note("hosts", os.environ["GROUP_WORLD_SIZE"])
 
 
-class _Introduction:
-    """Goes through the group's store and never waits for a key, since another host may have no agent."""
+class _Handshake:
+    """Rank 0 posts its collector's address in the store. The others poll for it, since rank 0 may have no agent."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._looks_left = 0
-        self._has_met_early = False
-        self._meeting = threading.Lock()
-        session.after_step.append(lambda _steps: self.look())
-        if session.beacon is not None:
-            session.beacon.on_introduction = self._start_meeting_early
+        self._polls_left = 0
+        self._early_is_done = False
+        self._early_lock = threading.Lock()
+        session.after_step.append(lambda _steps: self.poll())
+        if session.heartbeat is not None:
+            session.heartbeat.on_handshake_request = self._start_early
 
     def _offer(self) -> str:
         return f"{self._session.launch} {os.uname().nodename} {os.environ.get('PACELINE_COLLECTOR', '')}"
 
     def on_group(self) -> None:
         note_rank(self._session)
-        self._looks_left = _MOST_LOOKS
+        self._polls_left = _MOST_POLLS
         if torch.distributed.get_rank() == 0:
             with contextlib.suppress(RuntimeError):  # A store of the job's own may take no other keys.
                 default_store().set(_KEY, self._offer())
-        self.look()
+        self.poll()
 
-    def look(self) -> None:
-        if self._looks_left == 0 or not _has_group():
+    def poll(self) -> None:
+        if self._polls_left == 0 or not _has_group():
             return
-        self._looks_left -= 1
+        self._polls_left -= 1
         try:
             job, _, collector = peek(default_store(), _KEY).partition(" ")
         except RuntimeError:
             return
         if not collector:
             return
-        self._looks_left = 0
+        self._polls_left = 0
         self._session.recorder.note("job", job)
         self._accept(job, collector, os.environ.get("MASTER_ADDR", ""))
 
     def _accept(self, job: str, collector: str, master: str) -> None:
-        if self._session.beacon is not None and self._session.beacon.is_open:
-            self._session.beacon.describe(job=job)
+        if self._session.heartbeat is not None and self._session.heartbeat.is_open:
+            self._session.heartbeat.describe(job=job)
         if job != self._session.launch:
             draft = Path(self._session.folder) / f".collector-{os.getpid()}"
             draft.write_text(f"{collector} {master}")
             draft.rename(draft.with_name(".collector"))
 
-    def _start_meeting_early(self) -> None:
-        if not self._has_met_early and self._meeting.acquire(blocking=False):
-            _thread.start_new_thread(self._meet_early, ())
+    def _start_early(self) -> None:
+        if not self._early_is_done and self._early_lock.acquire(blocking=False):
+            _thread.start_new_thread(self._run_early, ())
 
-    def _meet_early(self) -> None:
-        """For a job that stands still before its hosts have heard of each other.
+    def _run_early(self) -> None:
+        """The handshake of a job that hangs before the usual one has happened.
 
-        The training thread may be waiting on its own connection to the store, so this makes another.
+        The training thread may be waiting on its own connection to the store, so this opens a second one.
         """
         with contextlib.suppress(Exception):
-            assert self._session.beacon is not None
-            identity = self._session.beacon.identity
+            assert self._session.heartbeat is not None
+            identity = self._session.heartbeat.identity
             leads = str(identity["rank"]) == "0"
             host, _, port = str(identity["master"]).rpartition(":")
             if leads or "job" not in identity:
@@ -145,12 +135,12 @@ class _Introduction:
                     (Path(self._session.folder) / ".invited").touch()
                 job, collector = peek(store, _EARLY_KEY).split(" ", 1)
                 self._accept(job, collector, host)
-            self._has_met_early = True
-        self._meeting.release()
+            self._early_is_done = True
+        self._early_lock.release()
 
 
 def _decline_fixes() -> None:
-    """Saves a host that was started with --fix its wait, and lets it say what differs."""
+    """Posts that this host has no --fix, so that a host which has it need not wait and can report the mismatch."""
     from .fix.agreement import Agreement
 
     Agreement("run", None)
@@ -159,14 +149,14 @@ def _decline_fixes() -> None:
 def watch_group(session: Session) -> None:
     if not torch.distributed.is_available():
         return
-    introduction = _Introduction(session)
+    handshake = _Handshake(session)
 
     def on_ddp(module: object, *_: object) -> None:
         session.guarded(session.ddp_modules.add, module)
-        session.guarded(introduction.look)
+        session.guarded(handshake.poll)
 
     def on_group(*_: object) -> None:
-        session.guarded(introduction.on_group)
+        session.guarded(handshake.on_group)
         if not session.fixes:
             session.guarded(_decline_fixes)
 

@@ -24,7 +24,7 @@ class _Loop:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._described_in: int | None = None  # A pid.
-        # Which loader trains shows only at the first backward, when it may be gone, so each is described as it starts.
+        # Describe every loader as it starts: only the first backward shows which one trains, and it may be gone then.
         self._notes_by_iterator: weakref.WeakKeyDictionary[Any, dict[str, object]] = weakref.WeakKeyDictionary()
         self._loader_notes: dict[str, object] = {}
         self._in_data = False
@@ -64,7 +64,7 @@ class _Loop:
         self._await_forward()
 
     def _await_forward(self) -> None:
-        """Sets a global hook that removes itself at the first module called, so that the others pay nothing."""
+        """Sets a global hook that removes itself at the first module called, so that later modules pay nothing."""
         hooks = torch.nn.modules.module
         # torch.compile warns about global hooks, and old releases cannot take one being removed before another runs.
         if (

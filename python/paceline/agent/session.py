@@ -12,8 +12,8 @@ import time
 import weakref
 from typing import Any, Callable
 
-from .beacon import Beacon
 from .cuda_clock import CudaClock
+from .heartbeat import Heartbeat
 from .native import Recorder
 
 _LONGEST_BACKLOG = 3 * 512
@@ -29,8 +29,8 @@ class Session:
         self.after_step: list[Callable[[int], None]] = []
         self.compress = os.environ.get("PACELINE_COMPRESS", "")
         self.fixes = bool(self.compress or os.environ.get("PACELINE_FIX"))
-        board = os.environ.get("PACELINE_BOARD")
-        self.beacon = Beacon(board) if board else None
+        heartbeat_folder = os.environ.get("PACELINE_HEARTBEATS")
+        self.heartbeat = Heartbeat(heartbeat_folder) if heartbeat_folder else None
         self.active = True
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
@@ -101,8 +101,8 @@ class Session:
     def _fail(self, error: Exception) -> None:
         self.active = False
         self._marks = []
-        if self.beacon is not None:
-            self.beacon.go_blind()
+        if self.heartbeat is not None:
+            self.heartbeat.note_agent_failure()
         with contextlib.suppress(Exception):
             sys.stderr.write(f"paceline: stopped recording this process: {error!r}. Training goes on.\n")
         with contextlib.suppress(Exception):

@@ -18,14 +18,14 @@ _GRACE_SECONDS = 1.0
 def stop_after(session: Session, steps: int, limit: int) -> None:
     """Every rank stops by itself at the same step, so none is left waiting in a collective.
 
-    It leaves without running the script's own clean-up, which might save a barely trained model over a good one.
+    The process skips the script's own clean-up, which might save a barely trained model over a good one.
     """
     if steps < limit:
         return
     session.wait_for_device()
     session.close()
-    if session.beacon is not None:
-        session.beacon.part_well()
+    if session.heartbeat is not None:
+        session.heartbeat.note_clean_exit()
     with contextlib.suppress(OSError):
         (Path(session.folder) / ".stopped").touch()
     with contextlib.suppress(Exception):

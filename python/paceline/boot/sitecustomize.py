@@ -1,7 +1,7 @@
 """Starts the agent when, and only when, torch is imported.
 
 `paceline run` puts this folder first on PYTHONPATH, so this runs in every Python process of the job. It imports nothing
-that start-up has not loaded already, and then gives way to the user's own sitecustomize.
+that start-up has not loaded already, and then runs the user's own sitecustomize.
 """
 
 import os
@@ -53,7 +53,7 @@ class _TorchFinder:
         return spec
 
 
-def _give_way() -> None:
+def _run_users_sitecustomize() -> None:
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
     own = sys.modules.pop("sitecustomize")
     try:
@@ -67,4 +67,4 @@ def _give_way() -> None:
 
 if os.environ.get("PACELINE_FOLDER"):
     sys.meta_path.insert(0, _TorchFinder())
-_give_way()
+_run_users_sitecustomize()

@@ -78,12 +78,12 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
 
 void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
   const ProbedHost* outsider = FailedToMeet(probe, {Contact::kBlocked, Contact::kFiltered});
-  if (outsider != nullptr && (outsider->meeting == Contact::kBlocked || probe.launcher_has_met)) {
+  if (outsider != nullptr && (outsider->rendezvous == Contact::kBlocked || probe.launcher_has_met)) {
     Advise("OTHER_HOST_ADDRESS",
            out.Add(nullptr, true, "The hosts cannot meet: a firewall blocks the way to the master.")
                .Because(fmt::format("{} is there, but connections from {} to its port {} are filtered.", probe.master,
                                     outsider->name, probe.port))
-               .Cite(outsider->meeting_source));
+               .Cite(outsider->rendezvous_source));
   }
   std::vector<std::string> names;
   std::vector<const HostPlan*> blocked;

@@ -33,7 +33,7 @@ void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
       .Because(
           fmt::format("Something that is not this probe listens on port {} of {}.{}", probe.port, probe.master,
                       probe.launcher_has_met ? " Under torchrun, the probe needs the port after the master's." : ""))
-      .Cite(host->meeting_source)
+      .Cite(host->rendezvous_source)
       .Fix("Pass another --master-port, or see on the first host who holds this one:",
            {fmt::format("ss -ltnp 'sport = :{}'", probe.port)});
 }

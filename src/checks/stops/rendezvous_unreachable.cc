@@ -89,7 +89,7 @@ std::pair<std::string, std::string> Account(const Probe& probe, const ProbedHost
   const std::string place = fmt::format("{}:{}", Contains(address, ":") ? "[" + address + "]" : address, probe.port);
   const std::string use_address =
       "Give every host the same --master-addr: an address that `ip -brief addr` shows on the first host.";
-  switch (host.meeting) {
+  switch (host.rendezvous) {
     case Contact::kName:
       return {fmt::format("The name {} does not resolve on {}.", probe.master, host.name), use_address};
     case Contact::kRoute:
@@ -120,7 +120,7 @@ std::pair<std::string, std::string> Account(const Probe& probe, const ProbedHost
               "See whether that probe was ended, or its link went down, and run the probe again."};
     default: break;
   }
-  const bool is_alone = probe.hosts.size() == 1 && probe.expected_hosts > 1 && host.meeting == Contact::kOk;
+  const bool is_alone = probe.hosts.size() == 1 && probe.expected_hosts > 1 && host.rendezvous == Contact::kOk;
   if (!is_alone || (host.network.Find(address) != nullptr && !IsLoopback(probe.master))) return {};
   std::vector<std::string> own;
   for (const InterfaceAddress& entry : host.network.addresses) {
@@ -137,13 +137,13 @@ void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
   for (const ProbedHost& host : probe.hosts) {
     const auto [summary, fix] = Account(probe, host);
     if (summary.empty()) continue;
-    const bool is_lost = host.meeting == Contact::kLost;
+    const bool is_lost = host.rendezvous == Contact::kLost;
     // On loopback, the others may as well be probes on this machine that were never started.
-    const bool decides = host.meeting != Contact::kOk || !IsLoopback(probe.master);
+    const bool decides = host.rendezvous != Contact::kOk || !IsLoopback(probe.master);
     out.Add(nullptr, decides,
             is_lost ? "A host dropped out of the probe." : "The hosts cannot meet: the master is out of reach.")
         .Because(summary)
-        .Cite(host.meeting_source)
+        .Cite(host.rendezvous_source)
         .Cite(probe.source)
         .Fix(fix);
   }

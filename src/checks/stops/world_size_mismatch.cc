@@ -131,7 +131,7 @@ void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
 
 void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
   const ProbedHost& leader = probe.hosts[0];
-  if (leader.meeting != Contact::kOk) return;
+  if (leader.rendezvous != Contact::kOk) return;
   std::map<int, const ProbedHost*> by_index;
   std::vector<std::string> sentences;
   std::vector<Source> evidence;

@@ -165,7 +165,7 @@ void CheckProbedReach(const Probe& probe, const ProbedHosts& hosts, Findings& ou
         fmt::format("{} cannot connect: it picks an interface that the other hosts cannot reach.", NameOf(library)),
         summary, out);
     if (hosts.plans()[choice.failure->to].best) continue;
-    finding.Cite(host.meeting_source)
+    finding.Cite(host.rendezvous_source)
         .Fix(host.IsBehindNat()
                  ? fmt::format("The others see {} as {}, through NAT. Start a container with --network=host, or join "
                                "the hosts by a VPN.",

@@ -1,8 +1,8 @@
 """Finds out, through the job's store and under deadlines, whether all ranks will do the same.
 
 Each rank posts an offer. One that has read them all, and finds them alike, votes under a key made from their digest.
-The first rank to see all votes, or to give up, writes the verdict, and every voter obeys that. So ranks never part
-ways, whatever is late, and keys left by an earlier attempt of the job cannot mislead: each offer is unique.
+The first rank to see all votes, or to give up, writes the verdict, and every voter obeys that. So all ranks reach the
+same decision however late one is. Each offer is unique, so keys left by an earlier attempt of the job are never read.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from typing import Any, Callable
 
 import torch
 
-from ..group import default_store, peek
+from ..store import default_store, peek
 
 _PROTOCOL = 1  # Covers the wire format and the policy's state.
 _YES = "yes"
@@ -24,7 +24,7 @@ _POLL_SECONDS = 0.02
 
 
 class Disagreement(Exception):
-    """Its text says why the job stays as it is."""
+    """Its text says why the job is left unchanged."""
 
 
 def option_name(compress: str | None) -> str:
@@ -32,7 +32,7 @@ def option_name(compress: str | None) -> str:
 
 
 def _machine() -> str:
-    """Two machines may share a name, and a launcher may make two hosts of one."""
+    """Two machines may share a name, and a launcher may run two hosts on one machine."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         network = Path("/proc/self/ns/net").stat().st_ino

@@ -97,7 +97,7 @@ def check_codec(codec: Codec, device: Any, dtypes: list[Any]) -> None:
 
 
 def choose_codec(device: Any, say: Callable[[str], None]) -> Codec:
-    """Raises RuntimeError if none gives the CPU's bytes."""
+    """Raises RuntimeError if no codec on the device matches the CPU codec's bytes."""
     if device.type == "cpu":
         return NativeCodec()
     if device.type == "cuda" and torch.version.cuda:
@@ -106,6 +106,6 @@ def choose_codec(device: Any, say: Callable[[str], None]) -> Codec:
             check_codec(kernels, device, list(VALUE_TYPES))
             return kernels
         except RuntimeError as error:
-            say(f"The CUDA codec steps aside for slower torch ops: {str(error).splitlines()[0]}.")
+            say(f"The CUDA codec failed, so Paceline falls back to slower torch ops: {str(error).splitlines()[0]}.")
     check_codec(TorchCodec(), device, list(VALUE_TYPES))
     return TorchCodec()

@@ -15,15 +15,15 @@ class Cpu:
     def __init__(self) -> None:
         self.device = torch.device("cpu")
 
-    def aside(self) -> ContextManager[object]:
-        """Where the exchange's own work is enqueued."""
+    def side_stream(self) -> ContextManager[object]:
+        """Enqueues work on the exchange's own stream."""
         return contextlib.nullcontext()
 
     def follow_caller(self) -> None:
-        """Makes work aside wait for what the calling thread has enqueued."""
+        """Makes the side stream wait for what the calling thread has enqueued."""
 
     def synchronize(self) -> None:
-        """Waits for the work aside."""
+        """Waits for the side stream."""
 
     def is_capturing(self) -> bool:
         return False
@@ -51,7 +51,7 @@ class Accelerator(Cpu):
         self._module = getattr(torch, device.type)
         self._stream = self._module.Stream(device, priority=-1)
 
-    def aside(self) -> ContextManager[object]:
+    def side_stream(self) -> ContextManager[object]:
         context = contextlib.ExitStack()
         context.enter_context(self._module.device(self.device))
         context.enter_context(self._module.stream(self._stream))
@@ -75,7 +75,7 @@ class Accelerator(Cpu):
         return event
 
     def seconds_between(self, earlier: Any, later: Any) -> float:
-        later.synchronize()  # Only at a review, which is once in hundreds of steps when the method has settled.
+        later.synchronize()  # Only when a measurement window ends: in the long run, once in hundreds of steps.
         return float(earlier.elapsed_time(later)) / 1000
 
     def host_bytes(self, *shape: int) -> Any:

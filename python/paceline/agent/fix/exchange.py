@@ -11,13 +11,13 @@ from . import library
 from .agreement import Agreement
 from .codecs import VALUE_TYPES, Codec, NativeCodec, choose_codec
 from .devices import device_for
+from .executors import StreamExecutor, ThreadExecutor
 from .hosts import Groups, Hosts, backend_for
-from .lanes import StreamLane, ThreadLanes
 from .messages import Messages
 from .policy import STOCK, Policy
-from .reviews import Reviews
-from .route import Route
+from .stages import Stages
 from .transfer import ScratchPool, Transfer
+from .windows import MeasurementWindows
 
 BACKENDS = ("gloo", "nccl", "xccl")
 _LONGEST_VOTE_SECONDS = 60
@@ -64,30 +64,30 @@ class Exchange:
         agreement.vote("the codec", _LONGEST_VOTE_SECONDS, prepare_codec)
         agreement.vote("its groups", _LONGEST_VOTE_SECONDS, prepare_groups)
         pool = ScratchPool(hosts.count, self._device, is_staged=is_gloo and self._device.has_streams)
-        route = Route(hosts, self._groups, self._codec, pool)
-        self._lanes = (ThreadLanes if is_gloo else StreamLane)(route.stages(), self._device)
+        stages = Stages(hosts, self._groups, self._codec, pool)
+        self._executor = (ThreadExecutor if is_gloo else StreamExecutor)(stages.in_order(), self._device)
 
-        def on_review(policy: Policy) -> None:
+        def on_policy(policy: Policy) -> None:
             pool.sweep()
             messages.tell_policy(policy)
 
         first = Policy.start(compress, hosts.count, hosts.ranks, cpu_rate)
-        self._reviews = Reviews(first, hosts, self._device, agreement.prefix, on_review)
+        self._windows = MeasurementWindows(first, hosts, self._device, agreement.prefix, on_policy)
         self._seed = hosts.index * 0x9E3779B9  # Hosts must round independently.
 
     def average(self, module: int, bucket: Any, is_first: bool) -> Any:
-        buffer, reviews = bucket.buffer(), self._reviews
+        buffer, windows = bucket.buffer(), self._windows
         # A CUDA graph would replay one step's rounding for ever.
         if self._device.is_capturing():
             return all_reduce(buffer)
         if is_first:
-            reviews.on_first_bucket(module)
-        method, on_done = reviews.policy.method, None
-        sizes = _sizes_of(bucket, buffer) if method != STOCK or reviews.is_timing else ()
+            windows.on_first_bucket(module)
+        method, on_done = windows.policy.method, None
+        sizes = _sizes_of(bucket, buffer) if method != STOCK or windows.is_timing else ()
         can_shrink = buffer.dtype in VALUE_TYPES
-        if reviews.is_timing:
+        if windows.is_timing:
             small = sum(size for size in sizes if size < library.SMALL_TENSOR_VALUES or not can_shrink)
-            on_done = reviews.time_bucket(module, buffer.numel() * buffer.element_size(), buffer.numel(), small)
+            on_done = windows.time_bucket(module, buffer.numel() * buffer.element_size(), buffer.numel(), small)
         if method == STOCK:
             return all_reduce(buffer, on_done)
 
@@ -95,9 +95,9 @@ class Exchange:
         transfer = Transfer(buffer, sizes, method if is_lossy else 0, self._device.future())
         transfer.on_done = on_done
         transfer.seed = self._seed = self._seed + self._hosts.count + 1
-        if reviews.measures_error:
-            transfer.errors, transfer.spreads = reviews.errors, reviews.spreads
-        return self._lanes.start(transfer)
+        if windows.measures_error:
+            transfer.errors, transfer.spreads = windows.errors, windows.spreads
+        return self._executor.start(transfer)
 
     def close(self) -> None:
-        self._lanes.close()
+        self._executor.close()

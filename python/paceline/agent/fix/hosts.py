@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from ..group import default_store
+from ..store import default_store
 
 _RATE_ATTEMPTS = 6
 _CLEARLY_SLOW_SECONDS = 0.05
@@ -57,7 +57,7 @@ class Hosts:
 
 
 class Groups:
-    """With gloo, each stage of the exchange has a thread and so needs a group, whose order is then that of the buckets.
+    """With gloo, each stage runs in its own thread, so it needs its own group to keep its collectives in order.
 
     With NCCL all stages are enqueued by one thread, and each further group would cost memory on the GPU.
     """

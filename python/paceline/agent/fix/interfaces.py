@@ -1,4 +1,4 @@
-"""Names the interface that leads to the master, where NCCL or gloo would pick one that leads to no other host."""
+"""Sets NCCL's and gloo's interface to the one that reaches the master, if their default reaches no other host."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..native import LIBRARY_PATH
 from .messages import Messages
 
 
-def mend_interfaces(given: dict[str, Any], messages: Messages) -> None:
+def fix_interfaces(given: dict[str, Any], messages: Messages) -> None:
     """`given` holds the arguments of init_process_group."""
     master = master_of(given).rpartition(":")[0]
     is_one_host = os.environ.get("LOCAL_WORLD_SIZE", "") == os.environ.get("WORLD_SIZE")
@@ -21,7 +21,7 @@ def mend_interfaces(given: dict[str, Any], messages: Messages) -> None:
         if library == "NCCL" and given.get("backend") == "gloo":
             continue
         answer = ctypes.create_string_buffer(512)
-        ctypes.CDLL(LIBRARY_PATH).paceline_mend_interface(master.encode(), library == "NCCL", answer, len(answer))
+        ctypes.CDLL(LIBRARY_PATH).paceline_fix_interface(master.encode(), library == "NCCL", answer, len(answer))
         value, _, replaced = answer.value.decode(errors="replace").partition("\n")
         if value:
             os.environ[variable] = value

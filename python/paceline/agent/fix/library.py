@@ -42,6 +42,6 @@ encode = _fallible("encode", c_void_p, c_void_p, c_void_p, c_void_p, c_int, c_ui
 decode_sum = _fallible("decode_sum", c_void_p, c_void_p, c_void_p, c_void_p, c_int64, c_int, c_float, c_void_p, c_int)
 start_policy = _function("start_policy", None, c_int, c_int, c_int, c_double, c_void_p)
 summarize_round = _function("summarize_round", None, c_void_p, c_int64, c_double, c_void_p)
-review = _fallible("review", c_void_p, c_void_p, c_void_p)
+update_policy = _fallible("update_policy", c_void_p, c_void_p, c_void_p)
 error_share = _function("error_share", c_double, c_void_p)
 describe_policy = _function("describe_policy", c_char_p, c_void_p)

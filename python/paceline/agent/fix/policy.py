@@ -42,12 +42,12 @@ class Policy:
         library.start_policy(_COMPRESSIONS[compress], hosts, ranks, cpu_rate, state)
         return cls(bytes(state))
 
-    def reviewed(self, measurements: Sequence[bytes]) -> Policy:
+    def updated(self, measurements: Sequence[bytes]) -> Policy:
         """Takes one measurement from each rank."""
         split = _ERROR_SAMPLE.size
         if any(len(each) != split + self.timed_rounds * library.ROUND_BYTES for each in measurements):
             raise RuntimeError("the ranks have timed different numbers of steps")
         state = _aligned(self.state)
         rounds = _aligned(b"".join(each[split:] for each in measurements))
-        library.review(state, rounds, _aligned(b"".join(each[:split] for each in measurements)))
+        library.update_policy(state, rounds, _aligned(b"".join(each[:split] for each in measurements)))
         return Policy(bytes(state))

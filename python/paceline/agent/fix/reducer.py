@@ -16,7 +16,7 @@ def has_default_buckets(ddp: Any) -> bool:
 
 
 def find_obstacle(ddp: Any) -> str | None:
-    """What keeps a module as it is. It is the same on all ranks of any job that DDP itself can run."""
+    """Why Paceline must leave the module alone, if it must. All ranks of a valid DDP job get the same answer."""
     if getattr(ddp, "_use_python_reducer", False) or getattr(ddp, "_delay_all_reduce_params", None):
         return "it exchanges gradients outside DDP's buckets"
     if getattr(ddp, "skip_all_reduce_unused_params", False):
@@ -28,12 +28,12 @@ def find_obstacle(ddp: Any) -> str | None:
 
 
 def reduced_parameters(ddp: Any) -> list[Any]:
-    """Those that were trained when it was built. The script may have frozen some since."""
+    """The parameters that were trainable when DDP was built. The script may have frozen some since."""
     return [parameter for bucket in ddp.reducer._get_zeros_like_grad_buckets() for parameter in bucket.parameters()]
 
 
 def try_to_hook(ddp: Any, hook: Callable[[Any, Any], Any]) -> bool:
-    """False if it has a hook already, by whatever way that came."""
+    """Returns False if the module already has a comm hook."""
     try:
         dist._register_comm_hook(ddp.reducer, None, hook)
     except RuntimeError:
@@ -42,7 +42,7 @@ def try_to_hook(ddp: Any, hook: Callable[[Any, Any], Any]) -> bool:
 
 
 def rebuild(ddp: Any, parameters: list[Any], bucket_bytes: int) -> None:
-    """Gives it a new reducer, with no hook, as unpickling does. No rank is contacted. An error leaves it as it was."""
+    """Gives the module a new reducer with no hook, as unpickling does, without communication. An error undoes it."""
     reduced = set(map(id, parameters))
     flags = [(parameter, parameter.requires_grad) for parameter in ddp.module.parameters()]
     if not reduced <= {id(parameter) for parameter, _ in flags}:

@@ -1,4 +1,4 @@
-"""One bucket on its way, and the memory that it uses at each step."""
+"""One bucket in flight, and the memory that it uses at each stage."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Scratch:
 
 
 class ScratchPool:
-    """Lends by layout, since DDP does not always number its buckets. Only one thread may take."""
+    """Keyed by tensor sizes, since DDP does not always number its buckets. Only one thread may call `take`."""
 
     def __init__(self, hosts: int, device: Cpu, is_staged: bool) -> None:
         self._arguments = (hosts, device, is_staged)

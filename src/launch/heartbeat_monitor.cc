@@ -1,4 +1,4 @@
-#include "launch/rank_board.h"
+#include "launch/heartbeat_monitor.h"
 
 #include <poll.h>
 #include <sys/stat.h>
@@ -25,13 +25,13 @@ namespace fs = std::filesystem;
 
 constexpr size_t kSlotBytes = 512;
 constexpr size_t kSlots = 34;
-// What a process says as it parts.
-constexpr int64_t kExitsWell = 1;
+// The exit states of a heartbeat.
+constexpr int64_t kExitsCleanly = 1;
 constexpr int64_t kExitsByException = 2;
-constexpr int64_t kIsBlind = 3;  // Its agent has failed, so its silence means nothing.
+constexpr int64_t kAgentFailed = 3;  // A lack of progress then means nothing.
 
 // Faster than a waiting process logs: a checkpoint is being read or written.
-constexpr double kMovingIoBytes = 1 << 20;
+constexpr double kProgressIoBytes = 1 << 20;
 constexpr std::chrono::seconds kIoWindow(10);
 constexpr int kDeepestHelper = 3;
 constexpr long kOpenPidfd = 434;  // The same on all architectures, and missing from older headers.
@@ -43,7 +43,7 @@ std::string_view LatestState(const std::vector<Record>& calls) {
 
 }  // namespace
 
-RankBoard::RankBoard() {
+HeartbeatMonitor::HeartbeatMonitor() {
   std::error_code ignored;
   for (const fs::path& parent : {fs::path("/dev/shm"), fs::temp_directory_path(ignored)}) {
     std::string name = parent / "paceline-XXXXXX";
@@ -52,20 +52,20 @@ RankBoard::RankBoard() {
   if (folder_.empty()) throw Error("neither /dev/shm nor the temporary folder can be written");
 }
 
-RankBoard::~RankBoard() {
+HeartbeatMonitor::~HeartbeatMonitor() {
   std::error_code ignored;
   fs::remove_all(folder_, ignored);
 }
 
-fs::path RankBoard::FileOf(int pid) const { return folder_ / std::to_string(pid); }
+fs::path HeartbeatMonitor::FileOf(int pid) const { return folder_ / std::to_string(pid); }
 
-void RankBoard::Discover() {
+void HeartbeatMonitor::Discover() {
   for (const fs::path& file : EntriesOf(folder_)) {
     if (const std::optional<int> pid = ParseInt(file.filename().string()); pid > 0) processes_[*pid];
   }
 }
 
-void RankBoard::ReadLife(int pid, Process& process) {
+void HeartbeatMonitor::ReadLife(int pid, Process& process) {
   if (!process.is_visible || process.end_order > 0) return;
   const std::string stat = ProcessFile(pid, "stat");
   const std::vector<std::string_view> fields = Words(Trim(std::string_view(stat).substr(stat.rfind(')') + 1), "\n"));
@@ -76,16 +76,16 @@ void RankBoard::ReadLife(int pid, Process& process) {
   if (fields.size() > kExitCodeField) process.wait_status = ParseInt(fields[kExitCodeField]);
 }
 
-bool RankBoard::Read(int pid, Process& process) {
+bool HeartbeatMonitor::Read(int pid, Process& process) {
   std::string bytes(kSlots * kSlotBytes, '\0');
   if (!std::ifstream(FileOf(pid), std::ios::binary).read(bytes.data(), std::ssize(bytes)))
     return process.end_order == 0;
   const bool is_new = process.identity.type.empty();
   std::array<int64_t, 4> counters{};
   std::memcpy(counters.data(), bytes.data(), sizeof counters);
-  bool has_moved = std::exchange(process.moves, counters[0]) != counters[0] || is_new;
+  bool has_progressed = std::exchange(process.progress, counters[0]) != counters[0] || is_new;
   process.backwards = counters[1];
-  process.parting = counters[2];
+  process.exit_state = counters[2];
   process.answerer = static_cast<int>(counters[3]);
   process.calls.clear();
   for (size_t slot = 1; slot < kSlots; ++slot) {
@@ -100,12 +100,12 @@ bool RankBoard::Read(int pid, Process& process) {
     if (process.is_visible) process.handle = Socket(static_cast<int>(syscall(kOpenPidfd, pid, 0)));
   }
   ReadLife(pid, process);
-  if (!process.is_visible || process.end_order > 0) return has_moved;
-  return has_moved || process.parting == kIsBlind || MovesData(pid, process);
+  if (!process.is_visible || process.end_order > 0) return has_progressed;
+  return has_progressed || process.exit_state == kAgentFailed || IsBusyWithIo(pid, process);
 }
 
-// With that of the programs which the thread has started, such as wget or tar. A launcher's ranks count alone.
-double RankBoard::IoBytesOf(int pid, int thread, int depth) const {
+// Includes the thread's child processes, such as wget or tar, but not children that have their own heartbeat.
+double HeartbeatMonitor::IoBytesOf(int pid, int thread, int depth) const {
   const std::string io = ProcessFile(pid, "io");
   double bytes = NumberAfter(io, "rchar:").value_or(0) + NumberAfter(io, "wchar:").value_or(0);
   const std::string children = depth > 0 ? ProcessFile(pid, "task/" + std::to_string(thread) + "/children") : "";
@@ -116,16 +116,16 @@ double RankBoard::IoBytesOf(int pid, int thread, int depth) const {
   return bytes;
 }
 
-// What a rank reads or writes while it waits in a collective is a logger's doing.
-bool RankBoard::MovesData(int pid, Process& process) const {
+// I/O during a collective is logging, not progress.
+bool HeartbeatMonitor::IsBusyWithIo(int pid, Process& process) const {
   const double io_bytes = IoBytesOf(pid, process.identity.Whole("thread"), kDeepestHelper);
-  const bool is_much = io_bytes - process.io_bytes > kMovingIoBytes;
+  const bool is_much = io_bytes - process.io_bytes > kProgressIoBytes;
   const bool is_recent = !HasPassed(process.io_since + kIoWindow);
   if (is_much || !is_recent) std::tie(process.io_bytes, process.io_since) = std::pair(io_bytes, In({}));
   return is_much && is_recent && LatestState(process.calls) != "in";
 }
 
-bool RankBoard::Update(std::chrono::milliseconds wait) {
+bool HeartbeatMonitor::Update(std::chrono::milliseconds wait) {
   // A process's status can be read only until its parent has collected it.
   std::vector<pollfd> handles;
   std::vector<int> pids;
@@ -139,23 +139,23 @@ bool RankBoard::Update(std::chrono::milliseconds wait) {
     if (handles[i].revents != 0) ReadLife(pids[i], processes_[pids[i]]);
   }
   Discover();
-  bool has_moved = false;
+  bool has_progressed = false;
   for (auto& [pid, process] : processes_) {
-    if (process.is_settled) continue;
-    has_moved |= Read(pid, process);
-    if ((process.is_settled = process.end_order > 0)) process.handle = Socket(-1);
+    if (process.is_final) continue;
+    has_progressed |= Read(pid, process);
+    if ((process.is_final = process.end_order > 0)) process.handle = Socket(-1);
   }
-  return has_moved;
+  return has_progressed;
 }
 
-void RankBoard::NoteEnd(int pid, int wait_status) {
+void HeartbeatMonitor::NoteEnd(int pid, int wait_status) {
   if (processes_.contains(pid)) processes_[pid].wait_status = wait_status;
 }
 
 // A rank's own children inherit its variables, and a restarted rank has its number again.
-RankBoard::Processes RankBoard::Ranks() const {
+HeartbeatMonitor::Processes HeartbeatMonitor::Ranks() const {
   const auto claim = [](const Process& process) {
-    return std::tuple(process.moves > 0 && process.end_order == 0, process.moves > 0, process.end_order == 0,
+    return std::tuple(process.progress > 0 && process.end_order == 0, process.progress > 0, process.end_order == 0,
                       process.end_order);
   };
   std::map<int, std::pair<int, const Process*>> by_rank;
@@ -169,45 +169,45 @@ RankBoard::Processes RankBoard::Ranks() const {
   return ranks;
 }
 
-bool RankBoard::HasTrouble() const {
+bool HeartbeatMonitor::HasTrouble() const {
   return std::ranges::any_of(Ranks(), [](const auto& entry) {
     const Process& process = *entry.second;
     return LatestState(process.calls) == "raised" ||
-           (process.end_order > 0 && process.wait_status.value_or(process.parting != kExitsWell) != 0);
+           (process.end_order > 0 && process.wait_status.value_or(process.exit_state != kExitsCleanly) != 0);
   });
 }
 
-bool RankBoard::LacksRanks() const {
+bool HeartbeatMonitor::LacksRanks() const {
   const Processes ranks = Ranks();
   return !ranks.empty() && std::ssize(ranks) < ranks[0].second->identity.Whole("size");
 }
 
-void RankBoard::AskForIntroductions() const {
-  for (const auto& [pid, process] : Ranks()) AskAgent(FileOf(pid), 'i');
+void HeartbeatMonitor::AskForHandshake() const {
+  for (const auto& [pid, process] : Ranks()) AskAgent(FileOf(pid), 'h');
 }
 
-void RankBoard::AskForMovement() const {
+void HeartbeatMonitor::AskForProgress() const {
   for (const auto& [pid, process] : Ranks()) {
-    if (LatestState(process->calls) != "in") AskAgent(FileOf(pid), 'm');
+    if (LatestState(process->calls) != "in") AskAgent(FileOf(pid), 'p');
   }
 }
 
-std::map<int, PythonStack> RankBoard::StacksOf(const Processes& processes) const {
+std::map<int, PythonStack> HeartbeatMonitor::StacksOf(const Processes& processes) const {
   std::vector<StackOwner> owners;
   for (const auto& [pid, process] : processes) {
     if (process->end_order > 0) continue;
     owners.push_back({.pid = pid,
-                      .beacon = FileOf(pid),
+                      .heartbeat_file = FileOf(pid),
                       .identity = process->identity,
                       .answerer = process->answerer,
                       .is_visible = process->is_visible,
                       .is_stopped = process->is_stopped,
-                      .is_parting = process->parting != 0});
+                      .is_exiting = process->exit_state != 0});
   }
   return CollectStacks(owners);
 }
 
-std::vector<Record> RankBoard::Snapshot(Record head, bool with_stacks) const {
+std::vector<Record> HeartbeatMonitor::Snapshot(Record head, bool with_stacks) const {
   Processes shown = Ranks();
   const bool has_ranks = !shown.empty();
   for (const auto& [pid, process] : processes_) {
@@ -224,7 +224,7 @@ std::vector<Record> RankBoard::Snapshot(Record head, bool with_stacks) const {
   std::vector<Record> records = {std::move(head)};
   for (const auto& [pid, process] : shown) {
     const PythonStack& stack = stacks[pid];
-    // A process that is no rank matters only as a launcher whose hosts do not meet.
+    // A process without a rank matters only if it is a launcher that hangs in the rendezvous.
     if (!has_ranks && !Contains(Join(stack.frames, "\n"), "rendezvous")) continue;
     Record rank{"rank"};
     for (const char* key : {"rank", "size", "backend"}) {
@@ -233,8 +233,9 @@ std::vector<Record> RankBoard::Snapshot(Record head, bool with_stacks) const {
     rank.Add("pid", pid).Add("life", process->end_order > 0 ? "ended" : process->is_stopped ? "stopped" : "running");
     if (const std::optional<int> status = process->wait_status) {
       WIFSIGNALED(*status) ? rank.Add("signal", WTERMSIG(*status)) : rank.Add("exit", WEXITSTATUS(*status));
-    } else if (process->end_order > 0 && (process->parting == kExitsWell || process->parting == kExitsByException)) {
-      rank.Add("exit", process->parting == kExitsWell ? 0 : 1);
+    } else if (process->end_order > 0 &&
+               (process->exit_state == kExitsCleanly || process->exit_state == kExitsByException)) {
+      rank.Add("exit", process->exit_state == kExitsCleanly ? 0 : 1);
     }
     if (process->end_order == first_end) rank.Add("first", 1);
     if (stack.holds_gil) rank.Add("gil", 1);
@@ -248,7 +249,7 @@ std::vector<Record> RankBoard::Snapshot(Record head, bool with_stacks) const {
   return records;
 }
 
-void RankBoard::KillAll() const {
+void HeartbeatMonitor::KillAll() const {
   for (const auto& [pid, process] : Ranks()) {
     if (process->is_visible && process->end_order == 0) kill(pid, SIGKILL);
   }

@@ -1,8 +1,8 @@
-"""Shows the watchdog of `paceline run` where this process is, in a file that it reads with no help from the process.
+"""Publishes this process's progress in a mapped file, which the watchdog can read even while the process hangs.
 
-The file is slots of 512 bytes. The first holds four 64-bit numbers: moves, backwards, how the process parts, and the id
-of the thread that answers. The others each hold one record, as in a recording: the process, and then a ring of the
-latest calls for each group.
+The file has slots of 512 bytes. The first holds four 64-bit numbers: a progress counter, the count of backward passes,
+the exit state, and the id of the thread that answers requests. Each other slot holds one record in the recording's
+format: first the process, and then a ring of the latest calls for each process group.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _SLOT_BYTES = 512
 RINGS, RING_SLOTS = 8, 4
 _FIRST_CALL = 2
 _SLOTS = _FIRST_CALL + RINGS * RING_SLOTS
-_EXITS_WELL, _EXITS_BY_EXCEPTION, _IS_BLIND = 1, 2, 3
+_EXITS_CLEANLY, _EXITS_BY_EXCEPTION, _AGENT_FAILED = 1, 2, 3
 _STACK_SIGNAL = signal.SIGRTMAX - 2  # One that no scheduler or library uses.
 
 
@@ -33,13 +33,13 @@ def escaped(text: str) -> str:
     return text.replace("%", "%25").replace("\t", "%09").replace("\n", "%0a")
 
 
-class Beacon:
+class Heartbeat:
     def __init__(self, folder: str) -> None:
         self._folder = Path(folder)
-        self.on_introduction: Callable[[], None] = lambda: None
+        self.on_handshake_request: Callable[[], None] = lambda: None
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
-        atexit.register(self._part)
+        atexit.register(self._note_exit)
 
     def _reset(self) -> None:
         """A forked child gets a file of its own, if it turns out to be a rank."""
@@ -70,14 +70,14 @@ class Beacon:
         for slot in range(RINGS * RING_SLOTS):
             self.write_call(slot, "")
 
-    def go_blind(self) -> None:
-        self.counters[2] = _IS_BLIND
+    def note_agent_failure(self) -> None:
+        self.counters[2] = _AGENT_FAILED
 
-    def part_well(self) -> None:
-        self.counters[2] = _EXITS_WELL
+    def note_clean_exit(self) -> None:
+        self.counters[2] = _EXITS_CLEANLY
 
-    def _part(self) -> None:
-        self.counters[2] = _EXITS_BY_EXCEPTION if hasattr(sys, "last_value") else _EXITS_WELL
+    def _note_exit(self) -> None:
+        self.counters[2] = _EXITS_BY_EXCEPTION if hasattr(sys, "last_value") else _EXITS_CLEANLY
 
     def _write(self, slot: int, record: str) -> None:
         if self._memory is not None:
@@ -87,7 +87,7 @@ class Beacon:
     def _open(self) -> None:
         path = self._folder / str(os.getpid())
         draft = path.with_suffix(".draft")
-        # Written out first: on a full file system, a store to a mapped hole would kill the process.
+        # Fill the file before mapping it: on a full file system, writing to a mapped hole would kill the process.
         draft.write_bytes(bytes(_SLOTS * _SLOT_BYTES))
         with draft.open("r+b") as file:
             self._memory = mmap.mmap(file.fileno(), 0)
@@ -101,7 +101,7 @@ class Beacon:
             self.identity["signal"] = int(_STACK_SIGNAL)
         self.identity["namespace"] = Path("/proc/self/ns/pid").stat().st_ino
         self.follow_this_thread()
-        # The job's signals must go to the job's threads, and this one is not among those that the job can list.
+        # The new thread blocks all signals, which are the job's. `_thread` keeps it out of threading.enumerate().
         before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
             _thread.start_new_thread(self._answer, (requests, stacks))
@@ -110,7 +110,7 @@ class Beacon:
         draft.rename(path)
 
     def _answer(self, requests: int, stacks: int) -> None:
-        """Serves the watchdog's letters: `s` for the stack, `m` for a sign of movement, `i` for introductions."""
+        """Serves the watchdog's one-byte requests: `s` writes the stack, `p` checks for progress, `h` shakes hands."""
         with contextlib.suppress(Exception):
             self.counters[3] = threading.get_native_id()
             if "signal" in self.identity:
@@ -118,7 +118,7 @@ class Beacon:
             while asked := os.read(requests, 4096):
                 if b"s" in asked:
                     os.write(stacks, frames.stack_of(self.thread).encode(errors="replace"))
-                elif b"m" in asked and frames.runs_forwards(self.thread):
+                elif b"p" in asked and frames.runs_forwards(self.thread):
                     self.counters[0] += 1
-                if b"i" in asked:
-                    self.on_introduction()
+                if b"h" in asked:
+                    self.on_handshake_request()

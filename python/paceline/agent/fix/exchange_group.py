@@ -11,7 +11,7 @@ from .messages import Messages
 from .threads import share_cpus
 
 
-class Team:
+class ExchangeGroup:
     def __init__(self, agreement: Agreement, compress: str, device: Any, patience: float, messages: Messages) -> None:
         """All ranks call this together. It waits `patience` seconds for the offers of the others."""
         self.agrees = False

@@ -1,4 +1,4 @@
-"""Takes over one DDP module: its buckets and its comm hook."""
+"""Connects one DDP module to the exchange: resizes its buckets and registers its comm hook."""
 
 from __future__ import annotations
 
@@ -8,24 +8,24 @@ import torch
 
 from . import library, reducer
 from .exchange import all_reduce
+from .exchange_group import ExchangeGroup
 from .messages import Messages
-from .team import Team
 
 _MEGABYTE = 1 << 20
 
 
-class Takeover:
-    """Holds no reference to its module, which C++ would keep alive through the hook."""
+class DdpAdapter:
+    """Holds no reference to its module: the reducer owns the hook, so that cycle would never be collected."""
 
-    def __init__(self, number: int, team: Team, messages: Messages, has_own_buckets: bool) -> None:
+    def __init__(self, number: int, group: ExchangeGroup, messages: Messages, has_own_buckets: bool) -> None:
         self._number = number
-        self._exchange, self._cpu_rate = team.exchange, team.cpu_rate
+        self._exchange, self._cpu_rate = group.exchange, group.cpu_rate
         self._messages = messages
         self.has_own_buckets = has_own_buckets
         self.is_hooked = False
         self.own_hook: Callable[[Any], Any] | None = None
         # Under `join(divide_by_initial_world_size=False)`: the all-reduce that counts the ranks that still train.
-        self.attendance: Any = None
+        self.ranks_present: Any = None
         self._bytes = self._bytes_left = 0
         self._name = "DDP" if number == 0 else f"DDP module {number + 1}"
 
@@ -35,14 +35,16 @@ class Takeover:
                 return self._leave(obstacle)
             parameters = reducer.reduced_parameters(ddp)
         except (AttributeError, TypeError):
-            return self._leave("this release of DDP is built in a way that Paceline does not know")
+            return self._leave("Paceline does not know the internals of this release of DDP")
         if self._exchange is not None and any(parameter.device != self._exchange.device for parameter in parameters):
             return self._leave("it is spread over several devices")
         total = self._bytes = sum(parameter.numel() * parameter.element_size() for parameter in parameters)
         bucket_bytes = int(library.bucket_bytes(total))
         if not library.overlap_pays_on_cpus(total, self._cpu_rate):
             bucket_bytes = reducer.DEFAULT_BUCKET_BYTES
-            self._messages.say(f"{self._name} keeps its buckets: on CPUs with so fast a link, smaller ones only cost.")
+            self._messages.say(
+                f"{self._name} keeps its buckets: on CPUs with this fast a link, smaller ones are slower."
+            )
         resizes = not self.has_own_buckets and bucket_bytes < min(total, reducer.DEFAULT_BUCKET_BYTES)
         if not resizes and self._exchange is None:
             return None
@@ -69,8 +71,8 @@ class Takeover:
             "backward."
         )
 
-    def give_way(self, hook: Callable[[Any], Any]) -> None:
-        """A hook cannot be replaced, so ours calls the one that the script has brought late."""
+    def delegate_to(self, hook: Callable[[Any], Any]) -> None:
+        """For a hook that the script registers after ours. DDP cannot replace a hook, so ours calls the script's."""
         self.own_hook = hook
         self._leave("it has a comm hook of its own")
 
@@ -80,10 +82,10 @@ class Takeover:
     def _hook(self, _state: object, bucket: Any) -> Any:
         if self.own_hook is not None:
             return self.own_hook(bucket)
-        if self.attendance is not None:
-            self.attendance.wait()
+        if self.ranks_present is not None:
+            self.ranks_present.wait()
             # A rank that has joined sends zeros, so an old count does no harm there.
-            bucket.buffer().mul_(torch.distributed.get_world_size() / self.attendance.result()[0].item())
+            bucket.buffer().mul_(torch.distributed.get_world_size() / self.ranks_present.result()[0].item())
         if self._exchange is None:
             return all_reduce(bucket.buffer())
         return self._exchange.average(self._number, bucket, self._is_first(bucket))

@@ -1,7 +1,7 @@
-"""The way of a bucket: summed inside its host, exchanged between the hosts' first ranks, and handed back inside.
+"""The stages of a bucket: sum it inside each host, exchange it between the hosts' first ranks, and broadcast it.
 
-Two hosts swap their encoded buckets, and each sums both. With more, each host sums one shard of everyone's, and
-encodes that for all. Either way every host decodes the same bytes in the same order, so replicas stay identical.
+Two hosts swap their encoded buckets, and each sums both. With more, each host sums one shard of every bucket and
+re-encodes it. Either way every host decodes the same bytes in the same order, so replicas stay identical.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from .hosts import Groups, Hosts
 from .shards import Shard
 from .transfer import ScratchPool, Transfer
 
-# Runs once the collective of the stage before has ended, and returns its own, if any.
+# A stage runs when the previous stage's collective has ended. It returns the collective that it starts, if any.
 Stage = Callable[[Transfer], Any]
 _ALL = slice(None)
 
@@ -25,13 +25,13 @@ def _sum_of_squares(values: Any) -> Any:
     return values.square_().sum()
 
 
-class Route:
+class Stages:
     def __init__(self, hosts: Hosts, groups: Groups, codec: Codec, pool: ScratchPool) -> None:
         self._hosts, self._groups, self._codec, self._pool = hosts, groups, codec, pool
-        # Sums inside a host are averaged first, as DDP's are, lest halves overflow. Else decoding does it for free.
+        # Divide before a sum inside a host, as DDP does, or fp16 could overflow. With no such sum, decoding divides.
         self._factor = 1 / hosts.ranks if hosts.count == hosts.ranks else 1.0
 
-    def stages(self) -> list[Stage]:
+    def in_order(self) -> list[Stage]:
         """Every bucket passes all of them, in order, whatever its method."""
         between: list[Stage] = [self._send, self._relay] if self._hosts.count > 2 else [self._send]
         if len(self._hosts.own) == 1:

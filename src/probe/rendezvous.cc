@@ -1,4 +1,4 @@
-#include "probe/meeting.h"
+#include "probe/rendezvous.h"
 
 #include <fmt/core.h>
 
@@ -25,28 +25,32 @@ constexpr auto kNameWait = 5s;
 constexpr auto kTick = 20ms;
 constexpr auto kRetryPeriod = 250ms;
 constexpr size_t kChallengeDigits = 32;
+// Each side's proof has its own label, so that it cannot be reflected. Other releases expect exactly these.
+constexpr const char* kWorkerLabel = "guest ";
+constexpr const char* kCoordinatorLabel = "leader ";
 
-class Rendezvous {
+class RendezvousAttempt {
  public:
-  explicit Rendezvous(const ProbeOptions& options) : options_(options) {}
+  explicit RendezvousAttempt(const ProbeOptions& options) : options_(options) {}
 
-  Meeting Hold() && {
+  Rendezvous Run() && {
     const bool may_lead = options_.index <= 0;
     addresses_ = Resolve(options_.master, In(std::min<std::chrono::milliseconds>(options_.timeout, kNameWait)));
     if (addresses_.empty() && options_.index != 0) return {Contact::kName};
     const HostNetwork own{ListAddresses()};
     const bool is_master = std::ranges::any_of(addresses_, [&](const auto& address) { return own.Find(address); });
-    if (!addresses_.empty()) meeting_.master_address = addresses_[0];
+    if (!addresses_.empty()) rendezvous_.master_address = addresses_[0];
     if (options_.index == 0 || (may_lead && is_master)) {
       Lead(is_master);
     } else {
       options_.tell(fmt::format("Looking for the first host at {}:{}, for up to {}.", options_.master, options_.port,
                                 Patience()));
       const Deadline deadline = In(options_.timeout);
-      while ((meeting_.result = Join()) != Contact::kOk && meeting_.result != Contact::kToken && !HasPassed(deadline))
+      while ((rendezvous_.result = Join()) != Contact::kOk && rendezvous_.result != Contact::kToken &&
+             !HasPassed(deadline))
         std::this_thread::sleep_for(kRetryPeriod);
     }
-    return std::move(meeting_);
+    return std::move(rendezvous_);
   }
 
  private:
@@ -58,13 +62,13 @@ class Rendezvous {
     for (const std::string& address : addresses_) {
       Dialled dialled = Dial(address, options_.port);
       if (dialled.channel) dialled.result = Greet(*dialled.channel);
-      // That a name also has an address with no route says least.
+      // Of the failures at a name's several addresses, "no route" is the least informative.
       if (result == Contact::kName || result == Contact::kRoute || dialled.result == Contact::kOk) {
         result = dialled.result;
-        meeting_.master_address = address;
+        rendezvous_.master_address = address;
       }
       if (result != Contact::kOk) continue;
-      meeting_.leader = std::move(dialled.channel);
+      rendezvous_.coordinator = std::move(dialled.channel);
       break;
     }
     return result;
@@ -77,7 +81,7 @@ class Rendezvous {
       if (banner.type != kProbeMagic || banner.Text("leader") == identity_) return Contact::kStranger;
       const std::string challenge = RandomName(kChallengeDigits);
       Record hello{"hello"};
-      hello.Add("proof", Prove(options_.token, "guest " + banner.String("challenge")))
+      hello.Add("proof", Prove(options_.token, kWorkerLabel + banner.String("challenge")))
           .Add("challenge", challenge)
           .Add("name", HostName())
           .Add("hosts", options_.hosts)
@@ -86,7 +90,8 @@ class Rendezvous {
       if (options_.index >= 0) hello.Add("index", options_.index);
       SendRecord(channel, hello, deadline);
       const Record answer = ReceiveRecord(channel, deadline);
-      return IsProof(answer.Text("proof"), options_.token, "leader " + challenge) ? Contact::kOk : Contact::kToken;
+      return IsProof(answer.Text("proof"), options_.token, kCoordinatorLabel + challenge) ? Contact::kOk
+                                                                                          : Contact::kToken;
     } catch (const Error&) {
       return Contact::kStranger;
     }
@@ -101,30 +106,31 @@ class Rendezvous {
       if (stopping || HasPassed(deadline)) return;
     }
     const Record hello = ReceiveRecord(channel, deadline);
-    if (!IsProof(hello.Text("proof"), options_.token, "guest " + challenge))
+    if (!IsProof(hello.Text("proof"), options_.token, kWorkerLabel + challenge))
       return SendRecord(channel, {"no"}, deadline);
     const std::lock_guard lock(mutex_);
-    if (stopping || std::ssize(meeting_.guests) + 1 >= kMostProbedHosts) return;
-    SendRecord(channel, Record{"welcome"}.Add("proof", Prove(options_.token, "leader " + hello.String("challenge"))),
+    if (stopping || std::ssize(rendezvous_.workers) + 1 >= kMostProbedHosts) return;
+    SendRecord(channel,
+               Record{"welcome"}.Add("proof", Prove(options_.token, kCoordinatorLabel + hello.String("challenge"))),
                deadline);
-    meeting_.guests.push_back({std::move(channel), hello});
+    rendezvous_.workers.push_back({std::move(channel), hello});
     deadline_ = In(options_.timeout);
   }
 
-  // Keeps the guests waiting, and forgets one that has left, which may be started again. Returns whether to go on.
+  // Sends keep-alives, and drops a worker that has disconnected so that it can rejoin. Returns whether to wait on.
   bool AwaitsMore(Deadline& next_word) {
     const std::lock_guard lock(mutex_);
     const bool is_due = HasPassed(next_word);
     if (is_due) next_word = In(1s);
-    std::erase_if(meeting_.guests, [&](Guest& guest) {
+    std::erase_if(rendezvous_.workers, [&](Worker& worker) {
       try {
-        if (is_due) SendRecords(guest.channel, {{"wait"}}, In(kGreetingWait));
-        return guest.channel.HasInput(In(0s));
+        if (is_due) SendRecords(worker.channel, {{"wait"}}, In(kGreetingWait));
+        return worker.channel.HasInput(In(0s));
       } catch (const Error&) {
         return true;
       }
     });
-    return std::ssize(meeting_.guests) + 1 < options_.hosts && !HasPassed(deadline_);
+    return std::ssize(rendezvous_.workers) + 1 < options_.hosts && !HasPassed(deadline_);
   }
 
   void Lead(bool is_master) {
@@ -135,13 +141,14 @@ class Rendezvous {
       if (error.code() != EADDRINUSE) throw;
       // Another probe on this machine may lead.
       const Contact result = Join();
-      meeting_.result = result == Contact::kOk || result == Contact::kToken ? result : Contact::kPortTaken;
+      rendezvous_.result = result == Contact::kOk || result == Contact::kToken ? result : Contact::kPortTaken;
       return;
     }
     options_.tell(fmt::format("Waiting on port {} for {}, for up to {}.", options_.port,
                               Plural(options_.hosts - 1, "more host"), Patience()));
     deadline_ = In(options_.timeout);
-    // An address that is not ours may be a router's that leads here, or that of a host which has our number too.
+    // If the master's address is not ours, a router may forward it here, or another host may claim our node rank.
+    // Keep dialling it, to find the second case.
     std::atomic<bool> is_over = false;
     std::future<void> rival = std::async(std::launch::async, [&] {
       while (!is_master && !is_over && Join() != Contact::kOk) std::this_thread::sleep_for(kRetryPeriod);
@@ -155,20 +162,22 @@ class Rendezvous {
       is_over = true;
     }
     rival.get();
-    if (meeting_.leader) meeting_.guests.clear();
-    if (addresses_.empty() && meeting_.guests.empty()) meeting_.result = Contact::kName;
+    if (rendezvous_.coordinator) rendezvous_.workers.clear();
+    if (addresses_.empty() && rendezvous_.workers.empty()) rendezvous_.result = Contact::kName;
   }
 
   const ProbeOptions& options_;
   const std::string identity_ = RandomName(kChallengeDigits);
   std::vector<std::string> addresses_;
-  std::mutex mutex_;  // Guards the guests and the deadline.
-  Meeting meeting_;
+  std::mutex mutex_;  // Guards the workers and the deadline.
+  Rendezvous rendezvous_;
   Deadline deadline_;
 };
 
 }  // namespace
 
-Meeting Meet(const ProbeOptions& options) { return options.hosts == 1 ? Meeting() : Rendezvous(options).Hold(); }
+Rendezvous RunRendezvous(const ProbeOptions& options) {
+  return options.hosts == 1 ? Rendezvous() : RendezvousAttempt(options).Run();
+}
 
 }  // namespace paceline

@@ -1,10 +1,10 @@
-#include "probe/conductor.h"
+#include "probe/coordinator.h"
 
 #include <algorithm>
 
 #include "analysis/interface_plan.h"
 #include "control/secrets.h"
-#include "probe/party.h"
+#include "probe/probe_group.h"
 #include "probe/schedule.h"
 
 namespace paceline {
@@ -19,46 +19,47 @@ constexpr size_t kMostCards = 8;
 constexpr size_t kMostRepeats = 6;
 
 // Decides what is measured next, from what is known so far.
-class Conductor {
+class Coordinator {
  public:
-  Conductor(const ProbeOptions& options, Party& party) : options_(options), party_(party), probe_(party.probe()) {}
+  Coordinator(const ProbeOptions& options, ProbeGroup& group)
+      : options_(options), group_(group), probe_(group.probe()) {}
 
-  void Conduct() {
-    party_.Ask(kShortWait, [](size_t) { return Records{{"survey"}}; });
-    if (party_.size() > 1) {
+  void Run() {
+    group_.Ask(kShortWait, [](size_t) { return Records{{"survey"}}; });
+    if (group_.size() > 1) {
       options_.tell("Trying the interfaces and measuring the links.");
       TryInterfaces();
       MeasureCards();
       MeasureLinks();
     }
-    if (party_.size() == 1 && options_.hosts > 1) return;
+    if (group_.size() == 1 && options_.hosts > 1) return;
     if (options_.uses_torch) options_.tell("Trying torch.");
-    party_.Ask(kLongestTorchStart + kShortWait, [](size_t) { return Records{{"torch"}}; });
+    group_.Ask(kLongestTorchStart + kShortWait, [](size_t) { return Records{{"torch"}}; });
     if (!CanAllReduce()) return;
     AllReduce(false);
     const bool shares_host =
         std::ranges::any_of(probe_.hosts, [&](const ProbedHost& host) { return RanksOn(host) > 1; });
     if (TrialResult(probe_, false) == "ok" || Backend() != "nccl" || !shares_host) return;
-    options_.tell("The all-reduce did not end. Trying it with P2P off.");
+    options_.tell("The all-reduce did not finish. Trying it with P2P off.");
     AllReduce(true);
   }
 
  private:
   Record Towards(const char* word, size_t host, const std::string& address) const {
-    return Record{word}.Add("to", probe_.hosts[host].name).Add("address", address).Add("port", party_.PortOf(host));
+    return Record{word}.Add("to", probe_.hosts[host].name).Add("address", address).Add("port", group_.PortOf(host));
   }
 
   void TryInterfaces() {
     const std::string key = RandomName(32);
-    party_.Ask(kShortWait, [&](size_t host) {
+    group_.Ask(kShortWait, [&](size_t host) {
       return Records{Record{"listen"}.Add("name", probe_.hosts[host].name).Add("key", key)};
     });
-    party_.Ask(kShortWait, [&](size_t host) {
+    group_.Ask(kShortWait, [&](size_t host) {
       Records order = {{"reach"}};
-      for (size_t step = 1; step <= std::min(party_.size() - 1, kMostHostsReached); ++step) {
-        const size_t to = (host + step) % party_.size();
+      for (size_t step = 1; step <= std::min(group_.size() - 1, kMostHostsReached); ++step) {
+        const size_t to = (host + step) % group_.size();
         for (const std::string& address :
-             party_.IsLost(to) ? std::vector<std::string>() : AddressesToTry(probe_.hosts[to]))
+             group_.IsLost(to) ? std::vector<std::string>() : AddressesToTry(probe_.hosts[to]))
           order.push_back(Towards("address", to, address).Add("machine", probe_.hosts[to].machine));
       }
       return order;
@@ -68,12 +69,12 @@ class Conductor {
   void MeasureCards() {
     const std::vector<HostPlan> plans = PlanInterfaces(probe_);
     size_t measured = 0;
-    for (size_t to = 0; to < party_.size(); ++to) {
-      const size_t from = (to + 1) % party_.size();
+    for (size_t to = 0; to < group_.size(); ++to) {
+      const size_t from = (to + 1) % group_.size();
       const std::vector<InterfaceAddress>& cards = plans[to].usable;
       if (cards.size() < 2 || probe_.hosts[from].machine == probe_.hosts[to].machine) continue;
       for (size_t i = 0; i < cards.size() && measured < kMostCards; ++i, ++measured) {
-        party_.Ask(kTransferWait, [&](size_t host) {
+        group_.Ask(kTransferWait, [&](size_t host) {
           return host == from ? Records{Towards("card", to, cards[i].address)} : Records();
         });
       }
@@ -81,9 +82,9 @@ class Conductor {
   }
 
   void MeasureRound(const Round& round, const std::vector<HostPlan>& plans) {
-    party_.Ask(kTransferWait, [&](size_t host) {
+    group_.Ask(kTransferWait, [&](size_t host) {
       const auto pair = std::ranges::find(round, host, &Round::value_type::first);
-      if (pair == round.end() || plans[pair->second].usable.empty() || party_.IsLost(pair->second)) return Records();
+      if (pair == round.end() || plans[pair->second].usable.empty() || group_.IsLost(pair->second)) return Records();
       return Records{
           Towards("link", pair->second, plans[pair->second].best->address).Add("alone", round.size() == 1 ? 1 : 0)};
     });
@@ -91,8 +92,8 @@ class Conductor {
 
   void MeasureLinks() {
     const std::vector<HostPlan> plans = PlanInterfaces(probe_);
-    for (const Round& round : ScheduleLinks(party_.size())) MeasureRound(round, plans);
-    // What looks slow may only have been disturbed.
+    for (const Round& round : ScheduleLinks(group_.size())) MeasureRound(round, plans);
+    // Measure slow links again alone: other traffic may have disturbed them.
     Round slow;
     for (const Transfer* link : SlowLinks(probe_).first) slow.emplace_back(link->from, link->to);
     for (size_t i = 0; i < std::min(slow.size(), kMostRepeats); ++i) MeasureRound({slow[i]}, plans);
@@ -105,17 +106,17 @@ class Conductor {
   }
 
   int RanksOn(const ProbedHost& host) const {
-    const int wanted = std::clamp(host.ranks, party_.size() == 1 ? 2 : 1, kMostTrialRanks);
+    const int wanted = std::clamp(host.ranks, group_.size() == 1 ? 2 : 1, kMostTrialRanks);
     return Backend() == "nccl" ? std::min(wanted, host.devices) : wanted;
   }
 
-  // Not where it is sure to fail, for a reason that is known already.
+  // False if a fault that was already found would make the all-reduce fail.
   bool CanAllReduce() const {
     const std::vector<HostPlan> plans = PlanInterfaces(probe_);
     for (size_t i = 0; i < plans.size(); ++i) {
       const ProbedHost& host = probe_.hosts[i];
-      if (!host.untried.empty() || RanksOn(host) < (party_.size() == 1 ? 2 : 1)) return false;
-      if (party_.size() > 1 && (plans[i].usable.empty() || plans[i].firewall != nullptr)) return false;
+      if (!host.untried.empty() || RanksOn(host) < (group_.size() == 1 ? 2 : 1)) return false;
+      if (group_.size() > 1 && (plans[i].usable.empty() || plans[i].firewall != nullptr)) return false;
     }
     return HasMet(probe_) && std::ranges::none_of(probe_.links, &Transfer::needs_small_packets);
   }
@@ -123,10 +124,10 @@ class Conductor {
   void AllReduce(bool has_p2p_off) {
     std::vector<int> firsts = {0};
     for (const ProbedHost& host : probe_.hosts) firsts.push_back(firsts.back() + RanksOn(host));
-    const std::string master = party_.size() == 1 ? "127.0.0.1" : PlanInterfaces(probe_)[0].best->address;
+    const std::string master = group_.size() == 1 ? "127.0.0.1" : PlanInterfaces(probe_)[0].best->address;
     const int port = Listener().port();
-    party_.Ask(kLongestTorchStart + options_.timeout + kShortWait, [&](size_t host) {
-      Records order = party_.records();
+    group_.Ask(kLongestTorchStart + options_.timeout + kShortWait, [&](size_t host) {
+      Records order = group_.records();
       order.insert(order.begin(), Record{"trial"}
                                       .Add("name", probe_.hosts[host].name)
                                       .Add("backend", Backend())
@@ -141,23 +142,23 @@ class Conductor {
   }
 
   const ProbeOptions& options_;
-  Party& party_;
+  ProbeGroup& group_;
   const Probe& probe_;
 };
 
 }  // namespace
 
 std::string RunProbe(const ProbeOptions& options) {
-  Meeting meeting = Meet(options);
-  if (meeting.leader) {
-    if (const std::optional<Records> result = Follow(options, *meeting.leader)) return FormatRecords(*result);
-    meeting = {Contact::kLost, meeting.master_address};
+  Rendezvous rendezvous = RunRendezvous(options);
+  if (rendezvous.coordinator) {
+    if (const std::optional<Records> result = Follow(options, *rendezvous.coordinator)) return FormatRecords(*result);
+    rendezvous = {Contact::kLost, rendezvous.master_address};
   }
-  const bool is_lost = meeting.result == Contact::kLost;
-  Party party(options, std::move(meeting));
-  if (!is_lost) Conductor(options, party).Conduct();
-  party.Dismiss();
-  return FormatRecords(party.records());
+  const bool is_lost = rendezvous.result == Contact::kLost;
+  ProbeGroup group(options, std::move(rendezvous));
+  if (!is_lost) Coordinator(options, group).Run();
+  group.SendResult();
+  return FormatRecords(group.records());
 }
 
 }  // namespace paceline

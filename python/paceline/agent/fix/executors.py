@@ -1,4 +1,4 @@
-"""Runs the stages of a route without holding up backward, and in the same order on every rank."""
+"""Runs the stages of an exchange without holding up backward, and in the same order on every rank."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from .devices import Cpu
-from .route import Stage
+from .stages import Stage
 from .transfer import Transfer
 
 _LONGEST_JOIN_SECONDS = 1.0
@@ -28,7 +28,7 @@ def _finish(transfer: Transfer) -> None:
     transfer.future.set_result(transfer.buffer)
 
 
-class StreamLane:
+class StreamExecutor:
     """For NCCL, whose waits only order streams: the whole chain is enqueued at once, by the caller."""
 
     def __init__(self, stages: list[Stage], device: Cpu) -> None:
@@ -36,7 +36,7 @@ class StreamLane:
 
     def start(self, transfer: Transfer) -> Any:
         self._device.follow_caller()
-        with self._device.aside():
+        with self._device.side_stream():
             for stage in self._stages:
                 _run(stage, transfer)
             _finish(transfer)
@@ -46,7 +46,7 @@ class StreamLane:
         pass
 
 
-class ThreadLanes:
+class ThreadExecutor:
     """For gloo, whose waits block: a thread for each stage, so that one bucket crosses while the next is encoded."""
 
     def __init__(self, stages: list[Stage], device: Cpu) -> None:
@@ -56,8 +56,8 @@ class ThreadLanes:
         self._stages = stages if device.has_streams else stages[1:]
         self._queues: list[queue.SimpleQueue[Transfer | None]] = [queue.SimpleQueue() for _ in self._stages]
         self._threads = [
-            threading.Thread(target=self._serve, args=(lane,), name=f"paceline-{lane}", daemon=True)
-            for lane in range(len(self._stages))
+            threading.Thread(target=self._serve, args=(index,), name=f"paceline-{index}", daemon=True)
+            for index in range(len(self._stages))
         ]
         for thread in self._threads:
             thread.start()
@@ -71,20 +71,20 @@ class ThreadLanes:
         self._queues[0].put(transfer)
         return result
 
-    def _serve(self, lane: int) -> None:
+    def _serve(self, index: int) -> None:
         torch.set_grad_enabled(False)
-        while self._serve_one(lane):
+        while self._serve_one(index):
             pass
 
-    def _serve_one(self, lane: int) -> bool:
-        transfer = self._queues[lane].get()
+    def _serve_one(self, index: int) -> bool:
+        transfer = self._queues[index].get()
         if transfer is None:
             return False
         try:
-            with self._device.aside():
-                _run(self._stages[lane], transfer)
-                if lane + 1 < len(self._stages):
-                    self._queues[lane + 1].put(transfer)
+            with self._device.side_stream():
+                _run(self._stages[index], transfer)
+                if index + 1 < len(self._stages):
+                    self._queues[index + 1].put(transfer)
                 else:
                     _finish(transfer)
         except Exception as error:
@@ -93,7 +93,7 @@ class ThreadLanes:
 
     def close(self) -> None:
         """A thread that is still inside torch when Python ends would abort the process."""
-        for lane, thread in zip(self._queues, self._threads):
-            lane.put(None)
+        for waiting, thread in zip(self._queues, self._threads):
+            waiting.put(None)
             if thread is not threading.current_thread():
                 thread.join(_LONGEST_JOIN_SECONDS)

@@ -1,7 +1,7 @@
-"""Measures the rounds that the policy asks for, and changes the policy on all ranks in the same round.
+"""Times a window of rounds whenever the policy asks, and then updates the policy on all ranks in the same round.
 
-Measurements go through the store. They are posted as one round begins and read as the next begins, when the exchange
-in between has proved that all are there: no rank waits for another in the middle of backward.
+Ranks post their measurements to the store as one round begins, and read them as the next begins. The exchange in
+between proves that every rank has posted, so no rank waits for another in the middle of backward.
 """
 
 from __future__ import annotations
@@ -9,14 +9,14 @@ from __future__ import annotations
 import contextlib
 from typing import Any, Callable
 
-from ..group import default_store
+from ..store import default_store
 from . import policy
 from .devices import Cpu
 from .hosts import Hosts
 from .policy import Policy
 
 
-class Reviews:
+class MeasurementWindows:
     def __init__(self, first: Policy, hosts: Hosts, device: Cpu, prefix: str, tell: Callable[[Policy], None]) -> None:
         self.policy = first
         self._hosts, self._device, self._prefix, self._tell = hosts, device, prefix, tell
@@ -45,7 +45,7 @@ class Reviews:
         self._modules.add(module)
 
     def time_bucket(self, module: int, size: int, values: int, small_values: int) -> Callable[[], None]:
-        """Returns what to call when it is done."""
+        """Returns a function to call when the bucket's exchange ends."""
         timing = [module, size, values, small_values, self._device.stamp()]
         self._timed[-1].append(timing)
         return lambda: timing.append(self._device.stamp())
@@ -71,7 +71,7 @@ class Reviews:
             # A backward that failed leaves buckets with no end.
             timings = [(*bucket[:4], between(start, bucket[4]), between(start, bucket[-1])) for bucket in buckets]
             rounds.append(policy.summarize_round(timings, between(start, end)))
-        with self._device.aside():
+        with self._device.side_stream():
             error, spread = float(sum(self.errors)), float(sum(self.spreads))
         self._timed, self.errors, self.spreads = [], [], []
         return policy.measurement(rounds, error, spread)
@@ -79,9 +79,9 @@ class Reviews:
     def _decide(self) -> None:
         measurements = [self._store.get(self._key(rank)) for rank in range(self._hosts.ranks)]
         # Processors may round differently, so all take the first rank's answer.
-        proposal = self.policy.reviewed(measurements).state.hex()
+        proposal = self.policy.updated(measurements).state.hex()
         self.policy = Policy(bytes.fromhex(self._store.compare_set(self._key("policy"), "", proposal).decode()))
-        # All ranks have read the review before this one. A FileStore of an old torch cannot delete.
+        # All ranks have read the previous window's keys. A FileStore of an old torch cannot delete.
         for name in (self._hosts.rank, "policy") if self._hosts.rank == 0 else (self._hosts.rank,):
             with contextlib.suppress(RuntimeError):
                 self._store.delete_key(self._key(name, age=1))

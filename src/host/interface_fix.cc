@@ -1,4 +1,4 @@
-#include "host/interface_mending.h"
+#include "host/interface_fix.h"
 
 #include <algorithm>
 
@@ -27,8 +27,8 @@ const InterfaceAddress* WayOut(const HostNetwork& network, const std::string& ow
 
 }  // namespace
 
-std::optional<Mending> MendInterface(const HostNetwork& network, Library library, const std::string& own_address,
-                                     const std::string& default_address) {
+std::optional<InterfaceFix> FixInterface(const HostNetwork& network, Library library, const std::string& own_address,
+                                         const std::string& default_address) {
   const InterfaceAddress* way = WayOut(network, own_address, default_address);
   if (way == nullptr || !network.Variable(VariableOf(library)).empty()) return std::nullopt;
   // The older NCCL picks all that the newer does.
@@ -38,11 +38,11 @@ std::optional<Mending> MendInterface(const HostNetwork& network, Library library
   };
   const auto wrong = std::ranges::find_if(picks, is_wrong);
   if (wrong == picks.end()) return std::nullopt;
-  Mending mending{.replaced = wrong->interface + " (" + wrong->address + ")"};
+  InterfaceFix fix{.replaced = wrong->interface + " (" + wrong->address + ")"};
   std::erase_if(picks, is_wrong);
   if (picks.empty()) picks = {*way};
-  mending.value = network.ValueFor(library, picks);
-  return mending;
+  fix.value = network.ValueFor(library, picks);
+  return fix;
 }
 
 }  // namespace paceline

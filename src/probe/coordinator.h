@@ -6,7 +6,7 @@
 
 namespace paceline {
 
-// Takes this host's part in a probe, and returns the probe's file: the same on all hosts that have met.
+// Takes this host's part in a probe, and returns the probe's file: the same on all hosts that joined.
 std::string RunProbe(const ProbeOptions& options);
 
 }  // namespace paceline
