@@ -249,23 +249,12 @@ const WatchedCall* LatestCall(const WatchedRank& rank, const std::string* group)
   return latest;
 }
 
-std::vector<Standstill> FindStandstills(const Facts& machine) {
-  std::vector<std::vector<const Watch*>> jobs;
-  for (const Fact<SharedWatch>& fact : machine.Of<SharedWatch>()) {
-    const Watch& watch = *fact.value;
-    // Hosts that could not introduce themselves have only the master's address in common.
-    const auto job = std::ranges::find_if(jobs, [&](const std::vector<const Watch*>& known) {
-      if (!watch.job.empty() && !known[0]->job.empty()) return watch.job == known[0]->job;
-      return watch.master == known[0]->master && std::ranges::all_of(known, [&](const Watch* other) {
-               return other->launch == watch.launch || other->ranks[0].rank != watch.ranks[0].rank;
-             });
-    });
-    job == jobs.end() ? jobs.push_back({&watch}) : job->push_back(&watch);
-  }
+std::vector<Standstill> FindStandstills(const Facts& run) {
+  std::vector<const Watch*> watches;
+  for (const Fact<SharedWatch>& fact : run.Of<SharedWatch>()) watches.push_back(fact.value.get());
   std::vector<Standstill> standstills;
-  for (const std::vector<const Watch*>& job : jobs) {
-    if (std::optional<Standstill> found = Resolver(job).Resolve()) standstills.push_back(std::move(*found));
-  }
+  if (watches.empty()) return standstills;
+  if (std::optional<Standstill> found = Resolver(watches).Resolve()) standstills.push_back(std::move(*found));
   return standstills;
 }
 

@@ -44,7 +44,7 @@ bool IsInDebugger(const WatchedRank& rank);
 // The innermost frame of the user's own code; null if there is none.
 const std::string* UsersFrameOf(const WatchedRank& rank);
 
-// One for each job that hung, or in which a rank died or called the wrong collective.
-std::vector<Standstill> FindStandstills(const Facts& machine);
+// Empty unless the run hung, or a rank of it died or called the wrong collective.
+std::vector<Standstill> FindStandstills(const Facts& run);
 
 }  // namespace paceline

@@ -79,7 +79,9 @@ Study MakeStudy(RunSet inputs) {
               .decisions = std::move(inputs.decisions),
               .sides_named = inputs.sides_named};
   for (Run& run : inputs.runs) study.runs.push_back(Analyze(std::move(run)));
-  study.standstills = FindStandstills(study.machine);
+  for (const RunAnalysis& run : study.runs) {
+    for (Standstill& found : FindStandstills(run.facts)) study.standstills.push_back(std::move(found));
+  }
   Compare(study, study.sides_named ? 0 : ChooseBaseline(study.runs));
   return study;
 }

@@ -52,7 +52,7 @@ bool IsAboutMachine(const FactValue& value) {
   return std::holds_alternative<RdmaDevice>(value) || std::holds_alternative<HostAlias>(value) ||
          std::holds_alternative<Link>(value) || std::holds_alternative<GpuState>(value) ||
          std::holds_alternative<GpuPath>(value) || std::holds_alternative<GpuProcess>(value) ||
-         std::holds_alternative<SharedProbe>(value) || std::holds_alternative<SharedWatch>(value);
+         std::holds_alternative<SharedProbe>(value);
 }
 
 }  // namespace paceline

@@ -10,6 +10,7 @@
 #include "ingest/flight_jobs.h"
 #include "ingest/recording_groups.h"
 #include "ingest/trace/jobs.h"
+#include "ingest/watch_jobs.h"
 
 // A segment is a log (a job's output), a command, a table's row, or settings alone. Logs of one job are joined first.
 // Then commands are given to the logs that they could have started, rows to the logs that they sum up, and settings to
@@ -176,8 +177,11 @@ void AddCaptures(Runs jobs, Runs& runs) {
   Runs left;
   for (Run& job : jobs) {
     const bool is_trace = !job.Traces().empty();
+    const bool is_watch = !job.facts.Of<SharedWatch>().empty();
     std::vector<Run*> owners = Select(runs, [&](const Run& run) {
-      const bool is_free = is_trace ? run.Traces().empty() : run.facts.Of<SharedFlightRecord>().empty();
+      const bool is_free = is_trace   ? run.Traces().empty()
+                           : is_watch ? run.facts.Of<Recording>().empty() && run.facts.Of<SharedWatch>().empty()
+                                      : run.facts.Of<SharedFlightRecord>().empty();
       return is_free && !Differ(run.world_size, job.world_size) && !NamedAsTwoRuns(run.files[0], job.files[0]);
     });
     if (jobs.size() > 1 || owners.size() > 1)
@@ -248,6 +252,7 @@ std::vector<Run> GroupIntoRuns(std::vector<Run> segments, std::vector<std::strin
   Runs traces;
   Runs dumps;
   Runs recordings;
+  Runs watches;
   Runs logs;
   Runs commands;
   Runs rows;
@@ -257,6 +262,10 @@ std::vector<Run> GroupIntoRuns(std::vector<Run> segments, std::vector<std::strin
     segment.order = i;
     if (const bool is_trace = !segment.Traces().empty(); is_trace || !segment.facts.Of<SharedFlightRecord>().empty()) {
       (is_trace ? traces : dumps).push_back(std::move(segment));
+      continue;
+    }
+    if (!segment.facts.Of<SharedWatch>().empty()) {
+      watches.push_back(std::move(segment));
       continue;
     }
     const bool is_recorded = !segment.facts.Of<Recording>().empty();
@@ -273,6 +282,7 @@ std::vector<Run> GroupIntoRuns(std::vector<Run> segments, std::vector<std::strin
     kind.push_back(std::move(segment));
   }
   Runs runs = GroupRecordings(recordings);
+  watches = AddWatches(std::move(watches), runs);
   for (Run& log : JoinJobs(std::move(logs), AreOneJob)) {
     // A job's own output, beside its recording.
     const bool is_output = runs.size() == 1 && !recordings.empty() && !Contradict(runs[0], log) &&
@@ -281,6 +291,7 @@ std::vector<Run> GroupIntoRuns(std::vector<Run> segments, std::vector<std::strin
                             Near(*log.seconds[Phase::kStep], runs[0].seconds[Phase::kStep].value_or(0), 0.15));
     is_output ? Merge(runs[0], log) : runs.push_back(std::move(log));
   }
+  AddCaptures(std::move(watches), runs);
   AddCaptures(GroupTraces(std::move(traces), decisions), runs);
   AddCaptures(GroupDumps(std::move(dumps), decisions), runs);
   commands = GiveOutCommands(JoinJobs(std::move(commands), AreOneJobsCommands), runs);

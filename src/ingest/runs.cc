@@ -98,8 +98,8 @@ void NoteGrouping(RunSet& set) {
   std::map<std::string, int> runs_in_file;
   for (const Run& run : set.runs) {
     ++runs_in_file[run.files[0]];
-    const size_t of_ranks =
-        run.facts.Of<Recording>().size() + run.Traces().size() + run.facts.Of<SharedFlightRecord>().size();
+    const size_t of_ranks = run.facts.Of<Recording>().size() + run.Traces().size() +
+                            run.facts.Of<SharedFlightRecord>().size() + run.facts.Of<SharedWatch>().size();
     if (run.files.size() < 2 || of_ranks == run.files.size()) continue;
     std::vector<std::string> others(run.files.begin() + 1, run.files.end());
     if (others.size() > kMostFilesListed)

@@ -39,6 +39,11 @@ Segmenter::Segmenter(std::string file, Observations& out)
 
 void Segmenter::Add(const FactValue& value, const Origin& origin, Basis basis) {
   if (const auto* label = std::get_if<RunLabel>(&value)) return AddLabel(*label, origin);
+  if (std::holds_alternative<SharedWatch>(value)) {
+    Segment snapshot;
+    AddTo(snapshot, value, origin, basis);
+    return Close(snapshot);
+  }
   if (row_) return AddTo(*row_, value, origin, basis);
   if (IsAboutMachine(value)) {
     if (machine_repeats_.size() < kMaxFacts &&
