@@ -204,15 +204,4 @@ void Derive(Run& run) {
   DeriveSpeed(run);
 }
 
-void Merge(Run& run, const Run& part) {
-  for (const std::string& file : part.files) {
-    if (std::ranges::find(run.files, file) == run.files.end()) run.files.push_back(file);
-  }
-  if (!run.label) run.label = part.label;
-  if (!run.first_collective_call) run.first_collective_call = part.first_collective_call;
-  run.facts.Append(part.facts);
-  run.series.insert(run.series.end(), part.series.begin(), part.series.end());
-  Derive(run);
-}
-
 }  // namespace paceline

@@ -1,6 +1,7 @@
 #include "ingest/file_hints.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/pattern.h"
 #include "base/text.h"
@@ -8,48 +9,61 @@
 namespace paceline {
 namespace {
 
-std::string Stem(std::string_view path) {
-  static const Pattern extension(R"((?:\.[a-z]+)+$)");
-  return extension.ReplaceAll(Lower(path), "");
+// `runA/Node_03.log` becomes `run a/node 03`, so that `\b` finds the ends of its words.
+std::string SpacedStem(std::string_view path) {
+  static const Pattern extension(R"((?i)(?:\.[a-z]+)+$)");
+  std::string text;
+  char last = ' ';
+  for (const char c : extension.ReplaceAll(path, "")) {
+    const bool begins_word =
+        IsDigit(last) ? IsLetter(c) : IsLetter(last) && (IsDigit(c) || (IsUpper(c) && !IsUpper(last)));
+    if (begins_word) text += ' ';
+    text += c == '-' || c == '_' ? ' ' : ToLower(c);
+    last = c;
+  }
+  return text;
 }
 
-std::string FirstMatch(const Pattern& pattern, const std::string& text) {
-  const auto match = pattern.Find(text);
-  return match ? match->Text(0) : "";
+std::vector<std::string> AllMatches(const Pattern& pattern, std::string_view text) {
+  std::vector<std::string> found;
+  for (const Match& match : pattern.FindAll(text)) found.push_back(match.Text(0));
+  return found;
 }
 
 }  // namespace
 
-bool NamedAsOneJob(std::string_view a, std::string_view b) {
+FileName::FileName(std::string file) : path(std::move(file)), folder(path, 0, path.size() - BaseName(path).size()) {
+  static const Pattern word(R"([a-z]+|\d+)");
   static const Pattern part(
-      R"((?:node|host|rank|worker|machine|server|pod|proc)[-_]?(?:\d+|[a-z]\b)|master|worker|slave|head|std(?:out|err))");
-  return a != b && part.ReplaceAll(Stem(a), "#") == part.ReplaceAll(Stem(b), "#");
+      R"(\b(?:(?:(?:gpu|compute)?node|host|rank|worker|machine|server|pod|proc)(?: \d+| [a-z]|[a-d]))"
+      R"(|master|worker|slave|head|std(?:out|err))\b)");
+  static const Pattern run(R"(\b(?:(?:run|exp|try|attempt|job|slurm|trial)(?: \d+| [a-z]|[a-d]))"
+                           R"(|before|after|old|new|good|bad|fast|slow|\d+ (?:gpu|node)s?)\b)");
+  const std::string stem = SpacedStem(path);
+  words = AllMatches(word, stem);
+  job_pattern = part.ReplaceAll(stem, "#");
+  run_marks = AllMatches(run, stem);
 }
 
-bool NamedAsTwoRuns(std::string_view a, std::string_view b) {
-  static const Pattern part(
-      R"((?:run|exp|try|attempt|job|slurm|trial)[-_]?(?:\d+|[a-z]\b)|before|after|old|new|good|bad|fast|slow|\d+[-_]?(?:gpu|node)s?)");
-  const std::string left = FirstMatch(part, Stem(a));
-  const std::string right = FirstMatch(part, Stem(b));
-  return !left.empty() && !right.empty() && left != right;
+bool NamedAsOneJob(const FileName& a, const FileName& b) { return a.path != b.path && a.job_pattern == b.job_pattern; }
+
+bool NamedAsTwoRuns(const FileName& a, const FileName& b) {
+  const auto [left, right] = std::ranges::mismatch(a.run_marks, b.run_marks);
+  return left != a.run_marks.end() && right != b.run_marks.end();
 }
 
-int NameAffinity(std::string_view a, std::string_view b) {
-  static const Pattern token(R"([a-z]+|\d+)");
-  const std::string left = Stem(a);
-  const std::string right = Stem(b);
-  const std::vector<Match> others = token.FindAll(right);
-  return static_cast<int>(std::ranges::count_if(token.FindAll(left), [&](const Match& word) {
-    return std::ranges::any_of(others, [&](const Match& other) { return other[0] == word[0]; });
-  }));
+int NameAffinity(const FileName& a, const FileName& b) {
+  return static_cast<int>(std::ranges::count_if(
+      a.words, [&](const std::string& word) { return std::ranges::find(b.words, word) != b.words.end(); }));
 }
 
 void ApplyFileName(Run& segment) {
   static const Pattern gpus(R"((?:^|[^a-z\d])(\d+)[-_]?gpus?(?:$|[^a-z\d]))");
   static const Pattern hosts(R"((?:^|[^a-z\d])(\d+)[-_]?(?:nodes?|hosts?|machines?)(?:$|[^a-z\d]))");
-  static const Pattern rank(R"(rank[-_]?(\d+))");
+  static const Pattern rank(R"(\brank (\d+))");
   const std::string& file = segment.files[0];
-  const std::string name = Stem(BaseName(file));
+  // Not the spaced stem: the 50 of `resnet50_gpu` is no count.
+  const std::string name = Lower(BaseName(file));
   const auto hint = [&](const Pattern& pattern, Measure measure) {
     if (const auto match = pattern.Find(name)) {
       segment.facts.Of<Quantity>().push_back({{measure, 1.0 * match->Int(1)}, {}, Basis::kStated, {file}});
@@ -57,17 +71,14 @@ void ApplyFileName(Run& segment) {
   };
   hint(gpus, Measure::kWorldSize);
   hint(hosts, Measure::kHosts);
-  const auto own_rank = rank.Find(name);
+  const std::string stem = SpacedStem(BaseName(file));
+  const auto own_rank = rank.Find(stem);
   if (!own_rank) return;
   std::vector<Scope*> scopes = segment.facts.Scopes();
   for (RankSteps& timing : segment.series) scopes.push_back(&timing.scope);
   for (Scope* scope : scopes) {
     if (scope->rank < 0 && scope->pid < 0) scope->rank = own_rank->Int(1);
   }
-}
-
-bool InOneFolder(std::string_view a, std::string_view b) {
-  return a.substr(0, a.size() - BaseName(a).size()) == b.substr(0, b.size() - BaseName(b).size());
 }
 
 }  // namespace paceline

@@ -8,18 +8,8 @@
 #include "base/pattern.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "ingest/derive.h"
-#include "ingest/file_hints.h"
 
 namespace paceline {
-namespace {
-
-std::string StemOf(const Run& run) {
-  static const Pattern digits(R"(\d+)");
-  return digits.ReplaceAll(BaseName(run.files[0]), "#");
-}
-
-}  // namespace
 
 Run SegmentOfDump(FlightRecord record, const std::string& file) {
   static const Pattern named_rank(R"((?i)rank[-_]?(\d{1,6})(?:\D|$))");
@@ -47,32 +37,6 @@ Run SegmentOfDump(FlightRecord record, const std::string& file) {
   add(std::make_shared<const FlightRecord>(std::move(record)),
       pending == 0 ? "nothing is pending" : Plural(pending, "pending call"));
   return segment;
-}
-
-std::vector<Run> GroupDumps(std::vector<Run> segments, std::vector<std::string>& decisions) {
-  std::vector<Run> jobs;
-  for (Run& segment : segments) {
-    const int rank = *segment.ranks.begin();
-    const std::string stem = StemOf(segment);
-    Run* job = nullptr;
-    for (Run& known : jobs) {
-      if (StemOf(known) != stem) continue;
-      if (!known.ranks.contains(rank) && (job == nullptr || InOneFolder(known.files[0], segment.files[0])))
-        job = &known;
-    }
-    if (job == nullptr) {
-      if (!jobs.empty())
-        decisions.push_back(
-            fmt::format("{} begins the dumps of another job than {}.", segment.files[0], jobs.back().files[0]));
-      jobs.push_back(std::move(segment));
-      continue;
-    }
-    job->files.push_back(segment.files[0]);
-    job->ranks.insert(rank);
-    job->facts.Append(segment.facts);
-  }
-  for (Run& job : jobs) Derive(job);
-  return jobs;
 }
 
 }  // namespace paceline

@@ -15,12 +15,19 @@ namespace paceline {
 namespace {
 
 constexpr size_t kMostFilesListed = 4;
+constexpr size_t kMostSizedRuns = 64;  // Distinct ones that a run of unknown size is held against.
+
+std::map<std::string, int> CountRunsByFile(const std::vector<Run>& runs) {
+  std::map<std::string, int> counts;
+  for (const Run& run : runs) ++counts[run.files[0]];
+  return counts;
+}
 
 void NameRuns(std::vector<Run>& runs) {
+  const std::map<std::string, int> runs_in_file = CountRunsByFile(runs);
   std::map<std::string, int> uses;
   for (Run& run : runs) {
-    const bool shares_file =
-        std::ranges::count_if(runs, [&](const Run& other) { return other.files[0] == run.files[0]; }) > 1;
+    const bool shares_file = runs_in_file.at(run.files[0]) > 1;
     const bool has_own_folder = !run.facts.Of<Recording>().empty() && Contains(run.files[0], "/");
     run.name = has_own_folder ? run.files[0].substr(0, run.files[0].rfind('/'))
                : shares_file  ? fmt::format("{}:{}", run.files[0], run.first_line)
@@ -30,7 +37,7 @@ void NameRuns(std::vector<Run>& runs) {
   }
 }
 
-// What a flag says about the size or speed of a job fills gaps when there are several runs, which may differ in it.
+// Several runs may differ in size and speed, so there a flag only fills gaps. For one run it overrides the input.
 void ApplyFlags(const Facts& flags, RunSet& set) {
   if (set.runs.empty() && !flags.Of<Quantity>().empty()) set.runs.push_back({.files = {"command line"}});
   for (const Fact<Link>& link : flags.Of<Link>()) set.machine.Of<Link>().push_back(link);
@@ -65,39 +72,56 @@ void ShareModelSize(std::vector<Run>& runs) {
   }
 }
 
-// A one-GPU log seldom says that it is one. Beside a distributed run, its steps per epoch or its command show it.
-void InferWorldSize(Run& run, RunSet& set) {
-  if (run.world_size || !run.IsTimed()) return;
-  for (const Run& other : set.runs) {
-    if (&other == &run || (!other.world_size && !other.SpansHosts())) continue;
-    std::string reason;
-    int size = 1;
-    const bool is_larger = other.world_size > 1 || other.SpansHosts();
+// What a run of known size tells of other runs' sizes.
+struct SizedRun {
+  std::optional<int> world_size;
+  bool spans_hosts = false;
+  std::optional<double> steps_per_epoch;
+
+  bool operator==(const SizedRun&) const = default;
+};
+
+// The world size, and what shows it.
+std::optional<std::pair<int, std::string_view>> ImpliedSize(const Run& run, const std::vector<SizedRun>& others) {
+  const bool is_distributed = run.SpansHosts() || run.HasGroup();
+  const bool is_plain = run.launch() != nullptr && run.launch()->value.launcher == "python";
+  for (const SizedRun& other : others) {
+    const bool is_larger = other.world_size > 1 || other.spans_hosts;
     // Against a single rank, fewer steps could as well be a larger batch, unless this run is known to be distributed.
-    if (other.world_size && (is_larger || run.SpansHosts() || run.HasGroup()) && run.steps_per_epoch &&
-        other.steps_per_epoch && !Near(*run.steps_per_epoch, *other.steps_per_epoch, 0.1)) {
+    if (other.world_size && (is_larger || is_distributed) && run.steps_per_epoch && other.steps_per_epoch &&
+        !Near(*run.steps_per_epoch, *other.steps_per_epoch, 0.1)) {
       const double implied = *other.steps_per_epoch * *other.world_size / *run.steps_per_epoch;
-      size = ToInt(implied);
-      if (size >= 1 && Near(implied, size, 0.03)) reason = "its steps per epoch";
+      if (const int size = ToInt(implied); size >= 1 && Near(implied, size, 0.03)) return {{size, "steps per epoch"}};
     }
-    const bool is_plain = run.launch() != nullptr && run.launch()->value.launcher == "python";
-    if (reason.empty() && is_plain && is_larger && !run.HasGroup() && !run.SpansHosts()) {
-      size = 1;
-      reason = "its command";
-    }
-    if (reason.empty()) continue;
+    if (is_plain && is_larger && !is_distributed) return {{1, "command"}};
+  }
+  return std::nullopt;
+}
+
+// A one-GPU log seldom says that it is one. Beside a distributed run, its steps per epoch or its command show it.
+void InferWorldSizes(RunSet& set) {
+  std::vector<SizedRun> known;
+  const auto remember = [&](const Run& run) {
+    const SizedRun sized{run.world_size, run.SpansHosts(), run.steps_per_epoch};
+    if ((sized.world_size || sized.spans_hosts) && known.size() < kMostSizedRuns &&
+        std::ranges::find(known, sized) == known.end())
+      known.push_back(sized);
+  };
+  std::ranges::for_each(set.runs, remember);
+  for (Run& run : set.runs) {
+    const auto implied = run.world_size || !run.IsTimed() ? std::nullopt : ImpliedSize(run, known);
+    if (!implied) continue;
+    const auto [size, evidence] = *implied;
     run.facts.Of<Quantity>().push_back({{Measure::kWorldSize, 1.0 * size}, {}, Basis::kStated, {run.files[0]}});
     Derive(run);
+    remember(run);
     set.decisions.push_back(
-        fmt::format("{} does not give its size: {} by {}.", run.name, Plural(size, "rank"), reason));
-    return;
+        fmt::format("{} states no world size; {} was inferred from its {}.", run.name, size, evidence));
   }
 }
 
 void NoteGrouping(RunSet& set) {
-  std::map<std::string, int> runs_in_file;
   for (const Run& run : set.runs) {
-    ++runs_in_file[run.files[0]];
     const size_t of_ranks = run.facts.Of<Recording>().size() + run.Traces().size() +
                             run.facts.Of<SharedFlightRecord>().size() + run.facts.Of<SharedWatch>().size();
     if (run.files.size() < 2 || of_ranks == run.files.size()) continue;
@@ -106,7 +130,7 @@ void NoteGrouping(RunSet& set) {
       others = {others[0], Plural(static_cast<double>(others.size() - 1), "more file")};
     set.decisions.push_back(fmt::format("{} goes with {}.", run.name, Join(others, ", ")));
   }
-  for (const auto& [file, count] : runs_in_file) {
+  for (const auto& [file, count] : CountRunsByFile(set.runs)) {
     if (count > 1) set.decisions.push_back(fmt::format("{} holds {} runs.", file, count));
   }
 }
@@ -116,9 +140,7 @@ void Complete(RunSet& set, const Facts& flags) {
   NameRuns(set.runs);
   NoteGrouping(set);
   ShareModelSize(set.runs);
-  for (Run& run : set.runs) {
-    InferWorldSize(run, set);
-  }
+  InferWorldSizes(set);
 }
 
 // The run that was timed longest.

@@ -1,0 +1,85 @@
+#include "ingest/text_jobs.h"
+
+#include <utility>
+
+#include "base/statistics.h"
+#include "ingest/joining.h"
+
+namespace paceline {
+namespace {
+
+bool HasCommand(const Job& job) { return job.run().launch() != nullptr; }
+
+// Whether one of them only adds to the other, like a profile beside a log, or the error that ends it.
+bool OneCompletesTheOther(const Job& job, const Job& part) {
+  const Run& a = job.run();
+  const Run& b = part.run();
+  const Traits& first = job.traits();
+  const Traits& second = part.traits();
+  if ((HasCommand(job) && HasCommand(part)) || (a.label && b.label) || VersionsDiffer(job, part)) return false;
+  if (first.has_trainer_header && second.has_trainer_header) return false;
+  const bool share_file = job.last_file().path == part.first_file().path;
+  if (first.trains && second.trains) {
+    const bool same_times = a.seconds[Phase::kStep] && b.seconds[Phase::kStep] && !share_file &&
+                            Near(*a.seconds[Phase::kStep], *b.seconds[Phase::kStep], 1e-3);
+    return same_times ||
+           (a.series.empty() != b.series.empty() && a.facts.Of<Profile>().empty() != b.facts.Of<Profile>().empty());
+  }
+  if (share_file && (first.failed || second.failed || HasCommand(part) || b.label)) return false;
+  return !(first.trains && second.failed && HasCommand(part)) &&
+         !(first.failed && second.trains && (HasCommand(part) || Overlap(a.ranks, b.ranks)));
+}
+
+bool LogsMayBeOneJob(const Job& job, const Job& part) {
+  if (NamedAsTwoRuns(job.last_file(), part.first_file())) return false;
+  const Run& a = job.run();
+  const Run& b = part.run();
+  const Traits& first = job.traits();
+  const Traits& second = part.traits();
+  const bool ranks_overlap = Overlap(a.ranks, b.ranks);
+  const bool are_whole_jobs =
+      a.hosts == 1 && b.hosts == 1 && a.world_size > 1 && (ranks_overlap || (HasCommand(job) && HasCommand(part)));
+  if (NamedAsOneJob(job.last_file(), part.first_file()) && !are_whole_jobs) {
+    // The hosts of a job that never trained may disagree on anything, which is often why it did not.
+    if (!first.trains || !second.trains) return true;
+    return !Contradict(job, part) && !(ranks_overlap && first.has_group && a.ranks.size() > 1);
+  }
+  if (Contradict(job, part)) return false;
+  if (!first.host_indices.empty() && !second.host_indices.empty())
+    return !Overlap(first.host_indices, second.host_indices) && a.launch()->value.script == b.launch()->value.script;
+  if (!a.ranks.empty() && !b.ranks.empty() && !ranks_overlap) return true;
+  if (a.host_names.empty() || b.host_names.empty()) return OneCompletesTheOther(job, part);
+  if (Overlap(a.host_names, b.host_names)) return Overlap(first.pids, second.pids);
+  return !ranks_overlap && a.hosts != 1 && b.hosts != 1;
+}
+
+bool CommandsMayBeOneJob(const Job& job, const Job& part) {
+  return !job.traits().host_indices.empty() && !part.traits().host_indices.empty() &&
+         job.run().files != part.run().files && LogsMayBeOneJob(job, part);
+}
+
+bool SettingsMayBeOneJob(const Job& job, const Job& part) {
+  const bool share_header = (job.traits().has_trainer_header && part.traits().has_trainer_header) ||
+                            (job.traits().has_environment_header && part.traits().has_environment_header);
+  return NamedAsOneJob(job.first_file(), part.first_file()) ||
+         (!share_header && !NamedAsTwoRuns(job.first_file(), part.first_file()) && !VersionsDiffer(job, part));
+}
+
+// Any text may be of one job with any other, but names find it among many.
+Keys NameOrAny(const Job& part) { return {"name " + part.first_file().job_pattern, "any"}; }
+
+Distance LatestFirst(const Job& job, const Job& /*part*/) { return {0, -static_cast<double>(job.run().order)}; }
+
+}  // namespace
+
+Jobs JoinLogs(Jobs logs) { return JoinParts(std::move(logs), {NameOrAny, LogsMayBeOneJob, LatestFirst}); }
+
+Jobs JoinCommands(Jobs commands) {
+  return JoinParts(std::move(commands), {NameOrAny, CommandsMayBeOneJob, LatestFirst});
+}
+
+Jobs JoinSettings(Jobs settings) {
+  return JoinParts(std::move(settings), {NameOrAny, SettingsMayBeOneJob, LatestFirst});
+}
+
+}  // namespace paceline
