@@ -13,6 +13,8 @@ pkg_check_modules(re2 QUIET IMPORTED_TARGET re2)
 paceline_require(re2_FOUND libre2-dev re2)
 pkg_check_modules(isal QUIET IMPORTED_TARGET libisal)
 paceline_require(isal_FOUND libisal-dev isa-l)
+# iconv is part of glibc. A conda prefix may have GNU libiconv, whose header then hides glibc's and needs its library.
+find_library(PACELINE_LIBICONV iconv)
 find_package(fmt QUIET)
 paceline_require(fmt_FOUND libfmt-dev fmt)
 find_package(CLI11 QUIET)

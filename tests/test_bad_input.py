@@ -19,7 +19,7 @@ SAVED_AS = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
-    "utf-16-be-without-bom": lambda text: text.encode("utf-16-be"),
+    "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "latin-1": lambda text: (text + "déjà vu\n").encode("latin-1", "replace"),
     "no-break-spaces": lambda text: text.replace(" ", "\u00a0").encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
@@ -55,6 +55,17 @@ def test_saved_any_way(way, tmp_path):
         for path in (case / "input").iterdir():
             (folder / path.name).write_bytes(SAVED_AS[way](path.read_bytes().decode()))
         assert answer(".", cwd=folder) == answer(".", cwd=case / "input"), case.name
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_a_mark_is_named_as_the_cause(encoding, tmp_path):
+    (tmp_path / "node1.log").write_bytes(STALLING_LOG.read_text().encode(encoding))
+    alone = paceline("diagnose", "node1.log", cwd=tmp_path)
+    assert alone.returncode == 2 and b"UTF-16 with no byte-order mark" in alone.stderr
+
+    (tmp_path / "node0.log").write_bytes(STALLING_LOG.read_bytes())
+    said = b" ".join(paceline("diagnose", ".", cwd=tmp_path).stdout.split())
+    assert b"input-bound" in said and b"node1.log: not text, or UTF-16 with no byte-order mark" in said
 
 
 def test_a_cut_off_last_line_is_not_a_measurement(tmp_path):

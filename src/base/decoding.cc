@@ -1,9 +1,11 @@
 #include "base/decoding.h"
 
+#include <iconv.h>
 #include <isa-l/igzip_lib.h>
 
 #include <algorithm>
-#include <optional>
+#include <cerrno>
+#include <cstdint>
 #include <utility>
 
 #include "base/error.h"
@@ -52,52 +54,41 @@ class GzipSource : public ByteSource {
   bool damaged_ = false;
 };
 
+// Takes the byte order from the stream's mark. A character that the end of the stream cuts in two is dropped.
 class Utf16Source : public ByteSource {
  public:
-  Utf16Source(std::unique_ptr<ByteSource> source, bool big_endian)
-      : source_(std::move(source)), big_endian_(big_endian) {}
+  explicit Utf16Source(std::unique_ptr<ByteSource> source)
+      : source_(std::move(source)), converter_(iconv_open("UTF-8", "UTF-16")) {
+    if (reinterpret_cast<intptr_t>(converter_) == -1)
+      throw Error("it is UTF-16, and this system's iconv has no module for that. Save it as UTF-8");
+  }
+  Utf16Source(const Utf16Source&) = delete;
+  ~Utf16Source() override { iconv_close(converter_); }
 
   std::string_view Next() override {
-    output_.clear();
-    while (output_.empty()) {
+    while (!damaged_) {
       const std::string_view chunk = source_->Next();
-      if (chunk.empty()) break;
-      for (const char c : chunk) AddByte(static_cast<unsigned char>(c));
+      if (chunk.empty()) return {};
+      input_ += chunk;
+      output_.resize(2 * input_.size());  // Two bytes become at most three.
+      char* in = input_.data();
+      char* out = output_.data();
+      size_t in_left = input_.size();
+      size_t out_left = output_.size();
+      damaged_ = iconv(converter_, &in, &in_left, &out, &out_left) == static_cast<size_t>(-1) && errno != EINVAL;
+      input_.erase(0, input_.size() - in_left);
+      if (out != output_.data()) return {output_.data(), out};
     }
-    return output_;
+    throw Error("the UTF-16 text is damaged");
   }
 
  private:
-  void AddByte(char32_t byte) {
-    if (!first_byte_) {
-      first_byte_ = byte;
-      return;
-    }
-    const char32_t unit = big_endian_ ? (*first_byte_ << 8 | byte) : (byte << 8 | *first_byte_);
-    first_byte_.reset();
-    const char32_t high = std::exchange(high_surrogate_, 0);
-    if (unit >= 0xD800 && unit < 0xDC00) {
-      high_surrogate_ = unit;
-    } else if (unit < 0xDC00 || unit >= 0xE000) {
-      AppendUtf8(unit, output_);
-    } else if (high != 0) {
-      AppendUtf8(0x10000 + ((high - 0xD800) << 10) + (unit - 0xDC00), output_);
-    }
-  }
-
   std::unique_ptr<ByteSource> source_;
-  bool big_endian_;
-  std::optional<char32_t> first_byte_;
-  char32_t high_surrogate_ = 0;
+  iconv_t converter_;
+  std::string input_;  // Between chunks, the start of a character.
   std::string output_;
+  bool damaged_ = false;
 };
-
-// Mostly-ASCII text in UTF-16 has a zero in every other byte.
-bool HasZerosAt(std::string_view head, size_t parity) {
-  size_t ascii_units = 0;
-  for (size_t i = 0; i + 1 < head.size(); i += 2) ascii_units += head[i + parity] == 0 && head[i + 1 - parity] > 0;
-  return head.size() >= 4 && ascii_units * 2 > head.size() * 7 / 10;
-}
 
 }  // namespace
 
@@ -106,9 +97,8 @@ std::unique_ptr<PeekableSource> Decode(std::unique_ptr<ByteSource> source) {
   if (stream->head().starts_with("\x1f\x8b")) {
     stream = std::make_unique<PeekableSource>(std::make_unique<GzipSource>(std::move(stream)));
   }
-  const bool big_endian = stream->head().starts_with("\xfe\xff") || HasZerosAt(stream->head(), 0);
-  if (big_endian || stream->head().starts_with("\xff\xfe") || HasZerosAt(stream->head(), 1)) {
-    stream = std::make_unique<PeekableSource>(std::make_unique<Utf16Source>(std::move(stream), big_endian));
+  if (StartsWithAny(stream->head(), {"\xff\xfe", "\xfe\xff"})) {
+    stream = std::make_unique<PeekableSource>(std::make_unique<Utf16Source>(std::move(stream)));
   }
   if (stream->head().starts_with("\xef\xbb\xbf")) stream->DropFromHead(3);
   return stream;

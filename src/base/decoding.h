@@ -7,10 +7,11 @@
 
 namespace paceline {
 
-// Undoes gzip and UTF-16 and drops a byte-order mark, all recognised by content.
+// Undoes gzip, converts UTF-16 that begins with a byte-order mark, and drops that mark or UTF-8's.
 std::unique_ptr<PeekableSource> Decode(std::unique_ptr<ByteSource> source);
 
-// Whether decoded bytes are a checkpoint, an image or the like. A few stray bytes in a log are not enough.
+// Whether decoded bytes are a checkpoint, an image, UTF-16 with no mark or the like. A few stray bytes in a log are not
+// enough.
 bool LooksBinary(std::string_view head);
 
 }  // namespace paceline

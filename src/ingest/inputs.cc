@@ -28,6 +28,10 @@ constexpr size_t kPatienceBytes = 2 << 20;  // For a file that a folder offers a
 constexpr int kMissesOfOneKind = 50;        // After this many, files named alike in a folder are a data set.
 constexpr size_t kMostSkipsListed = 10;     // Further ones are counted by folder.
 
+// Without a mark, UTF-16 cannot be told from binary data, so the message covers both.
+constexpr const char* kNotText =
+    "not text, or UTF-16 with no byte-order mark; convert that with `iconv -f UTF-16LE -t UTF-8` (or UTF-16BE)";
+
 constexpr std::string_view kWhatItReads =
     "Paceline reads training logs and progress bars; NCCL, gloo and torchrun output;\n"
     "what `paceline run` and `probe` save; profiler traces; Flight Recorder dumps;\n"
@@ -115,10 +119,12 @@ class InputReader {
         return input;
       }
       if (source->head().empty() || LooksBinary(source->head())) {
-        const bool is_workbook = IsOneOf(Lower(fs::path(path).extension().string()), {".xlsx", ".xls", ".ods"});
-        input.skipped = source->head().empty() ? "empty"
-                        : is_workbook          ? "a workbook; save its table as CSV"
-                                               : "not text";
+        const std::string extension = Lower(fs::path(path).extension().string());
+        input.skipped = source->head().empty()                          ? "empty"
+                        : IsOneOf(extension, {".xlsx", ".xls", ".ods"}) ? "a workbook; save its table as CSV"
+                                                                        : kNotText;
+        // The report names an unreadable file, and only counts the others.
+        input.unreadable = input.skipped == kNotText && IsOneOf(extension, {".log", ".txt", ".out", ".err", ".csv"});
         return input;
       }
       Segmenter segmenter(input.path, observations_);
