@@ -4,19 +4,21 @@ namespace paceline {
 
 std::vector<std::unique_ptr<Importer>> MakeImporters() {
   // Commands and start-up lines come first: in a paste that lost its line breaks, they begin the run whose progress
-  // follows on the same line. Fallbacks come last, the strictest first.
+  // follows on the same line. Fallbacks follow, the strictest first. The layout's importers come last, so that they
+  // share a line and never keep a fallback from it.
   constexpr std::array kFactories = {
-      MakeLaunchCommandImporter,  MakeNcclImporter,         MakeNcclTestsImporter,
-      MakeWatchdogImporter,       MakePySpyImporter,        MakeAnnouncementImporter,
-      MakeKnownMessageImporter,   MakeBarImporter,          MakeOpenMmLabImporter,
-      MakeMeterImporter,          MakeLargeModelImporter,   MakeProfilerTableImporter,
-      MakeEnvironmentImporter,    MakePackageImporter,      MakeNvidiaSmiTableImporter,
-      MakeNvidiaSmiQueryImporter, MakeNvidiaSmiCsvImporter, MakeNvidiaSmiTopologyImporter,
-      MakeLspciImporter,          MakeRdmaImporter,         MakeEthtoolImporter,
-      MakeIpAddrImporter,         MakeHostsFileImporter,    MakePingImporter,
-      MakeIperfImporter,          MakeCpuImporter,          MakeRecordingImporter,
-      MakeProbeImporter,          MakeWatchImporter,        MakeTableImporter,
-      MakeProseImporter,          MakeLoopImporter,         MakeConfigImporter,
+      MakeLaunchCommandImporter,  MakeNcclImporter,          MakeNcclTestsImporter,
+      MakeWatchdogImporter,       MakePySpyImporter,         MakeAnnouncementImporter,
+      MakeKnownMessageImporter,   MakeBarImporter,           MakeOpenMmLabImporter,
+      MakeMeterImporter,          MakeLargeModelImporter,    MakeProfilerTableImporter,
+      MakeEnvironmentImporter,    MakePackageImporter,       MakeNvidiaSmiTableImporter,
+      MakeNvidiaSmiQueryImporter, MakeNvidiaSmiCsvImporter,  MakeNvidiaSmiTopologyImporter,
+      MakeLspciImporter,          MakeRdmaImporter,          MakeEthtoolImporter,
+      MakeIpAddrImporter,         MakeHostsFileImporter,     MakePingImporter,
+      MakeIperfImporter,          MakeCpuImporter,           MakeRecordingImporter,
+      MakeProbeImporter,          MakeWatchImporter,         MakeTableImporter,
+      MakeProseImporter,          MakeLoopImporter,          MakeConfigImporter,
+      MakeLayoutMessageImporter,  MakeLayoutSettingImporter,
   };
   std::vector<std::unique_ptr<Importer>> importers;
   importers.reserve(kFactories.size());

@@ -43,5 +43,7 @@ std::unique_ptr<Importer> MakeTableImporter();
 std::unique_ptr<Importer> MakeProseImporter();
 std::unique_ptr<Importer> MakeLoopImporter();
 std::unique_ptr<Importer> MakeConfigImporter();
+std::unique_ptr<Importer> MakeLayoutMessageImporter();
+std::unique_ptr<Importer> MakeLayoutSettingImporter();
 
 }  // namespace paceline

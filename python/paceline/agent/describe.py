@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import inspect
 import os
 import platform
 import sys
@@ -13,20 +12,6 @@ from typing import Any
 import torch
 
 _LIBRARIES = ("accelerate", "deepspeed", "lightning", "mmengine", "pytorch_lightning", "transformers", "triton")
-
-
-def sharding_of(parameters: list[Any]) -> str | None:
-    """The name of a framework that exchanges gradients in its own way. Call this from inside backward."""
-    if any(type(parameter).__name__ == "DTensor" or hasattr(parameter, "_fsdp_flattened") for parameter in parameters):
-        return "FSDP"
-    if any(type(parameter).__name__ == "FlatParameter" for parameter in parameters):
-        return "FSDP"
-    frame = inspect.currentframe()
-    while frame is not None:
-        if frame.f_globals.get("__name__", "").startswith("deepspeed."):
-            return "DeepSpeed"
-        frame = frame.f_back
-    return None
 
 
 def describe_process(parameters: list[Any]) -> dict[str, object]:

@@ -14,6 +14,7 @@ import torch
 from . import describe, marks
 from .gradients import GradientHooks, trained_parameters
 from .group import note_rank
+from .layout import describe_layout, has_plain_gradients
 from .patching import Function, after, is_compiling, wrap
 from .profiling import ProfileCapture
 from .session import Session
@@ -126,8 +127,7 @@ class _Loop:
         notes.update(self._loader_notes)
         if session.fixes:
             notes["fix.asked"] = f"--compress {session.compress}" if session.compress else "--fix"
-        if sharding := describe.sharding_of(parameters):
-            notes["sharding"] = sharding
+        notes.update(describe_layout(session, parameters))
         device = parameters[0].device if parameters else torch.device("cpu")
         if device.type == "cuda":
             notes.update(describe.describe_gpu(device))
@@ -136,7 +136,7 @@ class _Loop:
         for key, value in notes.items():
             session.recorder.note(key, value)
         session.time_on(device)
-        if parameters and not sharding:
+        if parameters and "sharding" not in notes and has_plain_gradients(parameters):
             GradientHooks(session, parameters)
 
     def adopt_optimizer(self, optimizer: Any) -> None:
@@ -164,6 +164,10 @@ class _Loop:
         session.mark(marks.OPTIMIZER_END, optimizer_number)
         session.flush()
         self._updates[optimizer_number] += 1
+        # Some pipeline schedules never call backward. The first update may still be part of a framework's set-up.
+        if self._described_in is None and self._updates[optimizer_number] == 2:
+            for key, value in describe_layout(session, trained_parameters(session)).items():
+                session.recorder.note(key, value)
         for action in tuple(session.after_step):
             action(max(self._updates.values()))
         self._await_forward()

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "importers/job/layout_options.h"
 
 namespace paceline {
 namespace {
@@ -16,13 +17,6 @@ std::unordered_map<std::string_view, T> BySpelling(std::initializer_list<std::pa
     for (const std::string_view spelling : Words(spellings)) table.emplace(spelling, meaning);
   }
   return table;
-}
-
-std::string NormalName(std::string_view name) {
-  std::string normal = Lower(Trim(name, "-+\"' "));
-  std::ranges::replace_if(
-      normal, [](char c) { return c == '-' || c == ' '; }, '_');
-  return normal;
 }
 
 bool EmitMeasure(const Line& line, std::string_view key, std::string_view value, Basis basis) {
@@ -85,8 +79,15 @@ bool MayBeSecret(std::string_view name) {
 
 }  // namespace
 
+std::string NormalOptionName(std::string_view name) {
+  std::string normal = Lower(Trim(name, "-+\"' "));
+  std::ranges::replace_if(
+      normal, [](char c) { return c == '-' || c == ' '; }, '_');
+  return normal;
+}
+
 bool EmitOption(const Line& line, std::string_view name, std::string_view value, Basis basis) {
-  const std::string path = NormalName(name);
+  const std::string path = NormalOptionName(name);
   if (StartsWithAny(path, {"test.", "val.", "eval."})) return false;
   const std::string_view key = std::string_view(path).substr(path.rfind('.') + 1);
   value = Trim(value, "\"' ,");
@@ -120,8 +121,9 @@ bool EmitOption(const Line& line, std::string_view name, std::string_view value,
 }
 
 void EmitAnyOption(const Line& line, std::string_view name, std::string_view value, Basis basis) {
+  EmitLayoutOption(line, name, value, basis);
   if (EmitOption(line, name, value, basis) || MayBeSecret(name)) return;
-  EmitText(line, NormalName(name), Trim(value, "\"' "), basis);
+  EmitText(line, NormalOptionName(name), Trim(value, "\"' "), basis);
 }
 
 bool EmitVariable(const Line& line, std::string_view name, std::string_view value, Basis basis) {

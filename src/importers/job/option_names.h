@@ -1,10 +1,14 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "importers/importer.h"
 
 namespace paceline {
+
+// In lower case, with underscores, and without dashes or quotes around it.
+std::string NormalOptionName(std::string_view name);
 
 // Emits an option under its one name, however the command, config or table spelt it: `--per_device_train_batch_size`,
 // `SOLVER.IMS_PER_BATCH`, `sync-bn`. Returns false, and emits nothing, for a name that it does not know.

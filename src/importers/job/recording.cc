@@ -6,11 +6,13 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "importers/job/layout_options.h"
 #include "importers/job/option_names.h"
 #include "importers/job/record_importer.h"
 #include "importers/job/recorded_steps.h"
 #include "importers/machine/gpu_fields.h"
 #include "importers/registry.h"
+#include "model/layout_facts.h"
 #include "recording/format.h"
 
 namespace paceline {
@@ -46,6 +48,7 @@ class RecordedProcess {
     steps_.MoveInto(recording_);
     for (const auto& [key, note] : notes_) EmitNote(Scoped(*note.line), key, note.value);
     EmitSizes();
+    EmitLayout();
     recording_.job = Text("job");
     recording_.master = Text("master");
     recording_.sharding = Text("sharding");
@@ -150,6 +153,27 @@ class RecordedProcess {
                  : value == "mpi"           ? "mpi"
                                             : "gloo",
                  Basis::kMeasured);
+    }
+  }
+
+  void EmitLayout() {
+    static const std::map<std::string_view, Measure> measures = {
+        {"replicate", Measure::kReplicateSize}, {"shard", Measure::kShardSize},     {"tensor", Measure::kTensorSize},
+        {"pipeline", Measure::kPipelineSize},   {"context", Measure::kContextSize}, {"expert", Measure::kExpertSize},
+        {"zero_stage", Measure::kZeroStage}};
+    const auto layout = notes_.find("layout");
+    if (const auto note = notes_.find("sharding"); note != notes_.end()) {
+      const Line line = Scoped(*note->second.line);
+      const bool has_sizes = layout != notes_.end();
+      if (note->second.value == kFsdp)
+        EmitParallelism(line, has_sizes ? kFsdp : kFsdpOrTensorParallelism, Basis::kMeasured);
+      if (note->second.value == kDeepSpeed)
+        EmitParallelism(line, has_sizes ? kDeepSpeed : kUnrecordedDeepSpeed, Basis::kMeasured);
+    }
+    if (layout == notes_.end()) return;
+    for (const std::string_view part : Split(layout->second.value, ",")) {
+      if (const auto measure = measures.find(Before(part, ":")); measure != measures.end())
+        Scoped(*layout->second.line).Emit(measure->second, NumberAfter(part, ":"));
     }
   }
 

@@ -1,0 +1,1 @@
+accelerate launch --config_file two_axes.yaml --num_processes 8 train.py
