@@ -5,8 +5,8 @@
 #include <array>
 #include <cstdlib>
 
+#include "analysis/fitted_replay.h"
 #include "analysis/interface_plan.h"
-#include "analysis/recorded.h"
 #include "base/decoding.h"
 #include "base/text.h"
 #include "cli/output.h"

@@ -43,7 +43,7 @@ std::optional<bool> IsNoise(const Trace& baseline, const Trace& other, const Tra
   double variance = 0;
   for (const Trace* trace : {&baseline, &other}) {
     std::vector<double> seconds;
-    for (const TraceStep& step : trace->steps) seconds.push_back(static_cast<double>(step.duration) / 1e9);
+    for (const StepTimes& step : trace->steps) seconds.push_back(step.duration);
     variance += VarianceOfMean(seconds);
   }
   return std::abs(changes.Slowdown()) <=
@@ -77,6 +77,13 @@ TraceChanges CompareTraces(std::span<const Trace* const> baseline, std::span<con
   });
   changes.work.resize(std::min(changes.work.size(), kMostChanges));
   return changes;
+}
+
+const WorkChange* LargestGrowth(const TraceChanges& changes) {
+  const auto grown = std::ranges::find_if(changes.work, [](const WorkChange& change) {
+    return !change.is_noise && change.Growth() > 0 && change.kind != WorkKind::kCollective;
+  });
+  return grown == changes.work.end() ? nullptr : &*grown;
 }
 
 }  // namespace paceline

@@ -17,13 +17,13 @@ constexpr double kHighestPlausibleEfficiency = 1.15;
 constexpr double kSameModelTolerance = 0.1;  // People round a model's size.
 
 // Batches that a command or a table gives with no word on their scope are taken to be for each rank, as is usual.
-std::optional<double> RankBatch(const Run& run) {
+std::optional<double> RankBatch(const RunAnalysis& run) {
   if (run.global_batch && run.world_size) return *run.global_batch / *run.world_size;
   const std::optional<double> batch = run.facts.Value(Measure::kRankBatch);
   return batch ? batch : run.facts.Value(Measure::kBatch);
 }
 
-std::optional<Speedup> ByStepTime(const Run& baseline, const Run& other) {
+std::optional<Speedup> ByStepTime(const RunAnalysis& baseline, const RunAnalysis& other) {
   if (!baseline.seconds[Phase::kStep] || !other.seconds[Phase::kStep]) return std::nullopt;
   const double steps = *baseline.seconds[Phase::kStep] / *other.seconds[Phase::kStep];
   const bool has_batches = RankBatch(baseline) > 0 && RankBatch(other) > 0;
@@ -37,6 +37,10 @@ std::optional<Speedup> ByStepTime(const Run& baseline, const Run& other) {
         steps * batches, {}, has_batches ? "samples a second" : "steps a second, taking the batches as equal"};
   }
 
+  // More ranks may then hold more of the model, and not more batches.
+  if (baseline.parallelism.strategy == Strategy::kModelParallel ||
+      other.parallelism.strategy == Strategy::kModelParallel)
+    return std::nullopt;
   const double step_gain = ranks > 1 ? steps * batches : 1 / (steps * batches);
   if (other.facts.Has(EventKind::kBatchIsGlobal) || step_gain > kHighestPlausibleEfficiency) {
     return Speedup{steps * (has_batches && !other.global_batch ? batches : 1),
@@ -86,7 +90,7 @@ bool BearsOnSpeed(const Setting& setting) {
   }
 }
 
-void AddSizeDifferences(const Run& baseline, const Run& other, std::vector<Difference>& differences) {
+void AddSizeDifferences(const RunAnalysis& baseline, const RunAnalysis& other, std::vector<Difference>& differences) {
   const auto add = [&](std::string_view key, std::optional<double> a, std::optional<double> b) {
     if (a && b && *a != *b)
       differences.push_back({std::string(key), fmt::format("{:.0f}", *a), fmt::format("{:.0f}", *b), true});
@@ -107,14 +111,14 @@ void AddSizeDifferences(const Run& baseline, const Run& other, std::vector<Diffe
 }
 
 // `ResNet-50` is `resnet50`.
-std::string PlainModelName(const Run& run) {
+std::string PlainModelName(const RunAnalysis& run) {
   std::string name = Lower(run.facts.Value(kModel));
   std::erase_if(name, [](char c) { return Contains(" -_", {&c, 1}); });
   return name;
 }
 
 // A setting that one run lacks is a difference only if that run's input would have shown it.
-bool WouldShow(const Run& run, SettingKind kind) {
+bool WouldShow(const RunAnalysis& run, SettingKind kind) {
   if (kind == SettingKind::kVariable || kind == SettingKind::kOption)
     return run.launch() != nullptr || run.IsTableRow() || !run.facts.Of<Recording>().empty();
   return std::ranges::count_if(run.facts.Of<Setting>(),
@@ -123,14 +127,14 @@ bool WouldShow(const Run& run, SettingKind kind) {
 
 }  // namespace
 
-std::optional<double> PassesPerEpoch(const Run& run) {
+std::optional<double> PassesPerEpoch(const RunAnalysis& run) {
   const std::optional<double> examples = run.facts.Value(Measure::kExamples);
   const std::optional<double> batch = RankBatch(run);
   if (!(examples > 0) || !batch || !run.world_size || !run.steps_per_epoch) return std::nullopt;
   return *run.steps_per_epoch * *batch * *run.world_size / *examples;
 }
 
-std::optional<Speedup> MeasureSpeedup(const Run& baseline, const Run& other) {
+std::optional<Speedup> MeasureSpeedup(const RunAnalysis& baseline, const RunAnalysis& other) {
   if (baseline.timed_by_profile != other.timed_by_profile) return std::nullopt;
   std::optional<Speedup> speedup;
   const bool has_epochs = baseline.epoch_seconds && other.epoch_seconds;
@@ -150,7 +154,7 @@ std::optional<Speedup> MeasureSpeedup(const Run& baseline, const Run& other) {
   return speedup;
 }
 
-bool TrainDifferentModels(const Run& a, const Run& b) {
+bool TrainDifferentModels(const RunAnalysis& a, const RunAnalysis& b) {
   const std::string one = PlainModelName(a);
   const std::string other = PlainModelName(b);
   if (one.empty() != other.empty()) return false;
@@ -171,11 +175,11 @@ bool ChangesTheWork(const Difference& difference) {
           IsOneOf(difference.key, {kGpuModel, kModel, kInputShape, kPrecision, "amp", "fp16", "bf16"}));
 }
 
-std::vector<Difference> FindDifferences(const Run& baseline, const Run& other) {
+std::vector<Difference> FindDifferences(const RunAnalysis& baseline, const RunAnalysis& other) {
   std::vector<Difference> differences;
   AddSizeDifferences(baseline, other, differences);
   std::set<std::string_view> seen;
-  for (const Run* run : {&baseline, &other}) {
+  for (const RunAnalysis* run : {&baseline, &other}) {
     for (const Fact<Setting>& fact : run->facts.Of<Setting>()) {
       const Setting& setting = fact.value;
       if (!seen.insert(setting.key).second || IsOneOf(setting.key, {"local_rank", "MASTER_PORT"})) continue;
@@ -197,7 +201,7 @@ std::vector<Difference> FindDifferences(const Run& baseline, const Run& other) {
   return differences;
 }
 
-bool IsOlder(const Run& a, const Run& b) {
+bool IsOlder(const RunAnalysis& a, const RunAnalysis& b) {
   if (const int order = CompareVersions(a.facts.Value(kTorch), b.facts.Value(kTorch)); order != 0) return order < 0;
   for (const Fact<Setting>& setting : a.facts.Of<Setting>()) {
     if (setting.value.kind != SettingKind::kVersion || !BearsOnSpeed(setting.value)) continue;
@@ -210,8 +214,8 @@ bool IsOlder(const Run& a, const Run& b) {
 size_t ChooseBaseline(const std::vector<RunAnalysis>& runs) {
   size_t best = 0;
   for (size_t i = 1; i < runs.size(); ++i) {
-    const Run& run = runs[i];
-    const Run& rival = runs[best];
+    const RunAnalysis& run = runs[i];
+    const RunAnalysis& rival = runs[best];
     if (run.IsTimed() != rival.IsTimed()) {
       if (run.IsTimed()) best = i;
     } else if (run.world_size && rival.world_size && run.world_size != rival.world_size) {

@@ -8,31 +8,25 @@
 
 namespace paceline {
 
-struct Speedup {
-  double ratio = 1;  // The other run's throughput over the baseline's.
-  std::optional<double> efficiency;
-  std::string method;
-};
-
 // Empty where the two runs have no measure of speed in common.
-std::optional<Speedup> MeasureSpeedup(const Run& baseline, const Run& other);
+std::optional<Speedup> MeasureSpeedup(const RunAnalysis& baseline, const RunAnalysis& other);
 
 // Those that bear on speed come first.
-std::vector<Difference> FindDifferences(const Run& baseline, const Run& other);
+std::vector<Difference> FindDifferences(const RunAnalysis& baseline, const RunAnalysis& other);
 
 // The run with the fewest ranks, then the older versions, then the first. Timed runs are preferred.
 size_t ChooseBaseline(const std::vector<RunAnalysis>& runs);
 
 // Whether `a` is known to use older versions than `b`.
-bool IsOlder(const Run& a, const Run& b);
+bool IsOlder(const RunAnalysis& a, const RunAnalysis& b);
 
 // How many times an epoch goes through the data set, where its size is known.
-std::optional<double> PassesPerEpoch(const Run& run);
+std::optional<double> PassesPerEpoch(const RunAnalysis& run);
 
 // Whether it makes two runs unlike in their work or their hardware, so that a longer step is no regression.
 bool ChangesTheWork(const Difference& difference);
 
 // Their speeds then say nothing about scaling.
-bool TrainDifferentModels(const Run& a, const Run& b);
+bool TrainDifferentModels(const RunAnalysis& a, const RunAnalysis& b);
 
 }  // namespace paceline

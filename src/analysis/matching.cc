@@ -11,8 +11,6 @@ namespace paceline {
 namespace {
 
 constexpr double kLargeCollectiveBytes = 256 << 10;  // Smaller ones show the latency, not the rate.
-constexpr double kMinLagShare = 0.1;
-constexpr double kMostSteps = 0.8;
 
 // The collectives of one step, group and operation.
 struct Sequence {
@@ -22,10 +20,10 @@ struct Sequence {
 };
 using SequenceKey = std::tuple<int64_t, std::string_view, std::string_view>;
 
-std::map<SequenceKey, std::vector<const TracedCollective*>> SequencesOf(const Trace& trace) {
-  std::map<SequenceKey, std::vector<const TracedCollective*>> sequences;
-  for (const TracedCollective& collective : trace.collectives) {
-    if (collective.operation != "send" && collective.operation != "recv")
+std::map<SequenceKey, std::vector<const Collective*>> SequencesOf(const Trace& trace) {
+  std::map<SequenceKey, std::vector<const Collective*>> sequences;
+  for (const Collective& collective : trace.collectives) {
+    if (!collective.IsPointToPoint())
       sequences[{collective.step, collective.group, collective.operation}].push_back(&collective);
   }
   return sequences;
@@ -47,7 +45,7 @@ std::map<SequenceKey, Sequence> MatchSequences(std::span<const Trace* const> tra
 }
 
 // What leaves each rank, as nccl-tests counts it.
-double BusBytes(const TracedCollective& collective, int world_size) {
+double BusBytes(const Collective& collective, int world_size) {
   const double ranks = collective.group_size > 1 ? collective.group_size : std::max(2, world_size);
   if (collective.operation == "all_reduce") return 2 * (ranks - 1) / ranks * collective.bytes;
   if (collective.operation == "broadcast" || collective.operation == "reduce") return collective.bytes;
@@ -58,7 +56,7 @@ double BusBytes(const TracedCollective& collective, int world_size) {
 
 // One rank in one step.
 struct Share {
-  const TraceStep* step = nullptr;
+  const StepTimes* step = nullptr;
   Intervals all;
   Intervals transfer;
   Intervals large_transfer;
@@ -68,7 +66,7 @@ struct Share {
 };
 
 struct RankStep {
-  const TraceStep* step;
+  const StepTimes* step;
   double waiting;
 };
 
@@ -93,7 +91,7 @@ std::vector<std::vector<RankStep>> Compare(std::span<const Trace* const> traces,
         share.large_bus_bytes += BusBytes(*own[i], trace->world_size);
       }
     }
-    for (const TraceStep& step : trace->steps) {
+    for (const StepTimes& step : trace->steps) {
       const auto share = shares.find(step.number);
       if (share == shares.end() || std::exchange(share->second.step, &step) != nullptr) continue;
       steps[step.number].push_back(
@@ -119,44 +117,20 @@ std::vector<std::vector<RankStep>> Compare(std::span<const Trace* const> traces,
   return common;
 }
 
-// A rank is late by what the typical other rank waits, with nothing to compute, beyond its own wait.
-void FindLateRanks(const std::vector<std::vector<RankStep>>& steps, MatchedRanks& out) {
-  std::vector<std::vector<double>> lags(out.ranks.size());
+// A rank lags by what the typical other rank waits, with nothing to compute, beyond its own wait.
+void MeasureLags(const std::vector<std::vector<RankStep>>& steps, MatchedRanks& out) {
   std::vector<double> durations;
-  const auto exposed = [](const RankStep& rank) { return Seconds((*rank.step)[Part::kCommunication]); };
+  const auto exposed = [](const RankStep& rank) { return (*rank.step)[Part::kCommunication]; };
   for (std::vector<RankStep> ranks : steps) {
     const std::vector<RankStep> in_order = ranks;
     std::ranges::sort(ranks, {}, &RankStep::waiting);
     const RankStep& typical = ranks[ranks.size() / 2];
     for (size_t i = 0; i < in_order.size(); ++i)
-      lags[i].push_back(std::min(typical.waiting - in_order[i].waiting, exposed(typical) - exposed(in_order[i])));
-    durations.push_back(Seconds(typical.step->duration));
+      out.ranks[i].lags.push_back(
+          std::min(typical.waiting - in_order[i].waiting, exposed(typical) - exposed(in_order[i])));
+    durations.push_back(typical.step->duration);
   }
-  // In a single step, a rank may only have started its profiler later.
-  const double least = kMinLagShare * Median(durations);
-  for (size_t i = 0; steps.size() > 1 && i < lags.size(); ++i) {
-    const auto late_steps =
-        static_cast<double>(std::ranges::count_if(lags[i], [&](double lag) { return lag > least / 2; }));
-    if (Median(lags[i]) >= least && late_steps >= kMostSteps * static_cast<double>(steps.size()))
-      out.ranks[i].lateness = Median(lags[i]);
-  }
-}
-
-void FindExcesses(std::span<const Trace* const> traces, MatchedRanks& out) {
-  for (size_t part = 0; part < kPartCount; ++part) {
-    if (static_cast<Part>(part) == Part::kCommunication) continue;
-    std::vector<double> punctual;
-    for (size_t i = 0; i < traces.size(); ++i) {
-      if (out.ranks[i].lateness == 0) punctual.push_back(traces[i]->mean.parts[part]);
-    }
-    const double usual = Median(punctual);
-    for (size_t i = 0; i < traces.size(); ++i) {
-      MatchedRanks::Rank& rank = out.ranks[i];
-      if (traces[i]->mean.parts[part] - usual <= rank.excess_seconds) continue;
-      rank.excess_part = static_cast<Part>(part);
-      rank.excess_seconds = traces[i]->mean.parts[part] - usual;
-    }
-  }
+  out.step_seconds = Median(durations);
 }
 
 }  // namespace
@@ -168,18 +142,17 @@ std::optional<MatchedRanks> MatchRanks(std::span<const Trace* const> traces) {
   if (steps.empty()) return std::nullopt;
   matched.steps = static_cast<int>(steps.size());
   for (const std::vector<RankStep>& ranks : steps) {
-    int64_t least_exposed = std::numeric_limits<int64_t>::max();
+    double least_exposed = std::numeric_limits<double>::max();
     for (size_t i = 0; i < ranks.size(); ++i) {
       matched.ranks[i].waiting += ranks[i].waiting / matched.steps;
       least_exposed = std::min(least_exposed, (*ranks[i].step)[Part::kCommunication]);
     }
-    matched.exposed_transfer += Seconds(least_exposed);
+    matched.exposed_transfer += least_exposed;
   }
   matched.exposed_transfer = std::min(matched.exposed_transfer, matched.transfer);
   for (double* sum : {&matched.calls, &matched.bytes, &matched.transfer, &matched.exposed_transfer})
     *sum /= matched.steps;
-  FindLateRanks(steps, matched);
-  FindExcesses(traces, matched);
+  MeasureLags(steps, matched);
   return matched;
 }
 

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
+#include "analysis/describe.h"
+#include "analysis/fitted_replay.h"
 #include "analysis/interface_plan.h"
 #include "analysis/network.h"
-#include "analysis/recorded.h"
-#include "analysis/speed.h"
-#include "analysis/traced.h"
 #include "base/error.h"
 #include "simulator/exchange_cost.h"
 
@@ -25,13 +24,14 @@ const RunAnalysis* RunToPlanFrom(const Study& study) {
 }
 
 Forecast ForecastFor(const RunAnalysis& run, const Plan& plan) {
+  if (run.parallelism.SplitsModel()) {
+    return Withhold(plan,
+                    "The job uses " + run.parallelism.name + ", which predictions do not cover: they model only DDP.");
+  }
   KnownRun known{
       .ranks = run.world_size.value_or(1), .hosts = run.hosts.value_or(1), .bucket_bytes = BucketBytesOf(run)};
   if (const std::vector<const Fact<Recording>*> recordings = RecordingsOf(run); !recordings.empty()) {
     const Recording& first = recordings[0]->value;
-    if (!first.sharding.empty())
-      return Withhold(plan,
-                      first.sharding + " exchanges parameters and gradients in ways that the recording does not see.");
     known.workload = WorkloadOf(run);
     known.value_bytes = first.value_bytes;
     known.wire_share = WireShare(first.method, ShapeOf(run));
@@ -39,21 +39,23 @@ Forecast ForecastFor(const RunAnalysis& run, const Plan& plan) {
         first.total.bytes > first.total.count * known.workload.GradientBytes() / 2) {
       return Withhold(plan, "The script exchanges its gradients by hand, and the model is of DDP.");
     }
+    if (!known.workload.includes_exchange && first.group_size > 1)
+      return Withhold(plan, "The ranks form a group but do not use DDP, which is all that predictions cover.");
     if (!known.workload.includes_exchange) known.ranks = known.hosts = 1;
     if (std::ssize(recordings) < known.ranks)
       return Withhold(plan, "Some ranks' recordings are missing, so their waits cannot be told from the link's.");
     return MakeForecast(known, plan);
   }
-  const std::optional<GradientSize> gradients = GradientsOf(run);
-  if (!gradients) throw Error("nothing gives the size of the model. Give --params 22M.");
+  if (!run.traffic) throw Error("nothing gives the size of the model. Give --params 22M.");
   // A trace shows how much of its step is the exchange.
-  const std::optional<TracedRun> traced = TracedRun::Of(run);
-  const double exposed_share = traced ? traced->mean()[Part::kCommunication] / traced->mean().duration : 0;
-  if (run.SpansHosts() && !traced)
+  const bool is_traced = !run.Traces().empty();
+  const double exposed_share = is_traced ? run.communication->exposed_seconds / run.communication->step_seconds : 0;
+  if (run.SpansHosts() && !is_traced)
     return Withhold(
         plan, "The log's steps include an unknown wait for the network. Give a step of one host, or a recording.");
   const auto assume = [&](GradientTiming timing) {
-    Workload workload = AssumeWorkload(gradients->bytes, (1 - exposed_share) * *run.seconds[Phase::kStep], timing);
+    Workload workload =
+        AssumeWorkload(run.traffic->gradient_bytes, (1 - exposed_share) * *run.seconds[Phase::kStep], timing);
     workload.cycles[0].measured_seconds = *run.seconds[Phase::kStep];
     return workload;
   };
@@ -67,7 +69,7 @@ std::optional<Forecast> ForecastOnProbedHosts(const Study& study, const Probe& p
   if (run == nullptr || std::ranges::any_of(study.runs, &RunAnalysis::SpansHosts) || probe.links.empty())
     return std::nullopt;
   const std::optional<LinkRate> rate = RateBetweenHosts(study, *run);
-  if (!rate || (RecordingsOf(*run).empty() && !GradientsOf(*run))) return std::nullopt;
+  if (!rate || (RecordingsOf(*run).empty() && !run->traffic)) return std::nullopt;
   const bool is_gloo = probe.backend == "gloo" || (probe.backend.empty() && run->facts.Has(EventKind::kUsesCpu));
   return ForecastFor(*run, {.hosts = static_cast<int>(probe.hosts.size()),
                             .ranks_per_host = std::max(probe.hosts[0].ranks, run->world_size.value_or(1)),

@@ -6,11 +6,25 @@
 
 namespace paceline {
 
+// Each part may read those above it.
 RunAnalysis Analyze(Run observed) {
   RunAnalysis run{std::move(observed)};
   run.outcome = OutcomeOf(run);
   run.parallelism = LayoutOf(run);
+  run.hang = FindHang(run);
   run.matched = MatchRanks(run.Traces());
+  if (!run.parallelism.SplitsModel()) {
+    run.replay = FittedReplay::Of(run);
+    run.traffic = TrafficOf(run);
+  }
+  run.costs = CostsOf(run);
+  run.data_waits = DataWaitsOf(run);
+  run.communication = CommunicationOf(run);
+  run.stragglers = FindStragglers(run);
+  run.exchanges = ExchangesOf(run);
+  run.cooperation = CooperationOf(run);
+  run.cpu_use = CpuUseOf(run);
+  run.waiting = WaitingOf(run);
   return run;
 }
 

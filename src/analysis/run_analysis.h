@@ -1,18 +1,63 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
+#include "analysis/communication.h"
+#include "analysis/conduct.h"
+#include "analysis/costs.h"
+#include "analysis/fitted_replay.h"
+#include "analysis/hang/hang.h"
+#include "analysis/stragglers.h"
+#include "analysis/traffic.h"
 #include "model/layout.h"
 #include "model/outcome.h"
 #include "model/run.h"
 
 namespace paceline {
 
+struct RunAnalysis;
+
+struct Speedup {
+  double ratio = 1;  // The other run's throughput over the baseline's.
+  std::optional<double> efficiency;
+  std::string method;
+};
+
+// A run measured against another.
+struct Contrast {
+  const RunAnalysis* reference;
+  Speedup speedup;    // Of the run, over the reference.
+  double lost_share;  // Of the run's step, against the reference's pace for each rank.
+};
+
 // A run with all that follows from its facts, whichever source gave them. It is computed once, and checks only read it.
+// What no source shows is absent.
 struct RunAnalysis : Run {
   Outcome outcome;
   Parallelism parallelism;
-  std::optional<MatchedRanks> matched;  // Of its traces.
+  std::optional<Hang> hang;
+  std::optional<MatchedRanks> matched;
+  std::optional<FittedReplay> replay;
+  std::optional<Traffic> traffic;
+  std::vector<RankCosts> costs;
+  std::vector<DataWait> data_waits;
+  std::optional<Communication> communication;
+  std::optional<Stragglers> stragglers;
+  std::optional<Exchanges> exchanges;
+  std::optional<Cooperation> cooperation;
+  std::vector<CpuUse> cpu_use;
+  std::optional<Waiting> waiting;
+
+  // Set with the study, from the other runs.
+  std::optional<Contrast> scaling_loss;    // Against the run with fewer ranks or hosts that it falls furthest short of.
+  const Comparison* comparison = nullptr;  // With the baseline.
+  const TraceChanges* slowdown = nullptr;  // Against the same work in the baseline, if it is slower beyond noise.
+
+  // The share of the step that a change would win back, by replay.
+  std::optional<double> GainOf(Change change) const {
+    return replay ? std::optional(replay->GainOf(change)) : std::nullopt;
+  }
 };
 
 RunAnalysis Analyze(Run observed);

@@ -6,6 +6,7 @@
 
 #include "analysis/changes.h"
 #include "analysis/comparison.h"
+#include "analysis/contrast.h"
 #include "base/statistics.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -13,7 +14,11 @@
 namespace paceline {
 namespace {
 
-void FindGrownPhase(const Run& baseline, const Run& other, Comparison& comparison) {
+// Comparing every pair takes quadratic time.
+constexpr size_t kMostRunsComparedInPairs = 256;
+constexpr size_t kNeighbours = 16;  // On each side.
+
+void FindGrownPhase(const RunAnalysis& baseline, const RunAnalysis& other, Comparison& comparison) {
   constexpr double kClearGrowth = 1.07;
   const std::optional<double> before = baseline.seconds[Phase::kStep];
   const std::optional<double> after = other.seconds[Phase::kStep];
@@ -36,7 +41,7 @@ void FindGrownPhase(const Run& baseline, const Run& other, Comparison& compariso
   if (is_whole) offer("rest", rest);
 }
 
-void AddTraceChanges(const Run& baseline, const Run& other, Comparison& comparison) {
+void AddTraceChanges(const RunAnalysis& baseline, const RunAnalysis& other, Comparison& comparison) {
   constexpr double kManyMoreCalls = 0.3;
   if (baseline.Traces().empty() || other.Traces().empty()) return;
   comparison.changes = CompareTraces(baseline.Traces(), other.Traces());
@@ -54,8 +59,8 @@ void AddTraceChanges(const Run& baseline, const Run& other, Comparison& comparis
 void Compare(Study& study, size_t baseline) {
   for (size_t other = 0; other < study.runs.size(); ++other) {
     if (other == baseline) continue;
-    const Run& a = study.runs[baseline];
-    const Run& b = study.runs[other];
+    const RunAnalysis& a = study.runs[baseline];
+    const RunAnalysis& b = study.runs[other];
     Comparison comparison{.baseline = baseline, .other = other, .differences = FindDifferences(a, b)};
     const bool are_comparable = study.sides_named || !TrainDifferentModels(a, b);
     if (const std::optional<Speedup> speedup = are_comparable ? MeasureSpeedup(a, b) : std::nullopt) {
@@ -74,15 +79,40 @@ void Compare(Study& study, size_t baseline) {
 
 }  // namespace
 
+const Hang* Study::FindWatchedHang() const {
+  const auto run =
+      std::ranges::find_if(runs, [](const RunAnalysis& own) { return own.hang && own.hang->idle_seconds; });
+  return run == runs.end() ? nullptr : &*run->hang;
+}
+
+std::vector<std::reference_wrapper<const RunAnalysis>> Study::PeersOf(const RunAnalysis& run) const {
+  if (runs.size() <= kMostRunsComparedInPairs) return {runs.begin(), runs.end()};
+  const size_t first = IndexOf(run) - std::min(IndexOf(run), kNeighbours);
+  const size_t end = std::min(runs.size(), IndexOf(run) + kNeighbours + 1);
+  std::vector<std::reference_wrapper<const RunAnalysis>> peers(&runs[first], runs.data() + end);
+  if (baseline < first || baseline >= end) peers.emplace_back(runs[baseline]);
+  return peers;
+}
+
 Study MakeStudy(RunSet inputs) {
-  Study study{.machine = std::move(inputs.machine),
-              .decisions = std::move(inputs.decisions),
-              .sides_named = inputs.sides_named};
+  Study study;
+  study.machine = std::move(inputs.machine);
+  study.decisions = std::move(inputs.decisions);
+  study.sides_named = inputs.sides_named;
+  study.runs.reserve(inputs.runs.size());
   for (Run& run : inputs.runs) study.runs.push_back(Analyze(std::move(run)));
-  for (const RunAnalysis& run : study.runs) {
-    for (Standstill& found : FindStandstills(run.facts)) study.standstills.push_back(std::move(found));
+  if (study.runs.size() > kMostRunsComparedInPairs) {
+    study.decisions.push_back(fmt::format(
+        "There are over {} runs, so each was compared only with the baseline and its {} nearest neighbours.",
+        kMostRunsComparedInPairs, 2 * kNeighbours));
   }
-  Compare(study, study.sides_named ? 0 : ChooseBaseline(study.runs));
+  study.baseline = study.sides_named ? 0 : ChooseBaseline(study.runs);
+  Compare(study, study.baseline);
+  for (const Comparison& comparison : study.comparisons) {
+    study.runs[comparison.other].comparison = &comparison;
+    study.runs[comparison.other].slowdown = FindSlowdown(comparison);
+  }
+  for (RunAnalysis& run : study.runs) run.scaling_loss = FindScalingLoss(study, run);
   return study;
 }
 

@@ -25,6 +25,17 @@ FindingBuilder& FindingBuilder::Cite(const std::optional<Source>& source) {
   return *this;
 }
 
+FindingBuilder& FindingBuilder::Cite(const std::vector<Source>& sources) {
+  for (const Source& source : sources) Cite(source);
+  return *this;
+}
+
+FindingBuilder& FindingBuilder::AssumesDataParallel(const RunAnalysis& run) {
+  if (!run.parallelism.IsDataParallel())
+    finding_.summary += " This holds if the job is plain data-parallel, which the input does not say.";
+  return *this;
+}
+
 FindingBuilder& FindingBuilder::Blame(int rank) {
   std::vector<int>& ranks = finding_.ranks;
   const auto place = std::ranges::lower_bound(ranks, rank);

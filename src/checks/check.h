@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/contrast.h"
+#include "analysis/describe.h"
 #include "analysis/study.h"
 #include "base/units.h"
 #include "model/report.h"
@@ -32,6 +34,9 @@ class FindingBuilder {
   FindingBuilder& AlsoIn(const RunAnalysis& run);
   // For a finding that mostly stops a job, where this time it does not.
   FindingBuilder& OnlySlows();
+  FindingBuilder& Cite(const std::vector<Source>& sources);
+  // For reasoning that holds only under plain data parallelism. Call it last: it says so where the layout is unknown.
+  FindingBuilder& AssumesDataParallel(const RunAnalysis& run);
   FindingBuilder& Costs(std::optional<double> share_of_step);
   FindingBuilder& Fix(std::string text, std::vector<std::string> commands = {});
 

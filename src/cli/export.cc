@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/recorded.h"
+#include "analysis/fitted_replay.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"

@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "analysis/describe.h"
 #include "analysis/network.h"
 #include "analysis/planning.h"
-#include "analysis/speed.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/known_values.h"

@@ -72,7 +72,8 @@ std::string DescribeStall(const std::filesystem::path& folder, const ReportOptio
                            .next_steps = whole.next_steps},
                           false, output.redact ? RedactorFor(study, whole) : Filter());
   } catch (const std::exception& error) {
-    return fmt::format("no rank has moved for some time, and there is no report: {}\n", Before(error.what(), "\n"));
+    return fmt::format("no rank has made progress for some time, and there is no report: {}\n",
+                       Before(error.what(), "\n"));
   }
 }
 

@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/comparison.h"
+#include "analysis/describe.h"
+#include "analysis/fitted_replay.h"
 #include "analysis/network.h"
 #include "analysis/planning.h"
-#include "analysis/recorded.h"
-#include "analysis/speed.h"
 #include "base/units.h"
 #include "diagnosis/diagnose.h"
 #include "simulator/exchange_cost.h"
@@ -73,8 +74,8 @@ std::vector<Curve> HistoriesOf(const Study& study, const RunAnalysis& main) {
     if (run.MainSteps() != nullptr) {
       for (const Step& step : run.MainSteps()->steps) curve.points.push_back({step.index, step.seconds});
     } else if (!run.Traces().empty() && run.Traces()[0]->has_steps) {
-      for (const TraceStep& step : run.Traces()[0]->steps)
-        curve.points.push_back({static_cast<double>(step.number), static_cast<double>(step.duration) / 1e9});
+      for (const StepTimes& step : run.Traces()[0]->steps)
+        curve.points.push_back({static_cast<double>(step.number), step.duration});
     }
     // The second has the colour that stands out.
     if (curve.points.size() > 2)
@@ -131,7 +132,7 @@ void AddScaling(const Study& study, const Report& report, const RunAnalysis& mai
   for (Curve& curve : measured) {
     if (!curve.points.empty()) charts.scaling.push_back(std::move(curve));
   }
-  const std::optional<ReplayedRun> replayed = main.SpansHosts() ? ReplayedRun::Of(main) : std::nullopt;
+  const bool is_replayed = main.SpansHosts() && main.replay;
   const std::optional<LinkRate> link = RateBetweenHosts(study, main);
   // A table may time only the baseline's epochs. With the same batch on each rank, its step follows from another's.
   RunAnalysis known_run = baseline;
@@ -139,13 +140,13 @@ void AddScaling(const Study& study, const Report& report, const RunAnalysis& mai
     if (const std::optional<Speedup> speedup = MeasureSpeedup(baseline, main); speedup && speedup->efficiency)
       known_run.seconds[Phase::kStep] = *main.seconds[Phase::kStep] * *speedup->efficiency;
   }
-  if ((!link && !replayed) || !known_run.seconds[Phase::kStep] || baseline.SpansHosts() ||
-      (RecordingsOf(baseline).empty() && !GradientsOf(baseline)))
+  if ((!link && !is_replayed) || !known_run.seconds[Phase::kStep] || baseline.SpansHosts() ||
+      (RecordingsOf(baseline).empty() && !baseline.traffic))
     return;
   AddPredicted(known_run,
                {.hosts = main.hosts.value_or(1),
                 .ranks_per_host = std::max(1, main.world_size.value_or(1) / main.hosts.value_or(1)),
-                .bits_per_second = (link ? link->bits_per_second : replayed->BitsPerSecond()) / EthernetGoodput(1),
+                .bits_per_second = (link ? link->bits_per_second : main.replay->BitsPerSecond()) / EthernetGoodput(1),
                 .backend = main.facts.Value(kBackend) == "gloo" ? "gloo" : "nccl"},
                charts);
 }
@@ -194,7 +195,7 @@ std::optional<StepTimeline> TimelineOfTraces(const RunAnalysis& run) {
       lane.spans.back().seconds += slice;
       start += slice;
     }
-    for (const TracedCollective& call : trace->collectives) {
+    for (const Collective& call : trace->collectives) {
       const double start = static_cast<double>(call.start - trace->timeline_start) / 1e9;
       if (start >= 0 && start < seconds)
         lane.buckets.push_back({.start = start,

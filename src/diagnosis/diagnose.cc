@@ -4,7 +4,7 @@
 #include <map>
 
 #include "analysis/planning.h"
-#include "checks/probed.h"
+#include "analysis/probed_hosts.h"
 #include "checks/registry.h"
 #include "diagnosis/resolver.h"
 #include "diagnosis/verdict.h"
@@ -67,7 +67,7 @@ Report Diagnose(const Study& study) {
   }
   report.has_regression =
       std::ranges::any_of(candidates, [](const Candidate& candidate) { return candidate.finding.id == "regression"; });
-  report.findings = Resolve(std::move(candidates));
+  report.findings = Resolve(candidates);
   for (const RunAnalysis& run : study.runs) report.runs.push_back(Summarize(run));
   for (const Fact<Link>& link : study.machine.Of<Link>()) {
     if (link.basis == Basis::kMeasured) report.links.push_back(link.value);
@@ -78,9 +78,9 @@ Report Diagnose(const Study& study) {
     report.hosts = ProbedHosts(*probes.back().value).Summaries();
     report.forecast = ForecastOnProbedHosts(study, *probes.back().value);
   }
-  if (const std::vector<Standstill>& standstills = study.standstills; !standstills.empty()) {
-    report.places = standstills[0].Places();
-    if (standstills[0].is_hang) report.stalled_seconds = standstills[0].idle_seconds;
+  if (const Hang* hang = study.FindWatchedHang()) {
+    report.places = hang->Places();
+    if (hang->is_live) report.stalled_seconds = hang->idle_seconds;
   }
   SetVerdict(study, report);
   return report;

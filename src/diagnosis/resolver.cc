@@ -1,59 +1,107 @@
 #include "diagnosis/resolver.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 namespace paceline {
 namespace {
 
-bool ShareRun(const Finding& a, const Finding& b) {
-  return a.runs.empty() || b.runs.empty() || std::ranges::find_first_of(a.runs, b.runs) != a.runs.end();
+constexpr double kUnmeasuredCost = 0.5;  // Where a cause with no measured cost ranks among those that have one.
+constexpr double kLargeCost = 0.3;
+
+bool IsHarmless(const Finding& finding) { return finding.confidence == Confidence::kHarmless; }
+
+bool IsConsequence(const Candidate& root, const Finding& other) {
+  return std::ranges::find(root.check->explains, other.id) != root.check->explains.end();
 }
 
+// For two findings about one run.
 bool Explains(const Candidate& root, const Finding& other) {
   const Finding& finding = root.finding;
-  if (finding.confidence == Confidence::kHarmless) return false;
-  // A line cannot be harmless and evidence for the same finding at once.
-  if (other.confidence == Confidence::kHarmless) return finding.id == other.id;
-  if (finding.id == other.id || !ShareRun(finding, other)) return false;
-  const bool is_declared = std::ranges::find(root.check->explains, other.id) != root.check->explains.end();
-  if (finding.kind == FindingKind::kSymptom) return is_declared;
-  if (finding.confidence != Confidence::kCause) return false;
-  // A cause explains nothing that is known to cost more than twice as much.
-  return (is_declared || other.kind == FindingKind::kSymptom) &&
-         finding.lost_share.value_or(1) >= other.lost_share.value_or(0) / 2;
+  if (IsHarmless(finding) || IsHarmless(other) || finding.id == other.id) return false;
+  // A finding hides none that is known to cost more than twice as much, nor any with a cost if it has none itself.
+  if (other.lost_share && !finding.lost_share) return false;
+  if (finding.kind == FindingKind::kSymptom) return IsConsequence(root, other);
+  return finding.confidence == Confidence::kCause &&
+         (IsConsequence(root, other) || other.kind == FindingKind::kSymptom) &&
+         finding.lost_share.value_or(0) >= other.lost_share.value_or(0) / 2;
 }
 
-// What stops a job comes before what slows it, and a cause before a suspect.
-auto RankOf(const Candidate& candidate) {
+// The candidates by run, so that many runs do not take quadratic time.
+class RunIndex {
+ public:
+  explicit RunIndex(const std::vector<Candidate>& candidates) {
+    for (const Candidate& candidate : candidates) {
+      all_.push_back(&candidate);
+      if (candidate.finding.runs.empty()) of_machines_.push_back(&candidate);
+      for (const size_t run : candidate.finding.runs) by_run_[run].push_back(&candidate);
+    }
+  }
+
+  // Those that share a run with the finding. A finding about the machines shares every run.
+  std::vector<const Candidate*> Beside(const Finding& finding) const {
+    if (finding.runs.empty()) return all_;
+    std::vector<const Candidate*> beside = of_machines_;
+    for (const size_t run : finding.runs) beside.insert(beside.end(), by_run_.at(run).begin(), by_run_.at(run).end());
+    return beside;
+  }
+
+ private:
+  std::vector<const Candidate*> all_;
+  std::vector<const Candidate*> of_machines_;
+  std::map<size_t, std::vector<const Candidate*>> by_run_;
+};
+
+// What stops a job comes before what slows it, and a cause before a suspect. Causes of slowness go by their cost; one
+// with no cost of its own comes just before its dearest consequence.
+auto RankOf(const Candidate& candidate, const RunIndex& index) {
   const Finding& finding = candidate.finding;
   const bool by_cost = finding.kind == FindingKind::kSlows && finding.confidence == Confidence::kCause;
-  const double cost = finding.lost_share.value_or(0.5);
-  return std::tuple(finding.confidence == Confidence::kHarmless, finding.kind, finding.confidence, by_cost ? -cost : 0,
-                    candidate.check, -cost);
+  double cost = finding.lost_share.value_or(kUnmeasuredCost);
+  if (by_cost && !finding.lost_share) {
+    for (const Candidate* other : index.Beside(finding)) {
+      if (IsConsequence(candidate, other->finding)) cost = std::max(cost, other->finding.lost_share.value_or(0));
+    }
+  }
+  return std::tuple(IsHarmless(finding), finding.kind, finding.confidence, by_cost ? -cost : 0,
+                    by_cost && finding.lost_share, candidate.check, -cost, &candidate);
 }
 
 }  // namespace
 
-std::vector<Finding> Resolve(std::vector<Candidate> candidates) {
-  std::ranges::stable_sort(candidates, {}, RankOf);
-  std::vector<Finding> findings;
+std::vector<Finding> Resolve(const std::vector<Candidate>& candidates) {
+  const RunIndex index(candidates);
+  std::vector<decltype(RankOf(candidates[0], index))> ranking;
+  std::set<std::string_view> blamed;
   for (const Candidate& candidate : candidates) {
-    const Finding& finding = candidate.finding;
-    const bool is_explained = std::ranges::any_of(candidates, [&](const Candidate& root) {
-      const bool is_mutual = &root > &candidate && Explains(candidate, root.finding);
-      return Explains(root, finding) && !is_mutual &&
-             (!candidate.is_probed || finding.confidence == Confidence::kHarmless);
-    });
-    const bool is_repeat = std::ranges::any_of(findings, [&](const Finding& kept) { return kept.id == finding.id; });
-    if (!is_explained && !is_repeat) findings.push_back(finding);
+    ranking.push_back(RankOf(candidate, index));
+    if (!IsHarmless(candidate.finding)) blamed.insert(candidate.finding.id);
   }
-  // A symptom in one run adds nothing to a cause that was found for the same loss in a sister run.
-  const bool has_cause = std::ranges::any_of(findings, [](const Finding& f) {
-    return f.kind == FindingKind::kSlows && f.confidence == Confidence::kCause && f.lost_share.value_or(1) > 0.3;
-  });
-  std::erase_if(findings, [&](const Finding& f) {
-    return has_cause && f.kind == FindingKind::kSymptom && f.confidence != Confidence::kHarmless;
-  });
+  const auto ranks_before = [order = ranking, &candidates](const Candidate& a, const Candidate& b) {
+    return order[&a - candidates.data()] < order[&b - candidates.data()];
+  };
+  std::ranges::sort(ranking);
+
+  std::vector<Finding> findings;
+  bool has_large_cause = false;
+  for (const auto& rank : ranking) {
+    const Candidate& candidate = *std::get<const Candidate*>(rank);
+    const Finding& finding = candidate.finding;
+    if (std::ranges::find(findings, finding.id, &Finding::id) != findings.end()) continue;
+    // A line cannot be harmless and evidence for the same finding at once.
+    if (IsHarmless(finding) && blamed.contains(finding.id)) continue;
+    // A symptom in one run adds nothing to a cause that was found for the same loss in a sister run.
+    if (has_large_cause && finding.kind == FindingKind::kSymptom && !IsHarmless(finding)) continue;
+    // Of two that explain each other, the first stays.
+    const auto hides = [&](const Candidate* root) {
+      return Explains(*root, finding) && !(Explains(candidate, root->finding) && ranks_before(candidate, *root));
+    };
+    if (!candidate.is_probed && std::ranges::any_of(index.Beside(finding), hides)) continue;
+    has_large_cause |= finding.kind == FindingKind::kSlows && finding.confidence == Confidence::kCause &&
+                       finding.lost_share > kLargeCost;
+    findings.push_back(finding);
+  }
   return findings;
 }
 

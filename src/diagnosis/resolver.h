@@ -14,6 +14,6 @@ struct Candidate {
 };
 
 // Drops repeats and the findings that another explains, and ranks the rest.
-std::vector<Finding> Resolve(std::vector<Candidate> candidates);
+std::vector<Finding> Resolve(const std::vector<Candidate>& candidates);
 
 }  // namespace paceline

@@ -4,72 +4,38 @@
 
 #include <algorithm>
 
+#include "analysis/contrast.h"
+#include "analysis/describe.h"
+#include "analysis/fitted_replay.h"
 #include "analysis/interface_plan.h"
-#include "analysis/recorded.h"
-#include "analysis/speed.h"
-#include "analysis/traced.h"
-#include "base/statistics.h"
 #include "base/text.h"
 #include "base/units.h"
 
 namespace paceline {
 namespace {
 
-constexpr double kSmallShare = 0.15;
 constexpr double kGoodEfficiency = 0.75;
-constexpr double kSteadyTolerance = 0.15;
-constexpr int kFewestLines = 3;
 
-// A rank that waits for nobody may be the one that all others wait for, so every rank must be here.
-std::optional<std::string> HealthOf(const RunAnalysis& run, const TracedRun& traced) {
-  const Trace& first = traced.first();
-  const StepTimes<double>& mean = traced.mean();
-  if (first.steps.size() < 2 || first.is_cut || first.lacks_gpu || std::ssize(traced.ranks()) != run.world_size)
-    return std::nullopt;
-  if (mean.Compute() < kGoodEfficiency * mean.duration) return std::nullopt;
-  return fmt::format("A step takes {}, with {} of that computing.", FormatSeconds(mean.duration),
-                     FormatPercent(mean.Compute() / mean.duration));
-}
-
-// Health needs evidence: good scaling, or a steady step on one host with little waiting in it.
-std::optional<std::string> HealthOf(const Study& study, const RunAnalysis& run) {
-  if (const std::optional<Contrast> loss = ScalingLoss(study, run)) {
+// Health needs evidence: good scaling, or a step that is mostly computing.
+std::optional<std::string> HealthOf(const RunAnalysis& run) {
+  if (const std::optional<Contrast>& loss = run.scaling_loss) {
     if (1 - loss->lost_share < kGoodEfficiency) return std::nullopt;
     return fmt::format("{} give {:.2f}x the throughput of {}, {} of linear.", DescribeSize(run), loss->speedup.ratio,
                        DescribeSize(*loss->reference), FormatPercent(1 - loss->lost_share));
   }
   if (run.facts.Has(EventKind::kBenchmarkPassed) && !run.SpansHosts())
     return "The collective benchmark ran with no errors.";
-  if (const auto recordings = RecordingsOf(run); !recordings.empty()) {
-    if (std::ssize(recordings) != run.world_size || !recordings[0]->value.sharding.empty() ||
-        !run.seconds[Phase::kStep])
-      return std::nullopt;
-    const double waiting = (run.seconds[Phase::kData].value_or(0) + run.seconds[Phase::kCommunication].value_or(0)) /
-                           *run.seconds[Phase::kStep];
-    if (waiting > 1 - kGoodEfficiency) return std::nullopt;
-    return fmt::format("A step takes {}, with {} of that waiting for data or for other ranks.",
-                       FormatSeconds(*run.seconds[Phase::kStep]), FormatPercent(waiting));
-  }
-  if (const std::optional<TracedRun> traced = TracedRun::Of(run)) return HealthOf(run, *traced);
-  const RankSteps* timing = run.MainSteps();
-  const std::optional<double> data = run.seconds[Phase::kData];
-  if (timing == nullptr || timing->lines < kFewestLines || !data ||
-      !Near(timing->drift.value_or(1), 1, kSteadyTolerance))
-    return std::nullopt;
-  const double step = *run.seconds[Phase::kStep];
-  const std::optional<double> communication = run.seconds[Phase::kCommunication];
-  if (*data > kSmallShare * step || (communication ? *communication > kSmallShare * step : run.SpansHosts()))
-    return std::nullopt;
-  return fmt::format("Steps take a steady {}, with {} of that waiting for data.", FormatSeconds(step),
-                     FormatPercent(*data / step));
+  if (!run.waiting || 1 - run.waiting->share - run.waiting->unmeasured_share < kGoodEfficiency) return std::nullopt;
+  return fmt::format("A step takes {}, with {} of that waiting for {}.", FormatSeconds(run.waiting->step_seconds),
+                     FormatPercent(run.waiting->share), run.waiting->reason);
 }
 
 std::optional<std::string> FindHealth(const Study& study) {
   std::optional<std::string> health;
   bool is_scaling = false;
   for (const RunAnalysis& run : study.runs) {
-    const bool scales = ScalingLoss(study, run).has_value();
-    const std::optional<std::string> own = HealthOf(study, run);
+    const bool scales = run.scaling_loss.has_value();
+    const std::optional<std::string> own = HealthOf(run);
     if (scales && !own) return std::nullopt;
     if (own && (scales || !is_scaling)) health = own;
     is_scaling |= scales;
@@ -90,16 +56,21 @@ std::optional<std::string> FindHealth(const Study& study) {
                      study.runs[comparison.baseline].name);
 }
 
-void NoteWhatTracesLack(const RunAnalysis& run, const TracedRun& traced, Report& report) {
+void Ask(NextStep step, Report& report) {
+  if (std::ranges::find(report.next_steps, step.question, &NextStep::question) == report.next_steps.end())
+    report.next_steps.push_back(std::move(step));
+}
+
+void NoteWhatTracesLack(const RunAnalysis& run, Report& report) {
   const auto ask = [&](std::string question, std::string text) {
-    if (std::ranges::find(report.next_steps, question, &NextStep::question) == report.next_steps.end())
-      report.next_steps.push_back({std::move(question), {std::move(text)}});
+    Ask({std::move(question), {std::move(text)}}, report);
   };
-  const Trace& first = traced.first();
-  if (std::ssize(traced.ranks()) < run.world_size.value_or(first.collectives.empty() ? 0 : 2)) {
-    ask(fmt::format("Is a rank late, or the link slow? {} cannot tell a transfer from a wait for the others.",
-                    traced.ranks().size() == 1 ? "One rank alone"
-                                               : fmt::format("{} ranks of {}", traced.ranks().size(), *run.world_size)),
+  const std::vector<const Trace*> traces = run.Traces();
+  const Trace& first = *traces[0];
+  if (std::ssize(traces) < run.world_size.value_or(first.collectives.empty() ? 0 : 2)) {
+    ask(fmt::format(
+            "Is there a straggler, or is the link slow? {} cannot tell a transfer from a wait for the others.",
+            traces.size() == 1 ? "One rank alone" : fmt::format("{} ranks of {}", traces.size(), *run.world_size)),
         "Give the traces of all ranks.");
   }
   if (first.lacks_gpu)
@@ -124,14 +95,17 @@ void WarnOfUnlikeRuns(const Study& study, Report& report) {
 
 void NoteWhatIsNotSeen(const Study& study, Report& report) {
   for (const RunAnalysis& run : study.runs) {
-    if (const std::optional<TracedRun> traced = TracedRun::Of(run)) NoteWhatTracesLack(run, *traced, report);
     const std::vector<Fact<Recording>>& recordings = run.facts.Of<Recording>();
-    if (recordings.empty()) continue;
-    if (const std::string& sharding = recordings[0].value.sharding; !sharding.empty()) {
-      report.next_steps.push_back(
-          {fmt::format("How long do {}'s own collectives take?", sharding),
-           {"They overlap forward and backward and are not timed apart. A profile shows them:", {RecordCommand(run)}}});
+    if (!run.Traces().empty() && recordings.empty()) NoteWhatTracesLack(run, report);
+    if (run.parallelism.SplitsModel() && run.Traces().empty() && run.IsTimed() && !run.Failed() &&
+        report.verdict != Verdict::kHealthy) {
+      Ask({fmt::format("How long do the collectives take? The job uses {}, whose communication is not covered by "
+                       "Paceline's arithmetic or timers.",
+                       run.parallelism.name),
+           {"A profile shows them:", {RunCommandWith(run, "--steps 20 --profile")}}},
+          report);
     }
+    if (recordings.empty()) continue;
     if (std::ssize(recordings) < recordings[0].value.group_size) {
       report.next_steps.push_back({fmt::format("What do the other ranks do? Only {} of {} are here.", recordings.size(),
                                                recordings[0].value.group_size),
@@ -219,6 +193,7 @@ void LeaveOpen(const Study& study, Report& report) {
   if (!is_timed && run.HasGroup()) {
     report.next_steps.push_back({"If it hangs, where?", {kWatchAdvice, {kWatchCommand}}});
   }
+  if (is_timed && run.parallelism.SplitsModel()) return;  // NoteWhatIsNotSeen asks for a profile.
   report.next_steps.push_back({"Where does a step's time go?",
                                {"Add a log of the same job on one GPU, or record a few steps:", {RecordCommand(run)}}});
 }
@@ -230,7 +205,7 @@ void SetVerdict(const Study& study, Report& report) {
   const auto failed = std::ranges::find_if(study.runs, [](const RunAnalysis& run) {
     return run.Failed() && !(run.Trains() && run.facts.Has(EventKind::kInterrupted));
   });
-  // What slowed the job says nothing of why it now stands still.
+  // What slowed the job says nothing of why it now hangs.
   if (!report.findings.empty() && report.findings[0].confidence != Confidence::kHarmless &&
       (!report.stalled_seconds || report.findings[0].kind == FindingKind::kStops)) {
     const Finding& top = report.findings[0];
@@ -248,9 +223,9 @@ void SetVerdict(const Study& study, Report& report) {
   } else if (report.stalled_seconds) {
     const std::string time = FormatSeconds(*report.stalled_seconds);
     report.headline =
-        study.standstills[0].ranks.empty()
+        study.FindWatchedHang()->ranks.empty()
             ? fmt::format("The launcher has waited {} for the other hosts, and has started no rank.", time)
-            : fmt::format("The job has not moved for {}, and no rank is to blame.", time);
+            : fmt::format("The job has made no progress for {}, and no rank is to blame.", time);
   } else if (failed != study.runs.end() && !failed->facts.Of<SharedFlightRecord>().empty()) {
     report.headline = "Collectives are pending, but these dumps do not show a rank to blame.";
   } else if (failed != study.runs.end()) {

@@ -28,7 +28,7 @@ size_t HashOf(const SharedProbe& v) { return Hash(v); }
 size_t HashOf(const SharedWatch& v) { return Hash(v); }
 size_t HashOf(const GpuPath& v) { return Hash(v.from, v.to, v.kind); }
 size_t HashOf(const GpuProcess& v) { return Hash(v.gpu, v.pid); }
-size_t HashOf(const CollectiveWait& v) { return Hash(v.group, v.timed_out, v.sequence, v.operation, v.last_enqueued); }
+size_t HashOf(const Call& v) { return Hash(v.group, v.state, v.sequence, v.operation); }
 
 }  // namespace
 

@@ -24,16 +24,16 @@ Run SegmentOfDump(FlightRecord record, const std::string& file) {
     segment.facts.Of<T>().push_back({std::move(value), {.rank = *rank}, Basis::kMeasured, {file, 0, std::move(text)}});
   };
   int size = -1;
-  for (const auto& [name, group] : record.groups) {
-    if (group.description == "default_pg" && !group.ranks.empty()) size = static_cast<int>(group.ranks.size());
+  for (const auto& [name, group] : record.state.groups) {
+    if (group.description == "default_pg" && !group.members.empty()) size = static_cast<int>(group.members.size());
   }
   add(Member{.group_size = size}, fmt::format("rank {}", *rank));
   add(Event{EventKind::kGroupUp}, "a dump");
-  if (IsOneOf(record.backend, {"nccl", "gloo"}))
-    add(Setting{SettingKind::kOption, std::string(kBackend), record.backend}, record.backend);
+  if (IsOneOf(record.state.backend, {"nccl", "gloo"}))
+    add(Setting{SettingKind::kOption, std::string(kBackend), record.state.backend}, record.state.backend);
   if (!record.nccl_version.empty() && IsDigit(record.nccl_version[0]))
     add(Setting{SettingKind::kVersion, std::string(kNccl), record.nccl_version}, "NCCL " + record.nccl_version);
-  const auto pending = static_cast<double>(std::ranges::count_if(record.entries, &FlightEntry::is_pending));
+  const auto pending = static_cast<double>(record.CountPending());
   add(std::make_shared<const FlightRecord>(std::move(record)),
       pending == 0 ? "nothing is pending" : Plural(pending, "pending call"));
   return segment;

@@ -42,7 +42,7 @@ Jobs* KindByFormat(const Run& segment, Kinds& kinds) {
 
 // A snapshot is one fact about all the ranks of a host. It places them, but claims no rank in a group: their own
 // recordings and logs do that, and a second claim would look like a second process.
-void AddWatchedRanks(Run& segment) {
+void AddRankStates(Run& segment) {
   for (const auto& rank : segment.facts.Of<SharedWatch>()[0].value->ranks) {
     if (rank.rank < 0) continue;
     segment.facts.Of<Member>().push_back({{}, {rank.host, rank.pid, rank.rank}, Basis::kMeasured, rank.source});
@@ -59,7 +59,7 @@ Kinds SortByKind(std::vector<Run> segments) {
     segment.order = i;
     Jobs* kind = KindByFormat(segment, kinds);
     if (kind == nullptr) ApplyFileName(segment);
-    if (kind == &kinds.watches) AddWatchedRanks(segment);
+    if (kind == &kinds.watches) AddRankStates(segment);
     Derive(segment);
     if (kind == nullptr)
       kind = IsLog(segment) ? &kinds.logs : segment.launch() != nullptr ? &kinds.commands : &kinds.settings;

@@ -29,7 +29,7 @@ bool IsOutput(const FactValue& value, Basis basis) {
 bool IsOutcome(const FactValue& value) {
   if (const auto* event = std::get_if<Event>(&value)) return IsFailure(event->kind);
   if (const auto* progress = std::get_if<Progress>(&value)) return progress->figures.step.value_or(1) > 0;
-  return std::holds_alternative<CollectiveWait>(value) || std::holds_alternative<Profile>(value);
+  return std::holds_alternative<Call>(value) || std::holds_alternative<Profile>(value);
 }
 
 }  // namespace
@@ -145,7 +145,7 @@ void Segmenter::AddTo(Segment& segment, const FactValue& value, const Origin& or
   segment.has_output |= IsOutput(value, basis);
   segment.has_outcome |= IsOutcome(value);
   if (const auto* progress = std::get_if<Progress>(&value)) return AddProgress(segment, *progress, origin);
-  if (const auto* call = std::get_if<CollectiveCall>(&value)) return AddCall(segment, *call, origin);
+  if (const auto* call = std::get_if<Collective>(&value)) return AddCall(segment, *call, origin);
 
   int copies = std::holds_alternative<Launch>(value) || std::holds_alternative<Profile>(value) ? kMaxSeries : 1;
   if (const auto* member = std::get_if<Member>(&value); member != nullptr && member->group_size > 0) {
@@ -174,25 +174,24 @@ void Segmenter::AddProgress(Segment& segment, const Progress& progress, const Or
 }
 
 // Every rank calls the same collectives, so one process is counted.
-void Segmenter::AddCall(Segment& segment, const CollectiveCall& call, const Origin& origin) const {
+void Segmenter::AddCall(Segment& segment, const Collective& call, const Origin& origin) const {
   if (!segment.tallied_process) {
     segment.tallied_process = origin.scope;
     segment.run.first_collective_call = SourceOf(origin.line, origin.text);
   }
   if (origin.scope.pid != segment.tallied_process->pid || origin.scope.host != segment.tallied_process->host) return;
   // People cut such logs short, but the sequence numbers still count the calls.
-  const CollectiveCall last = std::exchange(segment.last_call, call);
-  const bool follows =
-      call.communicator == last.communicator && call.sequence > last.sequence && segment.tally.calls > 0;
-  const double calls = follows ? static_cast<double>(call.sequence - last.sequence) : 1;
+  const Collective last = std::exchange(segment.last_call, call);
+  const bool follows = call.group == last.group && call.sequence > last.sequence && segment.tally.calls > 0;
+  const double calls = follows ? static_cast<double>(*call.sequence - *last.sequence) : 1;
   segment.tally.calls += calls;
   if (call.bytes < kSmallCallBytes) segment.tally.small_calls += last.bytes < kSmallCallBytes ? calls : 1;
-  if (call.reduces) segment.tally.reduced_bytes += call.bytes;
+  if (Contains(call.operation, "reduce")) segment.tally.reduced_bytes += call.bytes;
 }
 
 void Segmenter::Keep(Facts& facts, const FactValue& value, const Origin& origin, Basis basis) const {
   const auto keep = [&]<typename T>(const T& fact) {
-    if constexpr (!std::is_same_v<T, RunLabel> && !std::is_same_v<T, Progress> && !std::is_same_v<T, CollectiveCall>) {
+    if constexpr (!std::is_same_v<T, RunLabel> && !std::is_same_v<T, Progress> && !std::is_same_v<T, Collective>) {
       facts.Of<T>().push_back({fact, origin.scope, basis, SourceOf(origin.line, origin.text)});
     }
   };

@@ -34,7 +34,7 @@ class Segmenter : public FactSink {
     std::unordered_map<size_t, int> repeats;  // By identity.
     std::map<int, Scope> members;             // By rank.
     CollectiveTally tally;
-    CollectiveCall last_call;
+    Collective last_call;
     std::optional<Scope> tallied_process;
     int64_t last_line = 0;
     int64_t last_member_line = 0;
@@ -46,7 +46,7 @@ class Segmenter : public FactSink {
   void AddLabel(const RunLabel& label, const Origin& origin);
   void AddTo(Segment& segment, const FactValue& value, const Origin& origin, Basis basis);
   void AddProgress(Segment& segment, const Progress& progress, const Origin& origin);
-  void AddCall(Segment& segment, const CollectiveCall& call, const Origin& origin) const;
+  void AddCall(Segment& segment, const Collective& call, const Origin& origin) const;
   void Keep(Facts& facts, const FactValue& value, const Origin& origin, Basis basis) const;
   bool BeginsRun(const FactValue& value, const Origin& origin, Basis basis) const;
   bool BeginsRun(const Launch& launch) const;

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "model/collective.h"
 #include "model/event.h"
 #include "model/profile.h"
 #include "model/progress.h"
@@ -178,31 +179,14 @@ struct GpuProcess {
   int pid = 0;
 };
 
-// A rank's account of a collective that did not end. Unknown numbers are absent.
-struct CollectiveWait {
-  std::string group;
-  bool timed_out = false;  // False when the rank only reports its state because another timed out.
-  std::optional<double> sequence;
-  std::string operation;
-  std::optional<double> elements;
-  std::optional<double> last_enqueued;
-};
-
-struct CollectiveCall {
-  double bytes = 0;
-  bool reduces = false;
-  uint64_t communicator = 0;
-  uint64_t sequence = 0;  // Within its communicator.
-};
-
 struct Probe;
 using SharedProbe = std::shared_ptr<const Probe>;
 struct Watch;
 using SharedWatch = std::shared_ptr<const Watch>;
 
 using FactValue = std::variant<Quantity, Setting, Event, Launch, Member, RunLabel, Progress, Interface, Transport,
-                               RdmaDevice, HostAlias, Link, GpuState, GpuPath, GpuProcess, CollectiveWait,
-                               CollectiveCall, Profile, Recording, SharedProbe, SharedWatch>;
+                               RdmaDevice, HostAlias, Link, GpuState, GpuPath, GpuProcess, Call, Collective, Profile,
+                               Recording, SharedProbe, SharedWatch>;
 
 template <typename T>
 struct Fact {

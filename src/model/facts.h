@@ -56,7 +56,7 @@ class Facts {
   using Lists = std::tuple<std::vector<Fact<T>>...>;
 
   Lists<Quantity, Setting, Event, Launch, Member, Interface, Transport, RdmaDevice, HostAlias, Link, GpuState, GpuPath,
-        GpuProcess, CollectiveWait, Profile, Recording, SharedTrace, SharedFlightRecord, SharedProbe, SharedWatch>
+        GpuProcess, Call, Profile, Recording, SharedTrace, SharedFlightRecord, SharedProbe, SharedWatch>
       lists_;
 };
 

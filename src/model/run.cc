@@ -25,10 +25,8 @@ bool Run::Trains() const {
 }
 
 bool Run::Failed() const {
-  const auto has_pending = [](const Fact<SharedFlightRecord>& dump) {
-    return std::ranges::any_of(dump.value->entries, &FlightEntry::is_pending);
-  };
-  return !facts.Of<CollectiveWait>().empty() || std::ranges::any_of(facts.Of<SharedFlightRecord>(), has_pending) ||
+  const auto has_pending = [](const Fact<SharedFlightRecord>& dump) { return dump.value->CountPending() > 0; };
+  return !facts.Of<Call>().empty() || std::ranges::any_of(facts.Of<SharedFlightRecord>(), has_pending) ||
          std::ranges::any_of(facts.Of<Event>(), [](const Fact<Event>& event) { return IsFailure(event.value.kind); });
 }
 

@@ -16,8 +16,8 @@ struct Step {
   double seconds = 0;  // Of one step.
 };
 
-// What timed the steps, in rising order of trust. A profiler slows the steps that it times.
-enum class StepClock { kNone, kProfiler, kTimestamps, kBar, kTimers, kPrinted };
+// What timed the steps, in rising order of trust.
+enum class StepClock { kNone, kTimestamps, kBar, kTimers, kPrinted };
 
 // The collectives that one process has called so far, or calls in a step.
 struct CollectiveTally {
@@ -26,7 +26,7 @@ struct CollectiveTally {
   double reduced_bytes = 0;
 };
 
-// The steps of one loop of one process after its warm-up, from a log, a recording or a trace.
+// The steps of one loop of one process after its warm-up, from a log or a recording.
 struct RankSteps {
   Scope scope;
   Source source;

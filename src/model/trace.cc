@@ -2,19 +2,20 @@
 
 namespace paceline {
 
-StepTimes<double> MeanStep(std::span<const Trace* const> traces) {
-  StepTimes<double> mean;
-  const auto ranks = static_cast<double>(traces.size());
-  for (const Trace* trace : traces) {
-    for (const auto figure : {&StepTimes<double>::duration, &StepTimes<double>::hidden_communication,
-                              &StepTimes<double>::in_loader, &StepTimes<double>::in_syncs})
-      mean.*figure += trace->mean.*figure / ranks;
-    for (size_t part = 0; part < kPartCount; ++part) mean.parts[part] += trace->mean.parts[part] / ranks;
-  }
+void StepTimes::Add(const StepTimes& step, double count) {
+  for (const auto figure :
+       {&StepTimes::duration, &StepTimes::hidden_communication, &StepTimes::in_loader, &StepTimes::in_syncs})
+    this->*figure += step.*figure / count;
+  for (size_t part = 0; part < kPartCount; ++part) parts[part] += step.parts[part] / count;
+}
+
+StepTimes MeanStep(std::span<const Trace* const> traces) {
+  StepTimes mean;
+  for (const Trace* trace : traces) mean.Add(trace->mean, static_cast<double>(traces.size()));
   return mean;
 }
 
-PhaseSeconds PhasesOf(const StepTimes<double>& step) {
+PhaseSeconds PhasesOf(const StepTimes& step) {
   PhaseSeconds seconds;
   seconds[Phase::kStep] = step.duration;
   if (step.in_loader > 0) seconds[Phase::kData] = step.in_loader;  // Else the data may come another way.

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/collective.h"
 #include "model/progress.h"
 
 // What is kept of one rank's profiler trace. Its string_views are interned, and so valid for ever.
@@ -44,37 +45,26 @@ constexpr const char* Describe(Part part) {
                     "idle after syncs",   "launching kernels",    "outside operators"}[static_cast<size_t>(part)];
 }
 
-template <typename Time>
+// One traced step, or the mean of several, in seconds.
 struct StepTimes {
-  Time duration{};
-  std::array<Time, kPartCount> parts{};
-  Time hidden_communication{};
-  Time in_loader{};  // On the CPU, whether or not the GPU had work meanwhile.
-  Time in_syncs{};
+  int64_t number = 0;  // Of a single step.
+  double duration = 0;
+  std::array<double, kPartCount> parts{};
+  double hidden_communication = 0;
+  double in_loader = 0;  // On the CPU, whether or not the GPU had work meanwhile.
+  double in_syncs = 0;
 
-  Time operator[](Part part) const { return parts[static_cast<size_t>(part)]; }
-  Time Sum(Part first, Part last) const {
-    Time sum{};
+  double operator[](Part part) const { return parts[static_cast<size_t>(part)]; }
+  double Sum(Part first, Part last) const {
+    double sum = 0;
     for (auto part = static_cast<size_t>(first); part <= static_cast<size_t>(last); ++part) sum += parts[part];
     return sum;
   }
-  Time Compute() const { return Sum(Part::kForward, Part::kOptimizer); }
-  Time Copies() const { return Sum(Part::kCopyToDevice, Part::kCopyOnDevice); }
-  Time Idle() const { return Sum(Part::kAfterSync, Part::kOther); }
-};
-
-struct TraceStep : StepTimes<int64_t> {
-  int64_t number = 0;
-};
-
-struct TracedCollective {
-  int64_t start = 0;
-  int64_t duration = 0;
-  int64_t step = 0;  // Its number.
-  std::string_view operation;
-  std::string_view group;
-  double bytes = 0;  // 0 if unknown.
-  int group_size = 0;
+  // Adds the share that `step` has in a mean of `count` steps.
+  void Add(const StepTimes& step, double count);
+  double Compute() const { return Sum(Part::kForward, Part::kOptimizer); }
+  double Copies() const { return Sum(Part::kCopyToDevice, Part::kCopyOnDevice); }
+  double Idle() const { return Sum(Part::kAfterSync, Part::kOther); }
 };
 
 enum class WorkKind : uint8_t { kOperator, kKernel, kCopy, kSync, kCollective, kPython };
@@ -83,7 +73,7 @@ constexpr const char* NameOf(WorkKind kind) {
   return std::array{"operator", "kernel", "copy", "sync", "collective", "python"}[static_cast<size_t>(kind)];
 }
 
-// The work of one name from one line of Python, in a mean step. Time in nested operators is theirs.
+// The work of one name from one line of Python, in a mean step. double in nested operators is theirs.
 struct NameTotal {
   WorkKind kind;
   std::string_view name;  // The same in all versions of torch.
@@ -115,13 +105,13 @@ struct Trace {
 
   bool has_steps = false;        // Else the whole trace is one step.
   bool lacks_gpu = false;        // The job uses a GPU, but only the CPU was traced.
-  std::vector<TraceStep> steps;  // After warm-up.
-  StepTimes<double> mean;        // In seconds.
-  std::vector<Part> timeline;    // A typical step, in equal slices.
+  std::vector<StepTimes> steps;  // After warm-up.
+  StepTimes mean;
+  std::vector<Part> timeline;  // A typical step, in equal slices.
   int64_t timeline_start = 0;
   int64_t timeline_duration = 0;
   std::optional<GpuTotals> gpu;
-  std::vector<TracedCollective> collectives;
+  std::vector<Collective> collectives;
   std::vector<NameTotal> totals;
 
   // In a mean step.
@@ -135,21 +125,20 @@ struct Trace {
 
 using SharedTrace = std::shared_ptr<const Trace>;
 
-StepTimes<double> MeanStep(std::span<const Trace* const> traces);
+StepTimes MeanStep(std::span<const Trace* const> traces);
 
-PhaseSeconds PhasesOf(const StepTimes<double>& step);
+PhaseSeconds PhasesOf(const StepTimes& step);
 
 // The ranks of a job, side by side. Times are seconds in a mean step.
 struct MatchedRanks {
   struct Rank {
-    double waiting = 0;               // In collectives, for other ranks to arrive.
-    double lateness = 0;              // What the others lose by waiting for it: 0 unless it is late step after step.
-    Part excess_part = Part::kOther;  // What it does instead.
-    double excess_seconds = 0;
+    double waiting = 0;        // In collectives, for other ranks to arrive.
+    std::vector<double> lags;  // In each step: what the typical rank waits beyond this one, with nothing to compute.
   };
 
   std::vector<Rank> ranks;  // As the run's traces are ordered.
   int steps = 0;
+  double step_seconds = 0;  // The median.
   double calls = 0;
   double transfer = 0;  // From when the last rank had arrived.
   double exposed_transfer = 0;
@@ -172,7 +161,7 @@ struct WorkChange {
 };
 
 struct TraceChanges {
-  std::array<StepTimes<double>, 2> steps;
+  std::array<StepTimes, 2> steps;
   std::optional<bool> is_noise;  // Unknown with single steps.
   std::vector<WorkChange> work;  // The largest first.
 

@@ -1,5 +1,7 @@
 #include "recording/watch_format.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -31,7 +33,7 @@ std::optional<int> WholeIn(const Record& record, std::string_view key) {
   return record.Find(key) ? std::optional(record.Whole(key)) : std::nullopt;
 }
 
-WatchedRank ToRank(const Record& record, const Source& source) {
+RankState ToRank(const Record& record, const Source& source) {
   const std::string_view life = record.Text("life");
   return {.rank = record.Find("rank") ? std::min(record.Whole("rank"), kMostRanks) : -1,
           .group_size = std::min(record.Whole("size"), kMostRanks),
@@ -47,6 +49,28 @@ WatchedRank ToRank(const Record& record, const Source& source) {
           .awaits_work = record.Number("awaits") > 0,
           .backwards = record.Number("backwards"),
           .source = source};
+}
+
+// The counts before and after a call are absent where ranks may differ in them.
+Call ToCall(const Record& record, const Source& source, const RankState& rank) {
+  const std::optional<int64_t> before = WholeIn(record, "before");
+  const std::optional<int64_t> after = WholeIn(record, "after");
+  const bool has_ended = rank.backend == "gloo" && !(record.Number("async") > 0);
+  return {{.operation = record.String("name"),
+           .group = record.String("group"),
+           .sequence = before ? std::optional(*before + 1) : std::nullopt,
+           .bytes = record.Number("bytes")},
+          record.Text("state") == "raised" ? CallState::kRaised
+          : record.Text("state") != "out"  ? CallState::kInside
+          : has_ended                      ? CallState::kEnded
+                                           : CallState::kReturned,
+          before && after ? std::optional(*after - *before) : std::nullopt,
+          record.Number("bytes") > 0 ? fmt::format("{:.0f} bytes", record.Number("bytes")) : "",
+          WholeIn(record, "src"),
+          WholeIn(record, "dst"),
+          std::nullopt,
+          record.String("at"),
+          source};
 }
 
 }  // namespace
@@ -77,22 +101,17 @@ void WatchReader::Add(const Record& record, const Source& source) {
   }
 }
 
-void WatchReader::AddToRank(const Record& record, const Source& source, WatchedRank& rank) {
+void WatchReader::AddToRank(const Record& record, const Source& source, RankState& rank) {
   if (record.type == "call" && rank.calls.size() < kMostOfOneRank) {
-    rank.calls.push_back({.group = record.String("group"),
-                          .members = ParseMembers(record.Text("members")),
-                          .name = record.String("name"),
-                          .bytes = record.Number("bytes"),
-                          .from = WholeIn(record, "src"),
-                          .to = WholeIn(record, "dst"),
-                          .before = record.Find("before"),
-                          .after = record.Find("after"),
-                          .order = static_cast<int64_t>(record.Number("order")),
-                          .is_async = record.Number("async") > 0,
-                          .is_inside = record.Text("state") != "out",
-                          .has_raised = record.Text("state") == "raised",
-                          .line = record.String("at"),
-                          .source = source});
+    // The file lists the calls group by group.
+    if (rank.calls.empty()) orders_.clear();
+    const auto place =
+        orders_.insert(std::ranges::upper_bound(orders_, record.Number("order")), record.Number("order"));
+    const auto call = rank.calls.insert(rank.calls.begin() + (place - orders_.begin()), ToCall(record, source, rank));
+    GroupState& group = rank.groups[call->group];
+    if (group.members.empty()) group.members = ParseMembers(record.Text("members"));
+    if (std::none_of(call + 1, rank.calls.end(), [&](const Call& later) { return later.group == call->group; }))
+      group.called = call->Blocks() ? std::nullopt : WholeIn(record, "after");
   } else if (record.type == "frame" && rank.stack.size() < kMostOfOneRank) {
     rank.stack.push_back(record.String("at"));
     rank.stack_sources.push_back(source);

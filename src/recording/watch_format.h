@@ -21,11 +21,12 @@ class WatchReader {
   const Watch& watch() const { return watch_; }
 
  private:
-  void AddToRank(const Record& record, const Source& source, WatchedRank& rank);
+  void AddToRank(const Record& record, const Source& source, RankState& rank);
 
   Watch watch_;
   std::optional<Watch> next_;  // Until its last line has come.
   std::string host_;
+  std::vector<double> orders_;  // Of the calls of the rank being read, among all calls of its process.
 };
 
 }  // namespace paceline

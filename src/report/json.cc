@@ -61,22 +61,18 @@ void AddPhases(const PhaseSeconds& seconds, Json& object) {
   object["optimizer_seconds"] = Number(seconds[Phase::kOptimizer]);
 }
 
-template <typename Time>
-Json FromStep(const StepTimes<Time>& step) {
-  const auto seconds = [](Time time) {
-    return Number(static_cast<double>(time) / (std::is_integral_v<Time> ? 1e9 : 1));
-  };
+Json FromStep(const StepTimes& step) {
   Json parts = Json::object();
-  for (size_t part = 0; part < kPartCount; ++part) parts[NameOf(static_cast<Part>(part))] = seconds(step.parts[part]);
-  return {{"seconds", seconds(step.duration)},
+  for (size_t part = 0; part < kPartCount; ++part) parts[NameOf(static_cast<Part>(part))] = Number(step.parts[part]);
+  return {{"seconds", Number(step.duration)},
           {"parts", parts},
-          {"hidden_communication_seconds", seconds(step.hidden_communication)},
-          {"loader_seconds", seconds(step.in_loader)},
-          {"sync_seconds", seconds(step.in_syncs)}};
+          {"hidden_communication_seconds", Number(step.hidden_communication)},
+          {"loader_seconds", Number(step.in_loader)},
+          {"sync_seconds", Number(step.in_syncs)}};
 }
 
 Json FromTrace(const Trace& trace, std::optional<double> waiting_seconds) {
-  const auto from_step = [](const TraceStep& step) {
+  const auto from_step = [](const StepTimes& step) {
     Json object = {{"number", step.number}};
     object.update(FromStep(step));
     return object;
@@ -211,7 +207,7 @@ Json FromPlace(const RankPlace& place) {
           {"stack", Array(place.stack, Text)}};
 }
 
-Json FromStandstill(const Report& report) {
+Json FromHang(const Report& report) {
   if (report.places.empty() && !report.stalled_seconds) return {};
   return {{"stalled_seconds", Number(report.stalled_seconds)}, {"ranks", Array(report.places, FromPlace)}};
 }
@@ -281,7 +277,7 @@ std::string RenderJson(const Report& report, const Filter& filter) {
       {"comparisons", Array(report.comparisons, from_comparison)},
       {"links", Array(report.links, FromLink)},
       {"hosts", Array(report.hosts, FromHost)},
-      {"standstill", FromStandstill(report)},
+      {"standstill", FromHang(report)},
       {"predictions", report.forecast ? Array(report.forecast->predictions, FromPrediction) : Json::array()},
       {"forecast", report.forecast ? FromForecast(*report.forecast) : Json()},
       {"next_steps",

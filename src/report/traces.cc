@@ -63,7 +63,7 @@ void WriteTracedRanks(const RunSummary& run, Page& page) {
   Rows rows = {{"rank", first.has_steps ? "step" : "all", "compute", "comm.", "copies", "data",
                 first.gpu ? "idle" : "rest", "hidden comm.", run.matched ? "waiting" : ""}};
   for (const RankSummary* rank : ranks) {
-    const StepTimes<double>& mean = rank->trace->mean;
+    const StepTimes& mean = rank->trace->mean;
     std::vector<std::string>& row = rows.emplace_back(std::vector{std::to_string(rank->rank)});
     for (const double seconds : {mean.duration, mean.Compute(), mean[Part::kCommunication], mean.Copies(),
                                  mean[Part::kData], mean.Idle(), mean.hidden_communication})

@@ -68,7 +68,6 @@ Workload MakeWorkload(const std::vector<const Recording*>& ranks) {
 
 Workload AssumeWorkload(double gradient_bytes, double step_seconds, GradientTiming timing) {
   constexpr int kTensors = 200;
-  constexpr double kBackwardShare = 0.6;  // Twice the forward, with a tenth of the step left for the optimizer.
   // A CNN's weights are in its last layers, and a small language model's in its embedding.
   const double exponent = timing == GradientTiming::kEarly ? 4 : timing == GradientTiming::kEven ? 1 : 0;
   Workload workload;

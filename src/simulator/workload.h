@@ -35,6 +35,9 @@ struct Workload {
 // From the steps that all these ranks recorded singly. It has no cycles if there are none, or no gradients were timed.
 Workload MakeWorkload(const std::vector<const Recording*>& ranks);
 
+// Of a typical step: twice the forward, with a tenth of the step left for the optimizer.
+constexpr double kBackwardShare = 0.6;
+
 // Where backward makes its bytes: models differ, and without a recording it is not known.
 enum class GradientTiming { kEarly, kEven, kLate };
 // A typical step of this length.

@@ -1,11 +1,7 @@
 #include <algorithm>
 
-#include "analysis/recorded.h"
-#include "analysis/speed.h"
-#include "analysis/traced.h"
 #include "base/statistics.h"
 #include "checks/registry.h"
-#include "simulator/exchange_cost.h"
 
 namespace paceline {
 namespace {
@@ -27,10 +23,11 @@ constexpr Explanation kExplanation = {
 };
 
 constexpr double kSameCostTolerance = 0.1;
+constexpr double kSeveralExchanges = 1.75;       // A skipped update, as under GradScaler, gives a little more than one.
 constexpr double kLeastGradientBytes = 1 << 20;  // Less is a metric, not a gradient.
 
-FindingBuilder Add(const Study& study, const RunAnalysis& run, double micro_batches, Findings& out) {
-  const std::optional<Contrast> loss = ScalingLoss(study, run);
+FindingBuilder Add(const RunAnalysis& run, double micro_batches, Findings& out) {
+  const std::optional<Contrast>& loss = run.scaling_loss;
   return out.Add(&run, true, "The job exchanges its gradients on every micro-batch, not once for each update.")
       .Costs(loss ? std::optional(loss->lost_share * (1 - 1 / micro_batches)) : std::nullopt)
       .Cite(run.facts.Find(Measure::kAccumulation))
@@ -40,7 +37,7 @@ FindingBuilder Add(const Study& study, const RunAnalysis& run, double micro_batc
           {"with contextlib.nullcontext() if is_last_micro_batch else model.no_sync():"});
 }
 
-bool CheckCalls(const Study& study, const RunAnalysis& run, Findings& out) {
+bool CheckCalls(const RunAnalysis& run, Findings& out) {
   const std::optional<double> parameters = run.facts.Value(Measure::kParameters);
   for (const RankSteps& timing : run.series) {
     const double micro_batches =
@@ -49,9 +46,10 @@ bool CheckCalls(const Study& study, const RunAnalysis& run, Findings& out) {
     const double bytes = timing.collectives_per_step->reduced_bytes;
     const bool between_updates = timing.bytes_reduced_between_updates > kLeastGradientBytes;
     const bool whole_multiple =
-        parameters && Near(bytes, micro_batches * *parameters * kGradientBytesPerParameter, kSameCostTolerance);
+        parameters && Near(bytes, micro_batches * Traffic::OfParameters(*parameters, run.world_size).gradient_bytes,
+                           kSameCostTolerance);
     if (!between_updates && !whole_multiple) return true;
-    Add(study, run, micro_batches, out)
+    Add(run, micro_batches, out)
         .Because(fmt::format("An update has {:.0f} micro-batches, and {} are all-reduced in each. Once would do.",
                              micro_batches, FormatBytes(between_updates ? bytes : bytes / micro_batches)))
         .Cite(run.first_collective_call)
@@ -68,14 +66,14 @@ void CheckTimes(const Study& study, const RunAnalysis& run, Findings& out) {
       study, run, [](const RunAnalysis& other) { return other.facts.Value(Measure::kAccumulation) == 1; });
   if (micro_batches < 2 || !control) return;
   const RunAnalysis& plain = *control->reference;
-  const std::optional<Contrast> loss = ScalingLoss(study, plain);
+  const std::optional<Contrast>& loss = plain.scaling_loss;
   if (!loss || 1 - loss->lost_share > kPoorEfficiency) return;
   const bool counts_micro_batches = Near(control->speedup.ratio, 1, kSameCostTolerance);
   const bool counts_updates =
       run.seconds[Phase::kStep] && plain.seconds[Phase::kStep] &&
       Near(*run.seconds[Phase::kStep], micro_batches * *plain.seconds[Phase::kStep], kSameCostTolerance);
   if (!counts_micro_batches && !counts_updates) return;
-  Add(study, run, micro_batches, out)
+  Add(run, micro_batches, out)
       .Because(fmt::format("Without accumulation, {} of the step is lost to the exchange. With {:.0f} micro-batches, "
                            "each still costs as much.",
                            FormatPercent(loss->lost_share), micro_batches))
@@ -85,45 +83,23 @@ void CheckTimes(const Study& study, const RunAnalysis& run, Findings& out) {
       .Cite(loss->reference->timing_source);
 }
 
-void CheckRecording(const Study& study, const RunAnalysis& run, const Fact<Recording>& recording, Findings& out) {
-  const StepRecord& total = recording.value.total;
-  // Several optimizers that each exchange once are no accumulation.
-  const double exchanges = total.exchanges / std::max(1.0, total.updates);
-  if (exchanges < 1.5 || recording.value.group_size < 2) return;
-  const std::optional<ReplayedRun> replayed = ReplayedRun::Of(run);
-  const auto exchange_once = [](Workload& workload, Cluster&) {
-    for (Cycle& cycle : workload.cycles) cycle.exchanges = 1;
-  };
-  const double gain = replayed ? replayed->GainOf(exchange_once) : total.exposed / total.wall * (1 - 1 / exchanges);
-  if (gain < kSmallestRealSlowdown) {
+void CheckCounts(const RunAnalysis& run, const Exchanges& exchanges, Findings& out) {
+  if (exchanges.per_update < kSeveralExchanges) return;
+  if (exchanges.lost_share < kSmallestRealSlowdown) {
     out.AddHarmless(&run, "Gradients are exchanged on every micro-batch, but here that costs next to nothing.")
-        .Cite(&recording);
+        .Cite(exchanges.source);
     return;
   }
-  Add(study, run, exchanges, out)
+  Add(run, exchanges.per_update, out)
       .Because(
-          fmt::format("DDP exchanges the gradients {:.0f} times for each update, and waits {} for that. Once would do.",
-                      exchanges, FormatSeconds(total.exposed / total.updates)))
-      .Costs(gain)
-      .Cite(&recording);
-}
-
-void CheckTraces(const Study& study, const RunAnalysis& run, const TracedRun& traced, Findings& out) {
-  const double exchanges = traced.first().exchanges / traced.first().updates;
-  const double gain = traced.LeastExposed() / traced.mean().duration * (1 - 1 / exchanges);
-  if (exchanges < 1.75 || gain < kSmallestRealSlowdown) return;
-  Add(study, run, exchanges, out)
-      .Because(fmt::format("DDP exchanges the gradients {:.0f} times for each update. Once would do.", exchanges))
-      .Costs(gain)
-      .Cite(traced.CiteCollective(0));
+          fmt::format("DDP exchanges the gradients {:.0f} times for each update. Once would do.", exchanges.per_update))
+      .Costs(exchanges.lost_share)
+      .Cite(exchanges.source);
 }
 
 void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
-  if (const std::optional<TracedRun> traced = TracedRun::Of(run); traced && traced->first().updates > 0)
-    return CheckTraces(study, run, *traced, out);
-  if (const auto recordings = RecordingsOf(run); !recordings.empty())
-    return CheckRecording(study, run, *recordings[0], out);
-  if (run.world_size != 1 && !CheckCalls(study, run, out)) CheckTimes(study, run, out);
+  if (run.exchanges) return CheckCounts(run, *run.exchanges, out);
+  if (run.world_size != 1 && !run.parallelism.SplitsModel() && !CheckCalls(run, out)) CheckTimes(study, run, out);
 }
 
 }  // namespace

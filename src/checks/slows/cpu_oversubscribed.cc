@@ -1,7 +1,5 @@
 #include <algorithm>
 
-#include "analysis/recorded.h"
-#include "analysis/speed.h"
 #include "checks/registry.h"
 #include "model/probe.h"
 
@@ -24,35 +22,30 @@ constexpr double kOversubscribedFactor = 2;
 constexpr double kOverloadedFactor = 1.5;
 constexpr double kLongQueueThreads = 0.7;  // The backend's own threads queue now and then, but far less.
 
-// A recording knows each rank's own CPUs, and how long its threads queued for them.
-void CheckRecordings(const RunAnalysis& run, const std::vector<const Fact<Recording>*>& recordings, Findings& out) {
-  for (const Fact<Recording>* fact : recordings) {
-    const Recording& rank = fact->value;
-    const auto sharers = static_cast<double>(std::ranges::count_if(recordings, [&](const Fact<Recording>* other) {
-      return other->scope.host == fact->scope.host && other->value.first_cpu == rank.first_cpu;
-    }));
-    const double wanted = sharers * (rank.threads + rank.workers);
-
+// Where each rank's own CPUs are known, and how long its threads queued for them.
+void CheckQueues(const RunAnalysis& run, Findings& out) {
+  for (const CpuUse& rank : run.cpu_use) {
+    const double wanted = rank.sharers * (rank.threads + rank.workers);
     if (wanted < kOversubscribedFactor * rank.cpus || rank.threads + rank.workers < 2 ||
         rank.threads_waiting < kLongQueueThreads)
       continue;
     out.Add(&run, true, "The job runs far more threads than the host has CPUs.")
         .Because(fmt::format(
-            "On {}, {} with {} and {} each share {}. On average, {:.1f} threads of rank {} stand in the queue for one.",
-            fact->scope.host, Plural(sharers, "rank"), Plural(rank.threads, "thread"),
-            Plural(rank.workers, "loader worker"), Plural(rank.cpus, "CPU"), rank.threads_waiting, fact->scope.rank))
+            "On {}, {} with {} and {} each share {}. On average, {:.1f} threads of rank {} wait for a CPU.", rank.host,
+            Plural(rank.sharers, "rank"), Plural(rank.threads, "thread"), Plural(rank.workers, "loader worker"),
+            Plural(rank.cpus, "CPU"), rank.threads_waiting, rank.rank))
         .Cite(run.facts.Find(Measure::kThreads))
         .Cite(run.facts.Find("usable CPUs"))
-        .Cite(fact)
+        .Cite(rank.source)
         .Fix(fmt::format("Keep each rank's threads and loader workers within {:.0f} in all:",
-                         std::max(1.0, std::floor(rank.cpus / sharers))),
+                         std::max(1.0, std::floor(rank.cpus / rank.sharers))),
              {"export OMP_NUM_THREADS=1"});
     return;
   }
 }
 
 void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
-  if (const auto recordings = RecordingsOf(run); !recordings.empty()) return CheckRecordings(run, recordings, out);
+  if (!run.cpu_use.empty()) return CheckQueues(run, out);
   const auto* cpus = study.machine.Find(Measure::kCpus);
   const auto* load = study.machine.Find(Measure::kLoadAverage);
   const auto* threads = run.facts.Find(Measure::kThreads);
@@ -69,7 +62,7 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   const bool too_many =
       cpus != nullptr && ranks * each >= kOversubscribedFactor * count && (ranks > 1 || workers != nullptr);
   const bool overloaded = cpus != nullptr && load != nullptr && load->value.value > kOverloadedFactor * count;
-  const std::optional<Contrast> loss = fewer_is_faster ? control : ScalingLoss(study, run);
+  const std::optional<Contrast> loss = fewer_is_faster ? control : run.scaling_loss;
   const bool is_slow = fewer_is_faster || (loss && 1 - loss->lost_share < kPoorEfficiency);
   // Counts alone prove nothing, and a normal load refutes them.
   const bool by_counts = too_many && (overloaded || (is_slow && load == nullptr));
@@ -124,7 +117,7 @@ void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
 
 Check CpuOversubscribedCheck() {
   return {.explanation = kExplanation,
-          .explains = {"slow-network", "poor-overlap", "input-bound", "gpu-starved", "slow-rank", "slow-gpu-link"},
+          .explains = {"poor-overlap", "input-bound", "gpu-starved", "slow-rank", "slow-gpu-link"},
           .check_run = CheckRun,
           .check_probe = CheckProbe};
 }

@@ -1,4 +1,3 @@
-#include "analysis/speed.h"
 #include "checks/registry.h"
 
 namespace paceline {

@@ -1,5 +1,3 @@
-#include "analysis/speed.h"
-#include "analysis/traced.h"
 #include "checks/registry.h"
 
 namespace paceline {
@@ -22,21 +20,20 @@ constexpr Explanation kExplanation = {
 
 constexpr double kLargeShare = 0.15;
 
-void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
-  const TraceChanges* slowdown = SlowdownOf(study, run);
+void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
+  const TraceChanges* slowdown = run.slowdown;
   const double growth = slowdown == nullptr ? 0 : slowdown->Growth(Part::kCopyToDevice, Part::kCopyToHost);
   const bool has_grown = slowdown != nullptr && growth > slowdown->Slowdown() / 3;
-  for (const ProfileBreakdown& profile : ProfilesOf(run)) {
-    const double share = profile.copies.seconds / profile.step_seconds;
-    if (share < kLargeShare && !has_grown) continue;
-    // A trace with no steps may be of the model being loaded.
-    out.Add(&run, profile.step || !profile.is_trace, "The job spends its time copying between host and GPU.")
-        .Because(fmt::format("{:.0f} copies take {} of each {} step{}.", profile.copies.calls,
-                             FormatSeconds(profile.copies.seconds), FormatSeconds(profile.step_seconds),
+  for (const RankCosts& costs : run.costs) {
+    const double share = costs.copies.seconds / costs.step_seconds;
+    if (!costs.copies.source || (share < kLargeShare && !has_grown)) continue;
+    out.Add(&run, !costs.may_be_start_up, "The job spends its time copying between host and GPU.")
+        .Because(fmt::format("{:.0f} copies take {} of each {} step{}.", costs.copies.calls,
+                             FormatSeconds(costs.copies.seconds), FormatSeconds(costs.step_seconds),
                              has_grown ? fmt::format(", {} more than before", FormatSeconds(growth)) : ""))
         .Costs(share)
-        .Cite(profile.copies.largest)
-        .Cite(profile.step)
+        .Cite(costs.copies.source)
+        .Cite(costs.step)
         .Fix(
             "Leave results on the device, and send inputs in their smallest type. Set pin_memory=True on the loader, "
             "and copy like this:",

@@ -1,7 +1,5 @@
 #include "analysis/network.h"
-#include "analysis/speed.h"
 #include "checks/registry.h"
-#include "simulator/exchange_cost.h"
 
 namespace paceline {
 namespace {
@@ -25,15 +23,14 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
     return;
   const auto control =
       ControlledLoss(study, run, [](const RunAnalysis& other) { return other.facts.Value(kBackend) == "nccl"; });
-  const std::optional<Contrast> loss = control ? control : ScalingLoss(study, run);
+  const std::optional<Contrast> loss = control ? control : run.scaling_loss;
   if (loss && loss->lost_share < kClearLoss) return;
 
   const std::optional<LinkRate> link = RateBetweenHosts(study, run);
-  const std::optional<GradientSize> gradients = GradientsOf(run);
+  const std::optional<Traffic>& gradients = run.traffic;
   const bool link_is_cleared =
       loss && link && link->is_measured && gradients && run.seconds[Phase::kStep] &&
-      TransferSeconds(RingBytes(gradients->bytes, run.world_size.value_or(2)), link->bits_per_second) <
-          0.3 * loss->lost_share * *run.seconds[Phase::kStep];
+      gradients->SecondsAt(link->bits_per_second) < 0.3 * loss->lost_share * *run.seconds[Phase::kStep];
   const bool decided = control || (run.SpansHosts() && link_is_cleared);
   std::string summary = "gloo stages each gradient in host memory and sends it over TCP.";
   if (loss)

@@ -1,5 +1,3 @@
-#include "analysis/speed.h"
-#include "analysis/traced.h"
 #include "checks/registry.h"
 
 namespace paceline {
@@ -25,25 +23,25 @@ constexpr double kShortKernelSeconds = 40e-6;
 void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   // Asked why one trace is slower than another, idle time that both have is no answer.
   if (study.sides_named && study.comparisons[0].changes) {
-    const TraceChanges* slowdown = SlowdownOf(study, run);
+    const TraceChanges* slowdown = run.slowdown;
     if (slowdown == nullptr || slowdown->Growth(Part::kLaunching, Part::kLaunching) < slowdown->Slowdown() / 2) return;
   }
-  for (const ProfileBreakdown& profile : ProfilesOf(run)) {
-    const std::optional<double> busy = BusyShare(run, profile);
-    if (!busy || *busy > kBusyShare || profile.launches.calls < kManyLaunches) continue;
-    const double kernel_seconds = profile.kernel_seconds / profile.launches.calls;
-    // A trace shows what the CPU does while the GPU idles. A table leaves that to be inferred from short kernels.
-    if (profile.is_trace ? profile.launches.seconds < kLaunchingShare * profile.step_seconds
-                         : kernel_seconds > kShortKernelSeconds)
+  for (const RankCosts& costs : run.costs) {
+    const std::optional<double> busy = costs.busy_share;
+    if (!busy || *busy > kBusyShare || costs.launches.calls < kManyLaunches) continue;
+    const double kernel_seconds = costs.kernel_seconds / costs.launches.calls;
+    // Where it is not known what the CPU does while the GPU idles, short kernels imply it.
+    if (costs.idle_launching_seconds ? *costs.idle_launching_seconds < kLaunchingShare * costs.step_seconds
+                                     : kernel_seconds > kShortKernelSeconds)
       continue;
     // The profiler slows the CPU, so only an unprofiled step time can decide.
     out.Add(&run, run.seconds[Phase::kStep] && !run.timed_by_profile,
             "The GPU idles while the CPU launches its kernels.")
         .Because(fmt::format("A step launches {:.0f} kernels of {:.0f} us on average, and the GPU idles for {} of it.",
-                             profile.launches.calls, kernel_seconds * 1e6, FormatPercent(1 - *busy)))
+                             costs.launches.calls, kernel_seconds * 1e6, FormatPercent(1 - *busy)))
         .Costs(1 - *busy)
-        .Cite(profile.launches.largest)
-        .Cite(profile.whole)
+        .Cite(costs.launches.source)
+        .Cite(costs.source)
         .Cite(run.timing_source)
         .Fix("Give each kernel more work with a larger batch, or launch fewer:",
              {R"(model = torch.compile(model, mode="reduce-overhead"))"});

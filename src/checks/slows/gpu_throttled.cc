@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "analysis/speed.h"
 #include "checks/registry.h"
 
 namespace paceline {

@@ -1,7 +1,5 @@
 #include <algorithm>
 
-#include "analysis/speed.h"
-#include "analysis/traced.h"
 #include "checks/registry.h"
 
 namespace paceline {
@@ -29,8 +27,8 @@ FindingBuilder Add(const RunAnalysis& run, bool decides, Findings& out) {
 }
 
 // Even one new read matters, where the GPU's new idle time follows it.
-bool CheckGrowth(const Study& study, const RunAnalysis& run, Findings& out) {
-  const TraceChanges* slowdown = SlowdownOf(study, run);
+bool CheckGrowth(const RunAnalysis& run, Findings& out) {
+  const TraceChanges* slowdown = run.slowdown;
   if (slowdown == nullptr || slowdown->Growth(Part::kAfterSync, Part::kAfterSync) < slowdown->Slowdown() / 3)
     return false;
   const auto added = std::ranges::find_if(slowdown->work, [](const WorkChange& change) {
@@ -45,18 +43,18 @@ bool CheckGrowth(const Study& study, const RunAnalysis& run, Findings& out) {
   return true;
 }
 
-void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
-  if (CheckGrowth(study, run, out)) return;
-  for (const ProfileBreakdown& profile : ProfilesOf(run)) {
-    const std::optional<double> busy = BusyShare(run, profile);
-    if (!busy || *busy > kBusyShare || profile.host_reads.calls < kManyReads) continue;
-    Add(run, profile.step.has_value(), out)
+void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
+  if (CheckGrowth(run, out)) return;
+  for (const RankCosts& costs : run.costs) {
+    const std::optional<double> busy = costs.busy_share;
+    if (!busy || *busy > kBusyShare || costs.host_reads.calls < kManyReads) continue;
+    Add(run, costs.step.has_value(), out)
         .Because(fmt::format("Each step of {} waits for the device {:.0f} times, and kernels fill only {} of it.",
-                             FormatSeconds(profile.step_seconds), profile.host_reads.calls, FormatPercent(*busy)))
+                             FormatSeconds(costs.step_seconds), costs.host_reads.calls, FormatPercent(*busy)))
         .Costs(1 - *busy)
-        .Cite(profile.host_reads.largest)
-        .Cite(profile.step)
-        .Cite(profile.whole);
+        .Cite(costs.host_reads.source)
+        .Cite(costs.step)
+        .Cite(costs.source);
     return;
   }
 }

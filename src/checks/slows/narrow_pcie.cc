@@ -1,4 +1,3 @@
-#include "analysis/speed.h"
 #include "checks/registry.h"
 #include "simulator/exchange_cost.h"
 
@@ -29,7 +28,7 @@ void Report(const Study& study, const Fact<GpuState>& fact, bool is_loaded, Find
   const RunAnalysis* slowest = nullptr;
   std::optional<Contrast> loss;
   for (const RunAnalysis& run : study.runs) {
-    const std::optional<Contrast> own = ScalingLoss(study, run);
+    const std::optional<Contrast>& own = run.scaling_loss;
     if (own && (!loss || own->lost_share > loss->lost_share)) std::tie(slowest, loss) = std::pair(&run, own);
   }
   if (loss && loss->lost_share < kClearLoss) {
@@ -39,9 +38,9 @@ void Report(const Study& study, const Fact<GpuState>& fact, bool is_loaded, Find
   const double bits_per_second = PcieBitsPerSecond(gpu.pcie_generation.value_or(3), *gpu.pcie_width);
   std::string summary = fmt::format("Its link has {}, which carry about {}/s.", Plural(*gpu.pcie_width, "lane"),
                                     FormatBytes(bits_per_second / 8));
-  const std::optional<GradientSize> gradients = slowest != nullptr ? GradientsOf(*slowest) : std::nullopt;
-  if (gradients && slowest->world_size) {
-    const double seconds = TransferSeconds(RingBytes(gradients->bytes, *slowest->world_size), bits_per_second);
+  const Traffic* gradients = slowest != nullptr && slowest->traffic ? &*slowest->traffic : nullptr;
+  if (gradients != nullptr && slowest->world_size) {
+    const double seconds = gradients->SecondsAt(bits_per_second);
     summary += fmt::format(" {} need {} on it, and the run takes {}.", gradients->origin, FormatSeconds(seconds),
                            DescribePace(*slowest));
   }
@@ -51,24 +50,26 @@ void Report(const Study& study, const Fact<GpuState>& fact, bool is_loaded, Find
       .Blame(slowest != nullptr && slowest->hosts == 1 && gpu.index < slowest->world_size ? gpu.index : -1)
       .Costs(loss ? std::optional(loss->lost_share) : std::nullopt)
       .Cite(&fact)
-      .Cite(gradients ? gradients->source : std::nullopt)
+      .Cite(gradients != nullptr ? gradients->source : std::nullopt)
       .Cite(slowest != nullptr ? slowest->timing_source : std::nullopt)
       .Fix("Move the card to a slot wired for x8 or x16, with no x1 riser. Check under load:", {kWidthCommand});
 }
 
 // Pinned memory leaves nothing but the bus to slow a large copy. Other GPUs' copies may share it, though.
 void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
-  for (const Fact<SharedTrace>& fact : run.facts.Of<SharedTrace>()) {
-    const Trace& trace = *fact.value;
-    const double rate = trace.pinned_bytes_per_second;
-    const double share = (trace.mean.Copies() + trace.mean[Part::kCommunication]) / trace.mean.duration;
-    if (rate == 0 || 8 * rate > PcieBitsPerSecond(3, kWidestNarrowLink) || share < kClearLoss) continue;
-    out.Add(&run, false, fmt::format("The GPU of rank {} probably sits on a narrow PCIe link.", trace.rank))
+  for (const RankCosts& costs : run.costs) {
+    const double rate = costs.pinned_bytes_per_second.value_or(0);
+    if (rate == 0 || 8 * rate > PcieBitsPerSecond(3, kWidestNarrowLink) ||
+        costs.bus_seconds < kClearLoss * costs.step_seconds)
+      continue;
+    out.Add(&run, false,
+            fmt::format("{} probably sits on a narrow PCIe link.",
+                        costs.rank < 0 ? "The GPU" : fmt::format("The GPU of rank {}", costs.rank)))
         .Because(
             fmt::format("Its fastest large copy of pinned memory reaches {}/s, where 16 lanes carry 12 GB/s or more.",
                         FormatBytes(rate)))
-        .Blame(trace.knows_rank ? trace.rank : -1)
-        .Cite(&fact)
+        .Blame(costs.rank)
+        .Cite(costs.source)
         .Fix("Check the link's width under load:", {kWidthCommand});
     return;
   }

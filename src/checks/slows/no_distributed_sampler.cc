@@ -1,5 +1,3 @@
-#include "analysis/recorded.h"
-#include "analysis/speed.h"
 #include "base/statistics.h"
 #include "checks/registry.h"
 
@@ -17,7 +15,9 @@ constexpr Explanation kExplanation = {
     .fix =
         "Give the DataLoader a DistributedSampler and call set_epoch each epoch. With accelerate, pass the loader "
         "through prepare().",
-    .not_when = "The schedule fixes the number of iterations, or the trainer divides one global batch among the ranks.",
+    .not_when =
+        "The schedule fixes the number of iterations, the trainer divides one global batch among the ranks, or the job "
+        "shards or splits its model.",
 };
 
 constexpr double kSameStepsTolerance = 0.02;
@@ -25,10 +25,13 @@ constexpr double kSamePassesTolerance = 0.1;
 
 FindingBuilder Add(const RunAnalysis& run, bool decides, Findings& out) {
   return out.Add(&run, decides, "Added GPUs do not shorten the epoch: every rank goes through all the data.")
-      .Fix(
-          "Split the data, and call sampler.set_epoch(epoch) each epoch. With accelerate, use loader = "
-          "accelerator.prepare(loader).",
-          {"loader = DataLoader(data, batch_size, sampler=DistributedSampler(data))"});
+      .Fix(std::string(run.parallelism.IsDataParallel()
+                           ? ""
+                           : "First make sure that the job is plain data-parallel: tensor- and pipeline-parallel ranks "
+                             "must take the same batch. ") +
+               "Split the data, and call sampler.set_epoch(epoch) each epoch. With accelerate, use loader = "
+               "accelerator.prepare(loader).",
+           {"loader = DataLoader(data, batch_size, sampler=DistributedSampler(data))"});
 }
 
 bool HasSameGlobalBatch(const RunAnalysis& a, const RunAnalysis& b) {
@@ -40,11 +43,10 @@ bool HasSameGlobalBatch(const RunAnalysis& a, const RunAnalysis& b) {
 
 void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (!(run.world_size > 1) || !run.steps_per_epoch || run.facts.Has(EventKind::kFixedIterations)) return;
-  // Ranks that hold different data have split it by hand.
-  const std::vector<const Fact<Recording>*> recordings = RecordingsOf(run);
-  for (const Fact<Recording>* recording : recordings) {
-    if (recordings.size() == 1 || recording->value.dataset_digest != recordings[0]->value.dataset_digest) return;
-  }
+  // Tensor- and pipeline-parallel ranks rightly take the same batch, and a sampler would silently corrupt their job.
+  if (run.parallelism.SplitsModel()) return;
+  // Ranks that hold different data have split it by hand, and ranks without DDP may split the model by hand.
+  if (run.cooperation && (!run.cooperation->uses_ddp || run.cooperation->holds_same_data == false)) return;
   const int ranks = *run.world_size;
   const std::optional<double> passes = PassesPerEpoch(run);
   // A trainer that counts its batch as global would give the same figure.
@@ -63,7 +65,7 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
         .Cite(run.timing_source);
     return;
   }
-  for (const RunAnalysis& smaller : study.runs) {
+  for (const RunAnalysis& smaller : study.PeersOf(run)) {
     if (!smaller.world_size || smaller.world_size >= ranks || !smaller.steps_per_epoch ||
         HasSameGlobalBatch(smaller, run))
       continue;

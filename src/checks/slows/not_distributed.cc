@@ -1,8 +1,5 @@
 #include <algorithm>
 
-#include "analysis/recorded.h"
-#include "analysis/speed.h"
-#include "analysis/traced.h"
 #include "base/statistics.h"
 #include "checks/registry.h"
 
@@ -38,44 +35,22 @@ FindingBuilder Add(const RunAnalysis& run, bool decides, int processes, Findings
           {"print(torch.distributed.get_world_size())"});
 }
 
-void CheckRecording(const RunAnalysis& run, const Fact<Recording>& fact, Findings& out) {
-  const Recording& recording = fact.value;
-  const int processes = std::max(recording.group_size, run.launched_size.value_or(1));
-  // A script may average its gradients or parameters by hand, and not in every step.
-  const bool moves_model = recording.total.bytes >= run.facts.Value(Measure::kParameters).value_or(0);
-  if (processes < 2 || recording.total.exchanges > 0 || !recording.sharding.empty() ||
-      (recording.group_size > 1 && (recording.ddp_modules > 0 || moves_model)))
-    return;
-  // Tasks that only Slurm or MPI numbered may be meant as separate jobs, and a group may be used in ways that are not
-  // seen.
-  const bool has_master = recording.master.size() > 1;
-  Add(run, recording.group_size <= 1 && has_master, processes, out)
-      .Because(
-          recording.group_size > 1
-              ? fmt::format("The {} processes form a group, but no model is wrapped in DDP and no gradients are seen "
-                            "to cross it.",
-                            processes)
-              : fmt::format("The launcher starts {} processes, but they train without joining a group.", processes))
+void CheckConduct(const RunAnalysis& run, const Cooperation& seen, Findings& out) {
+  if (seen.processes < 2 || !seen.trains_alone) return;
+  // A group may be used in ways that are not seen, or to average the models only now and then.
+  Add(run, !seen.has_group && seen.is_one_job, seen.processes, out)
+      .Because(seen.has_group ? fmt::format("The {} processes form a group, but no model is wrapped in DDP and no "
+                                            "gradients are seen to cross it.",
+                                            seen.processes)
+                              : fmt::format("The launcher starts {} processes, but they train without joining a group.",
+                                            seen.processes))
       .Cite(run.facts.Find(Measure::kWorldSize, Basis::kConfigured))
-      .Cite(&fact);
-}
-
-// A few steps cannot rule out that the script averages its models now and then.
-void CheckTraces(const RunAnalysis& run, const TracedRun& traced, Findings& out) {
-  const Trace& trace = traced.first();
-  if (trace.world_size < 2 || trace.is_cut || trace.lacks_gpu || !trace.collectives.empty() || trace.exchanges > 0 ||
-      trace.updates * static_cast<double>(trace.steps.size()) < 2)
-    return;
-  Add(run, false, trace.world_size, out)
-      .Because(fmt::format("The {} ranks form a group, but rank {} updates its model with no collective at all.",
-                           trace.world_size, trace.rank))
-      .Cite(&traced.ranks()[0]);
+      .Cite(seen.source);
 }
 
 void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
-  if (const std::optional<TracedRun> traced = TracedRun::Of(run); traced && run.announced_size > 1)
-    return CheckTraces(run, *traced, out);
-  if (const auto recordings = RecordingsOf(run); !recordings.empty()) return CheckRecording(run, *recordings[0], out);
+  if (run.parallelism.SplitsModel()) return;
+  if (run.cooperation) return CheckConduct(run, *run.cooperation, out);
   const auto* off = run.facts.Find(EventKind::kDistributedOff);
   const bool several = run.launched_size > 1 || run.facts.Has(EventKind::kLauncherBanner);
   // A script that starts its own ranks may have been asked for GPUs that it does not count as ranks.
@@ -94,7 +69,8 @@ void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
 }
 
 bool MatchesOneGpu(const RunAnalysis& run, const RunAnalysis& single) {
-  if (!(run.world_size > 1) || run.HasGroup() || !run.epoch_seconds || run.facts.Has(EventKind::kFixedIterations))
+  if (!(run.world_size > 1) || run.HasGroup() || run.parallelism.SplitsModel() || !run.epoch_seconds ||
+      run.facts.Has(EventKind::kFixedIterations))
     return false;
   return Near(*run.epoch_seconds, *single.epoch_seconds, kSameTimeTolerance) &&
          (!run.steps_per_epoch || !single.steps_per_epoch || run.steps_per_epoch == single.steps_per_epoch);
@@ -104,7 +80,7 @@ void CheckStudy(const Study& study, Findings& out) {
   for (const RunAnalysis& single : study.runs) {
     if (single.world_size != 1 || !single.epoch_seconds) continue;
     std::vector<const RunAnalysis*> matches;
-    for (const RunAnalysis& run : study.runs) {
+    for (const RunAnalysis& run : study.PeersOf(single)) {
       if (MatchesOneGpu(run, single)) matches.push_back(&run);
     }
     const auto counted = std::ranges::find_if(

@@ -1,11 +1,7 @@
 #include <algorithm>
 
-#include "analysis/recorded.h"
-#include "analysis/speed.h"
-#include "analysis/traced.h"
 #include "base/text.h"
 #include "checks/registry.h"
-#include "simulator/exchange_cost.h"
 
 namespace paceline {
 namespace {
@@ -29,6 +25,8 @@ constexpr Explanation kExplanation = {
 constexpr double kSlowestBusBytesPerSecond = 1e9;
 constexpr double kFastestBusBytesPerSecond = 16e9;
 constexpr double kClearLoss = 0.2;
+constexpr std::string_view kFixOfAnyLayout =
+    "Choose GPUs that are close in `nvidia-smi topo -m`, or use a larger batch.";
 constexpr std::string_view kFixOfMeasuredPath =
     "Choose GPUs that are close in `nvidia-smi topo -m`, use a larger batch, or accumulate gradients under no_sync().";
 
@@ -65,38 +63,27 @@ FindingBuilder Add(const RunAnalysis& run, bool decides, const Contrast& loss, F
            "model.register_comm_hook(None, default_hooks.fp16_compress_hook)"});
 }
 
-void CheckTraces(const RunAnalysis& run, const TracedRun& traced, Findings& out) {
-  const MatchedRanks& matched = *traced.whole();
-  const double share = matched.exposed_transfer / traced.mean().duration;
-  if (run.hosts != 1 || share < kClearLoss || traced.CouldOverlap() || !matched.bits_per_second ||
-      *matched.bits_per_second / 8 > kFastestBusBytesPerSecond)
+void CheckTransfer(const RunAnalysis& run, const Communication& measured, Findings& out) {
+  const CollectiveTransfer& transfer = *measured.transfer;
+  if (run.hosts != 1 || !run.UsesGpus() || transfer.lost_share < kClearLoss || measured.missed_overlap ||
+      transfer.is_latency || !transfer.bits_per_second || *transfer.bits_per_second / 8 > kFastestBusBytesPerSecond)
     return;
-  out.Add(&run, true, "The path between the GPUs is too slow for this model's gradients.")
-      .Because(fmt::format("{} cross it in each step at {}/s, once every rank has arrived.", FormatBytes(matched.bytes),
-                           FormatBytes(*matched.bits_per_second / 8)))
-      .Costs(share)
-      .Cite(traced.CiteCollective(0))
-      .Fix(std::string(kFixOfMeasuredPath));
+  out.Add(&run, true, "The path between the GPUs is too slow for this job's collectives.")
+      .Because(fmt::format("Once every rank has arrived, they still take {} of the {} step, at {}/s.",
+                           FormatSeconds(transfer.seconds), FormatSeconds(measured.step_seconds),
+                           FormatBytes(*transfer.bits_per_second / 8)))
+      .Costs(transfer.lost_share)
+      .Cite(measured.evidence)
+      .Fix(std::string(run.parallelism.SplitsModel() ? kFixOfAnyLayout : kFixOfMeasuredPath));
 }
 
 void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (run.SpansHosts() || !(run.world_size > 1) || !run.IsTimed() || run.facts.Value(kBackend) == "gloo") return;
-  if (const std::optional<TracedRun> traced = TracedRun::Of(run); traced && traced->whole() != nullptr)
-    return CheckTraces(run, *traced, out);
-  if (const std::optional<ReplayedRun> replayed = ReplayedRun::Of(run)) {
-    if (!replayed->workload().on_gpu || replayed->GainOfInstantLink() < kClearLoss) return;
-    out.Add(&run, true, "The path between the GPUs is too slow for this model's gradients.")
-        .Because(fmt::format("{} of gradients cross it at {}/s, on every rank alike.",
-                             FormatBytes(replayed->workload().GradientBytes()),
-                             FormatBytes(replayed->BitsPerSecond() / 8)))
-        .Costs(replayed->GainOfInstantLink())
-        .Cite(run.timing_source)
-        .Fix(std::string(kFixOfMeasuredPath));
-    return;
-  }
+  if (run.communication && run.communication->transfer) return CheckTransfer(run, *run.communication, out);
+  if (run.parallelism.SplitsModel()) return;
   const auto control = ControlledLoss(study, run, [&](const RunAnalysis& other) { return !FindFarPath(study, other); });
-  const std::optional<Contrast> loss = control ? control : ScalingLoss(study, run);
-  const std::optional<GradientSize> gradients = GradientsOf(run);
+  const std::optional<Contrast> loss = control ? control : run.scaling_loss;
+  const std::optional<Traffic>& gradients = run.traffic;
   const std::optional<Source> path = FindFarPath(study, run);
   const std::vector<Fact<Link>>& links = study.machine.Of<Link>();
   const auto bus = std::ranges::find_if(
@@ -112,7 +99,7 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (!gradients || !run.seconds[Phase::kStep] || (!path && bus == links.end())) return;
 
   const double lost = loss->lost_share * *run.seconds[Phase::kStep];
-  const double bytes = RingBytes(gradients->bytes, *run.world_size);
+  const double bytes = gradients->LinkBytes();
   const bool is_measured = bus != links.end();
   const double rate = is_measured ? *bus->value.bits_per_second / 8 : bytes / lost;
   if (is_measured ? bytes / rate < lost / 2 : rate < kSlowestBusBytesPerSecond || rate > kFastestBusBytesPerSecond)
@@ -123,7 +110,8 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
                            FormatBytes(rate), is_measured ? "" : ", which is usual through a host bridge"))
       .Cite(path)
       .Cite(is_measured ? &*bus : nullptr)
-      .Cite(gradients->source);
+      .Cite(gradients->source)
+      .AssumesDataParallel(run);
   if (!is_measured)
     out.Ask("How fast is the path between the GPUs?", "Add the output of nccl-tests:",
             {fmt::format("all_reduce_perf -b 64M -e 512M -f 2 -g {}", *run.world_size)});

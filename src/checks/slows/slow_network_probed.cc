@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "analysis/planning.h"
-#include "analysis/speed.h"
 #include "base/text.h"
 #include "checks/probed.h"
 

@@ -1,7 +1,4 @@
-#include <algorithm>
 
-#include "analysis/recorded.h"
-#include "analysis/speed.h"
 #include "checks/registry.h"
 
 namespace paceline {
@@ -33,40 +30,26 @@ FindingBuilder Add(const RunAnalysis& run, bool decides, Findings& out) {
            {"torch.distributed.all_reduce(torch.stack(values))"});
 }
 
-void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
-  const std::vector<const Fact<Recording>*> recordings = RecordingsOf(run);
-  const auto share_of = [](const Fact<Recording>* rank) {
-    return rank->value.total.collectives / rank->value.total.wall;
-  };
-  if (const auto least = std::ranges::min_element(recordings, {}, share_of); least != recordings.end()) {
-    const StepRecord& total = (*least)->value.total;
-    if (share_of(*least) < kLargeShare || total.calls < kManyCalls * total.count ||
-        total.collectives > kShortCallSeconds * total.calls)
-      return;
-    Add(run, true, out)
-        .Because(fmt::format("{:.0f} collectives of {} each take {} of a step.", total.calls / total.count,
-                             FormatBytes(total.bytes / total.calls), FormatSeconds(total.collectives / total.count)))
-        .Costs(share_of(*least))
-        .Cite(*least);
-    return;
-  }
-  for (const ProfileBreakdown& profile : ProfilesOf(run)) {
-    const ProfilePart& part = profile.communication;
-    const double share = part.seconds / profile.step_seconds;
+void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
+  // Sharded and split models make a collective for each layer by design.
+  if (run.parallelism.SplitsModel()) return;
+  for (const RankCosts& costs : run.costs) {
+    const Cost& part = costs.collectives;
+    const double share = part.seconds / costs.step_seconds;
     if (part.calls < kManyCalls || part.seconds / part.calls > kShortCallSeconds || share < kLargeShare) continue;
     Add(run, true, out)
         .Because(fmt::format("{:.0f} collectives of {} each take {} of the {} step.", part.calls,
                              FormatSeconds(part.seconds / part.calls), FormatSeconds(part.seconds),
-                             FormatSeconds(profile.step_seconds)))
+                             FormatSeconds(costs.step_seconds)))
         .Costs(share)
-        .Cite(part.largest)
-        .Cite(profile.step);
+        .Cite(part.source)
+        .Cite(costs.step);
     return;
   }
   for (const RankSteps& timing : run.series) {
     if (!timing.collectives_per_step || timing.collectives_per_step->small_calls < kManyCalls) continue;
     const double calls = timing.collectives_per_step->small_calls;
-    const std::optional<Contrast> loss = ScalingLoss(study, run);
+    const std::optional<Contrast>& loss = run.scaling_loss;
     const bool may_matter =
         loss ? loss->lost_share > kLargeShare
              : !run.seconds[Phase::kStep] || calls * kLeastCallSeconds > kLargeShare / 10 * *run.seconds[Phase::kStep];

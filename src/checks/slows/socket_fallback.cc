@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "analysis/speed.h"
 #include "base/text.h"
 #include "checks/probed.h"
 #include "checks/registry.h"
@@ -66,7 +65,7 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
       (run.Failed() && !run.Trains()))
     return;
   // Someone who switched RDMA off because it failed needs no telling.
-  if (std::ranges::any_of(study.runs,
+  if (std::ranges::any_of(study.PeersOf(run),
                           [](const RunAnalysis& other) { return other.facts.Has(EventKind::kRdmaCompletionError); }))
     return;
 

@@ -1,7 +1,4 @@
-#include <algorithm>
 
-#include "analysis/recorded.h"
-#include "analysis/speed.h"
 #include "checks/registry.h"
 
 namespace paceline {
@@ -33,34 +30,21 @@ FindingBuilder Add(const RunAnalysis& run, bool decides, Findings& out) {
 }
 
 void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
-  // The rank that waits least in them shows their own cost.
-  const std::vector<const Fact<Recording>*> recordings = RecordingsOf(run);
-  const auto share_of = [](const Fact<Recording>* rank) { return rank->value.total.norm / rank->value.total.wall; };
-  if (const auto least = std::ranges::min_element(recordings, {}, share_of);
-      least != recordings.end() && share_of(*least) >= kLargeShare) {
-    const StepRecord& total = (*least)->value.total;
-    Add(run, true, out)
-        .Because(fmt::format("Its {:.0f} collectives take {} of each step.", total.norm_calls / total.count,
-                             FormatSeconds(total.norm / total.count)))
-        .Costs(share_of(*least))
-        .Cite(*least);
-    return;
-  }
-  for (const ProfileBreakdown& profile : ProfilesOf(run)) {
-    const double share = profile.sync_batch_norm.seconds / profile.step_seconds;
+  for (const RankCosts& costs : run.costs) {
+    const double share = costs.sync_batch_norm.seconds / costs.step_seconds;
     if (share < kLargeShare) continue;
     Add(run, true, out)
-        .Because(fmt::format("Its {:.0f} calls take {} of each {} step.", profile.sync_batch_norm.calls,
-                             FormatSeconds(profile.sync_batch_norm.seconds), FormatSeconds(profile.step_seconds)))
+        .Because(fmt::format("Its {:.0f} calls take {} of each {} step.", costs.sync_batch_norm.calls,
+                             FormatSeconds(costs.sync_batch_norm.seconds), FormatSeconds(costs.step_seconds)))
         .Costs(share)
-        .Cite(profile.sync_batch_norm.largest)
-        .Cite(profile.communication.largest);
+        .Cite(costs.sync_batch_norm.source)
+        .Cite(costs.collectives.source);
     return;
   }
   if (run.facts.FindOn(kSyncBatchNorm) == nullptr || run.world_size == 1) return;
   const auto control = ControlledLoss(
       study, run, [](const RunAnalysis& other) { return other.facts.FindOn(kSyncBatchNorm) == nullptr; });
-  const std::optional<Contrast> loss = control ? control : ScalingLoss(study, run);
+  const std::optional<Contrast> loss = control ? control : run.scaling_loss;
   if (!loss || loss->lost_share < (control ? kSmallestRealSlowdown : 1 - kPoorEfficiency)) return;
   Add(run, control.has_value(), out)
       .Because(fmt::format("The job takes {} with it, against {} {}.", DescribePace(run),

@@ -1,4 +1,3 @@
-#include "analysis/speed.h"
 #include "base/text.h"
 #include "checks/registry.h"
 

@@ -84,12 +84,12 @@ void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
     if (entry.is_running) names.push_back(entry.interface);
   }
   const char* variable = VariableOf(faults[0].library);
-  hosts
-      .Add(faults, true,
-           fmt::format("{} cannot start: it is told to use an interface that is not there.", NameOf(faults[0].library)),
-           fmt::format("{}={} matches no interface on {}. {} has {}.", variable, network.Variable(variable),
-                       NameHosts(faults), faults[0].host.name, NameHosts(names)),
-           out)
+  AddFaultyChoices(
+      hosts, faults, true,
+      fmt::format("{} cannot start: it is told to use an interface that is not there.", NameOf(faults[0].library)),
+      fmt::format("{}={} matches no interface on {}. {} has {}.", variable, network.Variable(variable),
+                  NameHosts(faults), faults[0].host.name, NameHosts(names)),
+      out)
       .Cite(network.addresses[0].source);
 }
 

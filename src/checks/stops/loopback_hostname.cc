@@ -74,11 +74,12 @@ void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
   const std::vector<FaultyChoice> faults = hosts.With(Fault::kLoopbackName);
   if (faults.empty()) return;
   const std::string& address = faults[0].host.network.own_address;
-  hosts.Add(faults, true, "gloo cannot connect: a host's name points at loopback.",
-            fmt::format("On {}, the host's own name {}. gloo gives out that address, and no other host can reach it.",
-                        NameHosts(faults),
-                        address.empty() ? "does not resolve, which leaves 127.0.0.1" : "resolves to " + address),
-            out);
+  AddFaultyChoices(
+      hosts, faults, true, "gloo cannot connect: a host's name points at loopback.",
+      fmt::format("On {}, the host's own name {}. gloo gives out that address, and no other host can reach it.",
+                  NameHosts(faults),
+                  address.empty() ? "does not resolve, which leaves 127.0.0.1" : "resolves to " + address),
+      out);
 }
 
 }  // namespace

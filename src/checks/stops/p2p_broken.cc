@@ -22,7 +22,7 @@ constexpr Explanation kExplanation = {
     .not_when = "The job hangs after it has trained for a while, or some rank never enters the collective.",
 };
 
-constexpr double kLastStartUpCollective = 10;  // DDP's constructor runs the first few.
+constexpr int64_t kLastStartUpCollective = 10;  // DDP's constructor runs the first few.
 
 void Advise(FindingBuilder& finding) {
   finding.Fix("Go through host memory for now. For full speed, switch off ACS and the IOMMU in the BIOS.",
@@ -36,14 +36,14 @@ const Fact<Setting>* FindP2pOff(const RunAnalysis& run) {
 }
 
 // The wait of ranks that all stand in the same early collective.
-const Fact<CollectiveWait>* FindFirstCollectiveWait(const RunAnalysis& run) {
-  const Fact<CollectiveWait>* first = nullptr;
+const Fact<Call>* FindFirstCollectiveWait(const RunAnalysis& run) {
+  const Fact<Call>* first = nullptr;
   std::set<int> waiting;
-  for (const Fact<CollectiveWait>& wait : run.facts.Of<CollectiveWait>()) {
+  for (const Fact<Call>& wait : run.facts.Of<Call>()) {
     if (wait.value.operation.empty()) continue;
     if (first == nullptr) first = &wait;
     if (wait.value.sequence != first->value.sequence || wait.value.operation != first->value.operation ||
-        wait.value.elements != first->value.elements)
+        wait.value.payload != first->value.payload)
       return nullptr;
     waiting.insert(wait.scope.rank);
   }
@@ -60,11 +60,11 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   const auto* refused = run.facts.Find(EventKind::kPeerAccessFailed);
   const auto* redirect =
       study.machine.Find(study.machine.Has(EventKind::kAcsEnabled) ? EventKind::kAcsEnabled : EventKind::kIommuFault);
-  const Fact<CollectiveWait>* wait = FindFirstCollectiveWait(run);
-  const bool ends_in_silence = run.facts.Of<CollectiveWait>().empty() &&
-                               std::ranges::none_of(run.facts.Of<Event>(), [](const Fact<Event>& event) {
-                                 return IsFailure(event.value.kind) && event.value.kind != EventKind::kInterrupted;
-                               });
+  const Fact<Call>* wait = FindFirstCollectiveWait(run);
+  const bool ends_in_silence =
+      run.facts.Of<Call>().empty() && std::ranges::none_of(run.facts.Of<Event>(), [](const Fact<Event>& event) {
+        return IsFailure(event.value.kind) && event.value.kind != EventKind::kInterrupted;
+      });
   const bool hangs = wait != nullptr || (ends_in_silence && (run.HasGroup() || run.world_size > 1));
   const bool spins = study.machine.Of<GpuState>().size() > 1 &&
                      std::ranges::all_of(study.machine.Of<GpuState>(),

@@ -1,11 +1,9 @@
 #include <algorithm>
-#include <map>
+#include <csignal>
 
-#include "analysis/hang.h"
-#include "analysis/speed.h"
+#include "analysis/network.h"
 #include "base/text.h"
 #include "checks/registry.h"
-#include "checks/stops/stuck_rank_watched.h"
 
 namespace paceline {
 namespace {
@@ -27,20 +25,15 @@ constexpr Explanation kExplanation = {
     .not_when = "The silent rank is itself waiting in another group, or its log is not in the input.",
 };
 
+constexpr size_t kMostCulpritsTold = 3;
 constexpr int kKilled = -9;
 constexpr int kAborted = -6;  // What the watchdog does to a rank that waited.
 
-void Report(const RunAnalysis& run, bool decides, const std::vector<int>& ranks, std::string summary,
-            const std::vector<std::optional<Source>>& evidence, Findings& out) {
-  FindingBuilder finding =
-      out.Add(&run, decides, fmt::format("The job hangs because the others wait for {}.", DescribeRanks(ranks)));
-  for (const int rank : ranks) finding.Blame(rank);
-  for (const std::optional<Source>& source : evidence) finding.Cite(source);
-  finding.Because(std::move(summary))
-      .Fix(
-          "Read the end of that rank's own log. While it hangs, this shows where it stands. If it is rightly busy, "
-          "raise the timeout of init_process_group.",
-          {"py-spy dump --pid PID_OF_THAT_RANK"});
+void AdviseToLook(FindingBuilder& finding) {
+  finding.Fix(
+      "Read the end of that rank's own log. While it hangs, this shows where it stands. If it is rightly busy, raise "
+      "the timeout of init_process_group.",
+      {"py-spy dump --pid PID_OF_THAT_RANK"});
 }
 
 bool CheckBarrier(const RunAnalysis& run, Findings& out) {
@@ -48,7 +41,10 @@ bool CheckBarrier(const RunAnalysis& run, Findings& out) {
   if (barrier == nullptr) return false;
   std::vector<int> ranks;
   for (const std::string_view rank : Split(barrier->value.subject, ",")) ranks.push_back(ParseInt(rank).value_or(-1));
-  Report(run, true, ranks, "The rank that timed out names the one that it waited for.", {barrier->source}, out);
+  FindingBuilder finding =
+      out.Add(&run, true, fmt::format("The job hangs because the others wait for {}.", DescribeRanks(ranks)));
+  for (const int rank : ranks) finding.Blame(rank);
+  AdviseToLook(finding.Because("The rank that timed out names the one that it waited for.").Cite(barrier));
   return true;
 }
 
@@ -97,113 +93,120 @@ bool CheckDeath(const RunAnalysis& run, Findings& out) {
   return false;
 }
 
-void CheckTimeouts(const RunAnalysis& run, Findings& out) {
-  const Fact<CollectiveWait>* awaited = nullptr;
-  std::set<int> waiting;
-  for (const Fact<CollectiveWait>& wait : run.facts.Of<CollectiveWait>()) {
-    if (!wait.value.timed_out || wait.scope.rank < 0) continue;
-    if (awaited == nullptr) awaited = &wait;
-    waiting.insert(wait.scope.rank);
+void Advise(const Hang& hang, const RankState* culprit, FindingBuilder& finding) {
+  if (culprit == nullptr && hang.is_live) {
+    finding.Fix(
+        "Read the output on its host, where it must run under `paceline run` too. If it never started, this finds out "
+        "why:",
+        {kProbeCommand});
+  } else if (culprit == nullptr || culprit->life == Life::kUnknown) {
+    AdviseToLook(finding);
+  } else if (culprit->life == Life::kStopped) {
+    finding.Fix(fmt::format("Let it go on. On {}:", culprit->host), {fmt::format("kill -CONT {}", culprit->pid)});
+  } else if (IsInDebugger(*culprit)) {
+    finding.Fix("Leave the debugger, or take the breakpoint out. torch.distributed.breakpoint() is made for ranks.");
+  } else if (WaitsForLoader(*culprit)) {
+    finding.Fix(
+        "One of its workers gives no batch. Run with num_workers=0, and this report shows the dataset's own line.");
+  } else if (culprit->signal == SIGKILL) {
+    finding.Fix(
+        fmt::format("That is most often the kernel's answer to running out of host memory. On {}:", culprit->host),
+        {"sudo dmesg -T | grep -i 'killed process'"});
+  } else if (culprit->life == Life::kEnded) {
+    finding.Fix(
+        "Read the end of that rank's own output. If it simply ran out of batches, give every rank the same number.");
+  } else {
+    finding.Fix(
+        "See what it does at that line. If it is rightly busy for this long, raise --stall-timeout, and the timeout of "
+        "init_process_group.");
   }
-  if (awaited == nullptr) return;
-
-  std::set<int> entered = waiting;
-  std::set<int> behind;
-  std::vector<std::optional<Source>> evidence = {awaited->source};
-  for (const Fact<CollectiveWait>& status : run.facts.Of<CollectiveWait>()) {
-    if (waiting.contains(status.scope.rank) || !status.value.last_enqueued || !awaited->value.sequence) continue;
-    const bool is_behind = status.value.last_enqueued < awaited->value.sequence;
-    (is_behind ? behind : entered).insert(status.scope.rank);
-    if (is_behind) evidence.emplace_back(status.source);
-  }
-  const std::string collective =
-      awaited->value.sequence ? fmt::format("collective {:.0f}", *awaited->value.sequence) : "a collective";
-  const std::string waiters = DescribeRanks({waiting.begin(), waiting.end()});
-  if (!behind.empty()) {
-    return Report(run, true, {behind.begin(), behind.end()},
-                  fmt::format("The timeout of {} on {} found it not yet called there.", collective, waiters), evidence,
-                  out);
-  }
-  const int size =
-      run.world_size.value_or(std::max(*entered.rbegin(), run.ranks.empty() ? 0 : *run.ranks.rbegin()) + 1);
-  std::vector<int> silent;
-  for (int rank = 0; rank < std::min(size, 1 << 16); ++rank) {
-    if (!entered.contains(rank)) silent.push_back(rank);
-  }
-  // Where most ranks or a whole host are silent, their logs are more likely missing.
-  const bool is_whole_host = run.hosts > 1 && std::ssize(silent) * *run.hosts >= size &&
-                             std::ranges::none_of(silent, [&](int rank) { return run.ranks.contains(rank); });
-  if (silent.empty() || silent.size() > entered.size() || is_whole_host) {
-    out.Ask(silent.empty() ? "Every rank waits in a collective. Where does each stand?"
-                           : "Which rank do the others wait for? The input lacks some ranks' logs.",
-            "Add every host's log, or the output of py-spy dump. Or start the job like this, for every rank's stack:",
-            {kWatchCommand});
-    return;
-  }
-  Report(run, run.world_size && (entered.size() > silent.size() || run.hosts == 1), silent,
-         fmt::format("The timeout of {} is reported by {}. A rank that had entered it would report one too.",
-                     collective, waiters),
-         evidence, out);
 }
 
-std::string DescribeRoots(const Hang& hang) {
-  const auto ranks = [](const std::set<int>& set) { return DescribeRanks({set.begin(), set.end()}); };
-  const auto place = [](const Call& call) {
-    return call.Describe() + (call.entry->line.empty() ? "" : ", called at " + call.entry->line);
-  };
-  std::vector<std::string> sentences;
-  if (!hang.calls.empty())
-    sentences.push_back(fmt::format("Rank {} waits in {}.", hang.calls[0].rank, place(hang.calls[0])));
-  if (!hang.elsewhere.empty())
-    sentences.push_back(
-        fmt::format("Following all such waits leads to {}, where nothing is pending.", ranks(hang.elsewhere)));
-  if (!hang.without_dump.empty())
-    sentences.push_back(
-        fmt::format("No dump is here from {}: a rank that died leaves none.", ranks(hang.without_dump)));
-  if (!hang.stalled.empty()) {
-    sentences.push_back(
-        fmt::format("Rank {} is still in {}, which has ended for its peers. The GPU has stopped or failed on {}.",
-                    hang.stalled_calls[0].rank, place(hang.stalled_calls[0]), ranks(hang.stalled)));
+std::string DescribeWaits(const Hang& hang, const std::vector<int>& culprits) {
+  const std::optional<RankCall>& wait = hang.nearest_wait;
+  if (wait && wait->call && wait->call->state == CallState::kRaised && hang.has_backend_names &&
+      hang.ranks.contains(culprits[0])) {
+    return fmt::format("Rank {} had not called {} when rank {} timed out.", culprits[0],
+                       hang.Describe(wait->rank, *wait->call), wait->rank);
   }
-  if (!hang.waiting.empty()) sentences.push_back(fmt::format("Held up, directly or not: {}.", ranks(hang.waiting)));
+  std::vector<std::string> sentences;
+  if (hang.is_live)
+    sentences.push_back(fmt::format("No rank has made progress for {}.", FormatSeconds(*hang.idle_seconds)));
+  for (size_t i = 0; i < culprits.size() && sentences.size() <= kMostCulpritsTold; ++i) {
+    const auto own = hang.ranks.find(culprits[i]);
+    const bool has_host = own != hang.ranks.end() && !own->second.host.empty();
+    sentences.push_back(fmt::format("Rank {}{} {}.", culprits[i], has_host ? " on " + own->second.host : "",
+                                    hang.AccountOf(culprits[i])));
+    if (own == hang.ranks.end() && i == 0 && !hang.why_unheard.empty()) sentences.push_back(hang.why_unheard);
+  }
+  if (wait) sentences.push_back(fmt::format("Rank {} {}.", wait->rank, hang.AccountOf(wait->rank)));
   return Join(sentences, " ");
 }
 
-bool CheckDumps(const RunAnalysis& run, Findings& out) {
-  const std::optional<Hang> hang = TraceHang(run);
-  if (!hang) return false;
-  const std::vector<int> roots = hang->Roots();
-  if (roots.empty()) {
-    if (!hang->calls.empty() && hang->missing.empty()) {
-      out.Ask(fmt::format("Every rank has called {}. Why does it not end?", hang->calls[0].Describe()),
-              "Look at the path between the hosts, and give the output with this set:", {"export NCCL_DEBUG=INFO"});
-    } else if (!hang->calls.empty()) {
-      out.Ask(
-          fmt::format("Whom does {} wait for? Only {} ranks' dumps are here.", hang->calls[0].Describe(), hang->dumps),
-          "Add those of every host.", {});
-    }
-    return false;
+void ReportCulprits(const RunAnalysis& run, const Hang& hang, Findings& out) {
+  const std::vector<int> culprits(hang.culprits.begin(), hang.culprits.end());
+  const RankState* first = hang.ranks.contains(culprits[0]) ? &hang.ranks.at(culprits[0]) : nullptr;
+  const bool has_ended = first != nullptr && first->life == Life::kEnded;
+  const bool has_died = has_ended && (hang.is_live || (!hang.was_interrupted && first->signal != SIGTERM));
+  const bool is_over = hang.idle_seconds && !hang.is_live;
+  FindingBuilder finding = out.Add(
+      &run, hang.is_certain,
+      has_died
+          ? fmt::format("The job {} because {} ended first.", is_over ? "stopped" : "hangs", DescribeRanks(culprits))
+          : fmt::format("The job {} for {}.",
+                        is_over ? "hung because the others waited" : "hangs because the others wait",
+                        DescribeRanks(culprits)));
+  for (size_t i = 0; i < culprits.size(); ++i) {
+    const int rank = culprits[i];
+    finding.Blame(rank);
+    if (i >= kMostCulpritsTold || !hang.ranks.contains(rank)) continue;
+    finding.Cite(
+        hang.SourceOf({rank, hang.stalled.contains(rank) ? std::optional(hang.stalled.at(rank)) : std::nullopt}));
   }
-  std::vector<std::optional<Source>> evidence;
-  for (const std::vector<Call>* calls : {&hang->calls, &hang->stalled_calls}) {
-    for (size_t i = 0; i < std::min<size_t>(calls->size(), 2); ++i) evidence.emplace_back((*calls)[i].AsSource());
+  if (hang.nearest_wait) finding.Cite(hang.SourceOf(*hang.nearest_wait));
+  finding.Because(DescribeWaits(hang, culprits));
+  if (has_ended && !has_died) {
+    finding.Fix(kWatchAdvice, {kWatchCommand});
+  } else {
+    Advise(hang, first, finding);
   }
-  for (const Fact<SharedFlightRecord>& dump : run.facts.Of<SharedFlightRecord>()) {
-    if (hang->elsewhere.contains(dump.scope.rank)) evidence.emplace_back(dump.source);
+}
+
+void AskAbout(const Hang& hang, Findings& out) {
+  if (hang.has_launchers && hang.ranks.empty()) {
+    out.Ask("Why does the rendezvous not complete?",
+            "Stop the job, and run this on each host, with the launcher's own flags:", {kProbeCommand});
+  } else if (hang.is_live && hang.waits.size() <= 1) {
+    out.Ask("Is this a hang? No rank waits for another.",
+            "If the stacks show work that rightly takes this long, raise --stall-timeout.", {});
+  } else if (hang.is_live) {
+    out.Ask("Every rank waits in a collective. Why does it not end?",
+            "Stop the job, and try the paths between its hosts and its GPUs:", {kProbeCommand});
+  } else {
+    out.Ask(hang.waits.size() == hang.ranks.size() && hang.unheard.empty()
+                ? "Every rank waits in a collective. Why does it not end?"
+                : fmt::format("Which rank do the others wait for? The input shows only {} in a collective.",
+                              Plural(static_cast<double>(hang.waits.size()), "rank")),
+            "Add every host's log and dumps, or the output of py-spy dump. Or start the job like this, for every "
+            "rank's stack:",
+            {kWatchCommand});
   }
-  Report(run, hang->is_certain, roots, DescribeRoots(*hang), evidence, out);
-  return true;
 }
 
 void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
-  if (!CheckDumps(run, out) && !CheckBarrier(run, out) && !CheckDeath(run, out) && !CheckStacks(run, out))
-    CheckTimeouts(run, out);
+  const bool has_culprits = run.hang && !run.hang->culprits.empty();
+  // The state of the processes themselves outweighs their messages.
+  if (!(has_culprits && run.hang->idle_seconds) && (CheckBarrier(run, out) || CheckDeath(run, out))) return;
+  if (!(has_culprits && run.hang->is_certain) && CheckStacks(run, out)) return;
+  if (has_culprits) {
+    ReportCulprits(run, *run.hang, out);
+  } else if (run.hang && !run.hang->IsExplained()) {
+    AskAbout(*run.hang, out);
+  }
 }
 
 }  // namespace
 
-Check StuckRankCheck() {
-  return {.explanation = kExplanation, .check_run = CheckRun, .check_study = CheckWatchedRanks};
-}
+Check StuckRankCheck() { return {.explanation = kExplanation, .check_run = CheckRun}; }
 
 }  // namespace paceline

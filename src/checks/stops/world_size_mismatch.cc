@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <map>
 
-#include "analysis/speed.h"
 #include "base/text.h"
 #include "checks/probed.h"
 #include "checks/registry.h"
@@ -125,7 +124,7 @@ void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
     return;
   }
   const bool all_joined = run.facts.Has(EventKind::kGroupUp) || run.facts.Has(EventKind::kNcclInitComplete) ||
-                          !run.facts.Of<CollectiveWait>().empty();
+                          !run.facts.Of<Call>().empty();
   if (!all_joined && !CheckCommands(run, out) && !CheckClaims(run, out)) CheckAttendance(run, out);
 }
 

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "analysis/network.h"
-#include "analysis/speed.h"
 #include "base/text.h"
 #include "checks/probed.h"
 #include "checks/registry.h"
@@ -113,7 +112,7 @@ void CheckSpeed(const Study& study, const RunAnalysis& run, Findings& out) {
   if (slow == nullptr || fast->value.name == slow->value.name ||
       *fast->value.bits_per_second < kMuchFasterCard * *slow->value.bits_per_second)
     return;
-  const std::optional<Contrast> loss = ScalingLoss(study, run);
+  const std::optional<Contrast>& loss = run.scaling_loss;
   if (loss && 1 - loss->lost_share > kPoorEfficiency) return;
   out.Add(&run, true, "The job uses the slower of the host's network cards.")
       .Because(fmt::format("Its traffic goes through {} at {}, though {} runs at {}.", slow->value.name,
@@ -160,8 +159,8 @@ void CheckProbedReach(const Probe& probe, const ProbedHosts& hosts, Findings& ou
     std::string summary = fmt::format("On {}, {} picks {}, which {} cannot reach.{}", host.name, NameOf(library),
                                       Describe(choice.culprit), probe.hosts[choice.failure->from].name, caveat);
     if (NameHosts(faults) != host.name) summary += fmt::format(" This holds for {}.", NameHosts(faults));
-    FindingBuilder finding = hosts.Add(
-        faults, fault == Fault::kUnreachable,
+    FindingBuilder finding = AddFaultyChoices(
+        hosts, faults, fault == Fault::kUnreachable,
         fmt::format("{} cannot connect: it picks an interface that the other hosts cannot reach.", NameOf(library)),
         summary, out);
     if (hosts.plans()[choice.failure->to].best) continue;
@@ -181,12 +180,12 @@ void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
   if (const std::vector<FaultyChoice> faults = hosts.With(Fault::kSlower); !faults.empty()) {
     const auto& [host, library, choice] = faults[0];
     const InterfaceAddress& best = *hosts.plans()[&host - probe.hosts.data()].best;
-    FindingBuilder finding =
-        hosts.Add(faults, true, fmt::format("{} would leave the faster network card unused.", NameOf(library)),
-                  fmt::format("On {}, it picks {} with {}, though the others reach {} with {}.", host.name,
-                              Describe(choice.culprit), FormatBitsPerSecond(CardRate(probe, choice.culprit)),
-                              Describe(best), FormatBitsPerSecond(CardRate(probe, best))),
-                  out);
+    FindingBuilder finding = AddFaultyChoices(
+        hosts, faults, true, fmt::format("{} would leave the faster network card unused.", NameOf(library)),
+        fmt::format("On {}, it picks {} with {}, though the others reach {} with {}.", host.name,
+                    Describe(choice.culprit), FormatBitsPerSecond(CardRate(probe, choice.culprit)), Describe(best),
+                    FormatBitsPerSecond(CardRate(probe, best))),
+        out);
     for (const Transfer& card : probe.cards) finding.OnlySlows().Cite(card.source);
   }
   for (const HostPlan& plan : hosts.plans()) {

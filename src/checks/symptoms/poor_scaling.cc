@@ -1,5 +1,4 @@
 #include "analysis/network.h"
-#include "analysis/speed.h"
 #include "checks/registry.h"
 
 namespace paceline {
@@ -17,8 +16,8 @@ constexpr Explanation kExplanation = {
     .not_when = "The step rate fell but each step does more.",
 };
 
-void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
-  const std::optional<Contrast> loss = ScalingLoss(study, run);
+void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
+  const std::optional<Contrast>& loss = run.scaling_loss;
   if (!loss) return;
   const RunAnalysis& reference = *loss->reference;
   const double efficiency = 1 - loss->lost_share;

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "analysis/speed.h"
-#include "analysis/traced.h"
+#include "analysis/changes.h"
+#include "base/pattern.h"
 #include "base/text.h"
 #include "checks/registry.h"
 
@@ -23,15 +23,22 @@ constexpr Explanation kExplanation = {
 
 constexpr double kClearLoss = 0.1;
 
+// Whether the run's name has one of the words, and the other's has not. `folder` does not say "old".
+bool Says(const RunAnalysis& run, const RunAnalysis& other, const Pattern& words) {
+  const auto count = [&](const RunAnalysis& own) {
+    return words.FindAll(own.label ? own.label->name : own.name).size();
+  };
+  return count(run) > count(other);
+}
+
 // Rows and files come in any order, so only versions or the user can say which run came first.
 bool IsLater(const Study& study, const RunAnalysis& run, const RunAnalysis& earlier) {
   if (study.sides_named) return study.IndexOf(run) == 1;
   if (IsOlder(earlier, run) || IsOlder(run, earlier)) return IsOlder(earlier, run);
-  const auto says = [](const RunAnalysis& which, std::initializer_list<std::string_view> words) {
-    return ContainsAny(Lower(which.label ? which.label->name : which.name), words);
-  };
-  if (says(run, {"after", "new", "now"}) || says(earlier, {"before", "old"})) return true;
-  if (says(earlier, {"after", "new", "now"}) || says(run, {"before", "old"})) return false;
+  static const Pattern later_words("(?i)(?:^|[^a-z])(?:after|new|newer|now)(?:$|[^a-z])");
+  static const Pattern earlier_words("(?i)(?:^|[^a-z])(?:before|old|older)(?:$|[^a-z])");
+  if (Says(run, earlier, later_words) || Says(earlier, run, earlier_words)) return true;
+  if (Says(earlier, run, later_words) || Says(run, earlier, earlier_words)) return false;
   const bool same_script = run.launch() != nullptr && earlier.launch() != nullptr &&
                            run.launch()->value.script == earlier.launch()->value.script;
   return !run.IsTableRow() && run.order > earlier.order && (same_script || (run.world_size && earlier.world_size));
@@ -48,8 +55,8 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   const RunAnalysis& earlier = *loss->reference;
   std::string summary = fmt::format("It takes {}, against {} before.", DescribePace(run), DescribePace(earlier));
   const WorkChange* work = nullptr;
-  for (const Comparison& comparison : study.comparisons) {
-    if (comparison.baseline != study.IndexOf(earlier) || comparison.other != study.IndexOf(run)) continue;
+  if (run.comparison != nullptr && run.comparison->baseline == study.IndexOf(earlier)) {
+    const Comparison& comparison = *run.comparison;
     if (comparison.changes && run.timed_by_profile && comparison.changes->is_noise.value_or(false)) return;
     if (comparison.grown_phase)
       summary += fmt::format(" The phase that grew is {}, by {}.", *comparison.grown_phase,

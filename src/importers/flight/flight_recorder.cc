@@ -74,19 +74,20 @@ std::string GroupOf(const PlainValue& entry) {
   return TextOf(group.kind == PlainValue::kList ? group.At(0) : entry["pg_id"]);
 }
 
-FlightEntry ReadEntry(const PlainValue& entry) {
+Call ReadEntry(const PlainValue& entry) {
   const std::string name = TextOf(entry["profiling_name"]);
-  const std::string_view call = Contains(name, ":") ? After(name, ":") : name;  // `send 0->1`
-  FlightEntry read{
-      .group = GroupOf(entry),
-      .group_id = entry["pg_id"].number,
-      .sequence = std::max<int64_t>(0, entry["collective_seq_id"].Integer().value_or(entry["seq_id"].number)),
-      .operation = std::string(Before(call, " ")),
-      // gloo leaves the state at `scheduled`, and NCCL retires an entry some time after it has completed.
-      .is_pending = entry["retired"].number == 0 && entry["state"].text != "completed"};
-  read.is_point_to_point = entry["is_p2p"].number != 0 || StartsWithAny(call, {"send", "recv"});
-  if (read.is_point_to_point) read.peer = ParseInt(After(call, Contains(call, "->") ? "->" : "<-")).value_or(-1);
-  return read;
+  const std::string_view text = Contains(name, ":") ? After(name, ":") : name;  // `send 0->1`
+  Call call;
+  call.operation = Before(text, " ");
+  call.group = GroupOf(entry);
+  call.sequence = std::max<int64_t>(0, entry["collective_seq_id"].Integer().value_or(entry["seq_id"].number));
+  // gloo leaves the state at `scheduled`, and NCCL retires an entry some time after it has completed.
+  if (entry["retired"].number == 0 && entry["state"].text != "completed") call.state = CallState::kPending;
+  // A batch of sends and receives names no peer.
+  if (entry["is_p2p"].number != 0 && !call.IsPointToPoint()) call.operation = "send or recv";
+  if (const auto peer = ParseInt(After(text, Contains(text, "->") ? "->" : "<-")); call.IsPointToPoint() && peer >= 0)
+    (call.operation.starts_with("send") ? call.to : call.from) = peer;
+  return call;
 }
 
 void ReadGroups(const PlainValue& config, FlightRecord& record) {
@@ -97,7 +98,7 @@ void ReadGroups(const PlainValue& config, FlightRecord& record) {
       throw Error(fmt::format("its groups have over {} members, which is the limit", FormatCount(kMostMembers)));
     // gloo describes only its latest group, and under no name.
     if (const std::string name = TextOf(config.At(i)); !name.empty())
-      record.groups[name] = {TextOf(group["desc"]), RanksOf(group["ranks"])};
+      record.state.groups[name] = {TextOf(group["desc"]), RanksOf(group["ranks"])};
   }
 }
 
@@ -115,20 +116,25 @@ FlightRecord Convert(const PlainValue& dump) {
   for (size_t i = 0; i < entries.items.size(); ++i) {
     const PlainValue& item = entries.At(i);
     if (item.kind != PlainValue::kDictionary) continue;
-    FlightEntry entry = ReadEntry(item);
-    if (record.groups.size() > kMostGroups)
+    Call entry = ReadEntry(item);
+    if (record.state.groups.size() > kMostGroups)
       throw Error(fmt::format("it has over {} groups, which is the limit", kMostGroups));
-    FlightGroup& group = record.groups[entry.group];
+    GroupState& group = record.state.groups[entry.group];
     if (group.description.empty()) group.description = TextOf(item["process_group"].At(1));
-    if (record.backend.empty()) record.backend = Before(TextOf(item["profiling_name"]), ":");
-    if (!entry.is_point_to_point) group.enqueued = std::max(group.enqueued.value_or(0), entry.sequence);
-    record.enqueued_by_id.erase(entry.group_id);
-    const bool is_kept = entry.is_pending && ++pending <= kMostPendingKept;
+    if (record.state.backend.empty()) record.state.backend = Before(TextOf(item["profiling_name"]), ":");
+    if (!entry.IsPointToPoint()) group.called = std::max(group.called, entry.sequence);
+    record.enqueued_by_id.erase(record.group_ids[entry.group] = item["pg_id"].number);
+    const bool is_kept = entry.state == CallState::kPending && ++pending <= kMostPendingKept;
     if (!is_kept && i + kLatestEntriesKept < entries.items.size()) continue;
-    entry.payload = PayloadOf(item);
+    if (entry.SizesMustAgree()) entry.payload = PayloadOf(item);
     entry.line = LineOf(item);
-    record.entries.push_back(std::move(entry));
+    record.state.calls.push_back(std::move(entry));
   }
+  // gloo retires a collective that has timed out as if it had ended.
+  if (std::vector<Call>& calls = record.state.calls; record.state.backend == "gloo" && !calls.empty() &&
+                                                     calls.back().state == CallState::kEnded &&
+                                                     calls.back().NeedsAllMembers())
+    calls.back().state = CallState::kReturned;
   return record;
 }
 

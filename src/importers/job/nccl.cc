@@ -27,8 +27,12 @@ void ReadCall(const Line& line, std::string_view text) {
   const std::optional<double> count = TakeNumber(rest);
   const std::optional<double> type = NumberAfter(rest, "datatype ");
   if (!count || !type || *type < 0 || *type >= kElementBytes.size()) return;
-  line.Emit(CollectiveCall{*count * kElementBytes[ToInt(*type)], StartsWithAny(text, {"AllReduce", "ReduceScatter"}),
-                           HexAfter(rest, "comm 0x"), HexAfter(text, "opCount ")});
+  line.Emit(Collective{.operation = text.starts_with("AllReduce")       ? "all_reduce"
+                                    : text.starts_with("ReduceScatter") ? "reduce_scatter"
+                                                                        : "",
+                       .group = std::string(Before(After(rest, "comm 0x"), " ")),
+                       .sequence = static_cast<int64_t>(HexAfter(text, "opCount ") & INT64_MAX),
+                       .bytes = *count * kElementBytes[ToInt(*type)]});
 }
 
 void ReadTransport(const Line& line, std::string_view via) {

@@ -12,24 +12,33 @@ enum Trigger { kTimeout, kStatus, kGlooTimeout };
 
 std::string_view Read(const Line& line, const Triggered& triggered) {
   if (triggered[0] == kGlooTimeout) {
-    line.Emit(CollectiveWait{.timed_out = true});
+    line.Emit(Call{{}, CallState::kRaised});
     return "gloo";
   }
   static const Pattern label(R"(\[(?:PG (?:ID )?(\d+)(?: PG GUID (\w+))?[^\]]*?)?Rank (\d+)\])");
   static const Pattern enqueued(R"((?i)last enqueued (?:NCCL )?work: (-?\d+))");
   static const Pattern sequence(R"((?:SeqNum=|at work: |sequence id: |at NCCL work: )(\d+))");
   const auto who = label.Find(line.text);
-  CollectiveWait wait{.timed_out = !Contains(line.text, "dump signal")};
-  if (who) wait.group = (*who)[2].empty() ? (*who)[1] : (*who)[2];
-  if (const auto match = sequence.Find(line.text)) wait.sequence = match->Number(1);
-  if (const auto match = enqueued.Find(line.text)) wait.last_enqueued = match->Number(1);
-  const std::string_view operation = After(line.text, "OpType=");
-  wait.operation = operation.substr(0, operation.find_first_of(",)"));
-  wait.elements = NumberAfter(line.text, "NumelIn=");
-
+  Call call;
+  if (who) call.group = (*who)[2].empty() ? (*who)[1] : (*who)[2];
+  if (who) call.index_in_group = who->Int(3);
   // `[Rank r]` counts within its group, so the launcher's label is trusted first.
   const Line ranked = who && line.origin.scope.rank < 0 ? line.ForRank(who->Int(3)) : line;
-  (who ? ranked.Quoting(line.text.substr((*who)[0].data() - line.text.data())) : ranked).Emit(wait);
+  const Line quoted = who ? ranked.Quoting(line.text.substr((*who)[0].data() - line.text.data())) : ranked;
+
+  // A rank that got a dump signal only reports its state, because another timed out.
+  if (!Contains(line.text, "dump signal")) {
+    Call timed_out = call;
+    timed_out.state = CallState::kRaised;
+    timed_out.sequence = ParseInt(sequence.Capture(line.text));
+    const std::string_view operation = After(line.text, "OpType=");
+    timed_out.operation = Lower(operation.substr(0, operation.find_first_of(",)")));
+    if (const auto elements = NumberAfter(line.text, "NumelIn="); elements && timed_out.SizesMustAgree())
+      timed_out.payload = Plural(*elements, "value");
+    quoted.Emit(timed_out);
+  }
+  call.sequence = ParseInt(enqueued.Capture(line.text));
+  if (call.sequence) quoted.Emit(call);
   line.Emit(EventKind::kNcclActive);
   return "watchdog";
 }

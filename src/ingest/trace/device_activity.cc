@@ -33,18 +33,17 @@ Part PartOf(Role role, const DeviceLaunch* launch) {
 }
 
 // Since 2024 the kernel says what it carries. Before, only the call on the CPU did.
-TracedCollective Describe(const Span& span, std::string_view operation_in_name, const Payload& own,
-                          const CollectiveCallOnCpu* call) {
-  TracedCollective collective{.start = span.start,
-                              .duration = span.duration,
-                              .operation = OperationIn(own.operation),
-                              .group = Intern(ToUtf8(own.group)),
-                              .bytes = own.bytes,
-                              .group_size = own.group_size};
+Collective Describe(const Span& span, std::string_view operation_in_name, const Payload& own,
+                    const CollectiveCallOnCpu* call) {
+  Collective collective{.operation = std::string(OperationIn(own.operation)),
+                        .group = ToUtf8(own.group),
+                        .group_size = own.group_size,
+                        .bytes = own.bytes,
+                        .start = span.start,
+                        .duration = span.duration};
   if (collective.operation.empty() && call != nullptr) collective.operation = call->operation;
   if (collective.operation.empty()) collective.operation = operation_in_name.empty() ? "collective" : operation_in_name;
   if (collective.bytes == 0 && call != nullptr) collective.bytes = call->payload->bytes;
-  collective.operation = Intern(collective.operation);
   return collective;
 }
 
@@ -73,8 +72,8 @@ DeviceActivity WalkStreams(const TraceEvents& events, std::span<const Meaning> m
       if (meaning.role == Role::kCollectiveKernel) {
         const CollectiveCallOnCpu* call =
             launch != nullptr && launch->call != 0 ? &cpu.calls[launch->call - 1] : nullptr;
-        TracedCollective collective = Describe(span, meaning.name, PayloadOf(span, events), call);
-        name = collective.operation;
+        Collective collective = Describe(span, meaning.name, PayloadOf(span, events), call);
+        name = Intern(collective.operation);
         if (step >= 0) collective.step = steps.numbers[step], device.collectives.push_back(collective);
       } else if (meaning.role == Role::kKernel) {
         if (launch != nullptr && span.duration > kLongKernelNanoseconds) {

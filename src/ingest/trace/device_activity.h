@@ -6,7 +6,7 @@ namespace paceline {
 
 struct DeviceActivity {
   std::array<Intervals, kPartCount> busy;  // By part, up to the copies. They may overlap.
-  std::vector<TracedCollective> collectives;
+  std::vector<Collective> collectives;
   // For each step, when the device had finished all that was launched before it began; and after the last.
   std::vector<int64_t> caught_up;
   std::optional<int64_t> index;

@@ -96,19 +96,16 @@ void DivideSteps(const StepWindows& steps, const CpuActivity& cpu, const DeviceA
   const std::vector<Stretch> windows = PacingWindows(steps, device);
   const auto count = static_cast<double>(windows.size());
   for (size_t i = 0; i < windows.size(); ++i) {
-    TraceStep& step = trace.steps.emplace_back();
+    StepTimes& step = trace.steps.emplace_back();
     step.number = steps.numbers[i];
-    step.duration = windows[i].length();
-    step.parts = claims.In(windows[i]);
-    step.hidden_communication = communication.LengthIn(windows[i]) - step[Part::kCommunication];
-    step.in_loader = cpu.loader.LengthIn(steps.windows[i]);
-    step.in_syncs = cpu.syncs.LengthIn(steps.windows[i]);
-
-    trace.mean.duration += Seconds(step.duration) / count;
-    for (size_t part = 0; part < kPartCount; ++part) trace.mean.parts[part] += Seconds(step.parts[part]) / count;
-    trace.mean.hidden_communication += Seconds(step.hidden_communication) / count;
-    trace.mean.in_loader += Seconds(step.in_loader) / count;
-    trace.mean.in_syncs += Seconds(step.in_syncs) / count;
+    step.duration = Seconds(windows[i].length());
+    const std::array<int64_t, kPartCount> parts = claims.In(windows[i]);
+    std::ranges::transform(parts, step.parts.begin(), Seconds);
+    step.hidden_communication =
+        Seconds(communication.LengthIn(windows[i]) - parts[static_cast<size_t>(Part::kCommunication)]);
+    step.in_loader = Seconds(cpu.loader.LengthIn(steps.windows[i]));
+    step.in_syncs = Seconds(cpu.syncs.LengthIn(steps.windows[i]));
+    trace.mean.Add(step, count);
     trace.norm_seconds += Seconds(cpu.sync_batch_norm.LengthIn(steps.windows[i])) / count;
   }
   SetTimeline(claims, windows, trace);

@@ -34,11 +34,14 @@ void AddCpuCollectives(const StepWindows& steps, const CpuActivity& cpu, NameTot
     const int step = steps.IndexAt(call.time.start);
     if (!call.runs_here || step < 0) continue;
     const std::string_view operation = Intern(call.operation.empty() ? "collective" : call.operation);
-    trace.collectives.push_back(
-        {call.time.start, call.time.length(), steps.numbers[step], operation, Intern(""), call.payload->bytes});
+    trace.collectives.push_back({.operation = std::string(operation),
+                                 .bytes = call.payload->bytes,
+                                 .start = call.time.start,
+                                 .duration = call.time.length(),
+                                 .step = steps.numbers[step]});
     totals.Add(totals.Find(WorkKind::kCollective, operation, ""), step, call.time.length(), 1);
   }
-  std::ranges::stable_sort(trace.collectives, {}, &TracedCollective::start);
+  std::ranges::stable_sort(trace.collectives, {}, &Collective::start);
   trace.collectives.shrink_to_fit();
 }
 
@@ -54,7 +57,7 @@ void CountPasses(const StepWindows& steps, const CpuActivity& cpu, Trace& trace)
   trace.norm_calls = cpu.norm_calls / count;
 
   double reduced = 0;
-  for (const TracedCollective& collective : trace.collectives)
+  for (const Collective& collective : trace.collectives)
     reduced += collective.operation == "all_reduce" ? collective.bytes : 0;
   const auto batches = static_cast<double>(
       std::ranges::count_if(cpu.loader.pieces(), [&](Stretch fetch) { return steps.IndexAt(fetch.start) >= 0; }));

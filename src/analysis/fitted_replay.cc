@@ -1,4 +1,4 @@
-#include "analysis/recorded.h"
+#include "analysis/fitted_replay.h"
 
 #include <algorithm>
 #include <tuple>
@@ -10,6 +10,15 @@ namespace paceline {
 namespace {
 
 constexpr double kLargestReplayError = 0.15;
+
+void RemoveDataWait(Workload& workload) {
+  for (Cycle& cycle : workload.cycles) {
+    for (RankCycle& rank : cycle.ranks) {
+      rank.work -= rank.data;
+      for (double& ready : rank.ready) ready -= rank.data;
+    }
+  }
+}
 
 }  // namespace
 
@@ -45,7 +54,7 @@ JobShape ShapeOf(const Run& run) {
   return shape;
 }
 
-std::optional<ReplayedRun> ReplayedRun::Of(const Run& run) {
+std::optional<FittedReplay> FittedReplay::Of(const Run& run) {
   if (std::ssize(RecordingsOf(run)) != run.world_size) return std::nullopt;
   Workload workload = WorkloadOf(run);
   if (!workload.includes_exchange) return std::nullopt;
@@ -53,31 +62,34 @@ std::optional<ReplayedRun> ReplayedRun::Of(const Run& run) {
   const std::optional<Calibration> calibration =
       Calibrate(workload, BucketBytesOf(run), WireShare(RecordingsOf(run)[0]->value.method, shape));
   if (!calibration || calibration->error > kLargestReplayError) return std::nullopt;
-  return ReplayedRun(std::move(workload), calibration->cluster, shape);
+  return FittedReplay(std::move(workload), calibration->cluster, shape);
 }
 
-double ReplayedRun::BitsPerSecond() const { return RingBytes(8, cluster_.ranks) / cluster_.seconds_per_byte; }
+double FittedReplay::BitsPerSecond() const { return RingBytes(8, cluster_.ranks) / cluster_.seconds_per_byte; }
 
-double ReplayedRun::GainOf(const std::function<void(Workload&, Cluster&)>& change) const {
+double FittedReplay::GainOf(const std::function<void(Workload&, Cluster&)>& change) const {
   Workload workload = workload_;
   Cluster cluster = cluster_;
   change(workload, cluster);
-  return 1 - MeanStepSeconds(workload, cluster) / MeanStepSeconds(workload_, cluster_);
+  return 1 - MeanStepSeconds(workload, cluster) / step_seconds_;
 }
 
-double ReplayedRun::GainOfInstantLink() const {
-  return GainOf([](Workload&, Cluster& cluster) { cluster.seconds_per_byte = 0; });
-}
-
-double ReplayedRun::GainOfSmallBuckets() const {
-  return GainOf([](Workload& workload, Cluster& cluster) {
-    cluster.bucket_bytes = OverlapBucketBytes(workload.GradientBytes());
+double FittedReplay::GainOf(Change change) const {
+  return GainOf([&](Workload& workload, Cluster& cluster) {
+    switch (change) {
+      case Change::kInstantLink: cluster.seconds_per_byte = 0; break;
+      case Change::kTenTimesFasterLink: cluster.seconds_per_byte /= 10; break;
+      case Change::kSmallBuckets: cluster.bucket_bytes = OverlapBucketBytes(workload.GradientBytes()); break;
+      case Change::kNoDataWait: RemoveDataWait(workload); break;
+      case Change::kOneExchange:
+        for (Cycle& cycle : workload.cycles) cycle.exchanges = 1;
+        break;
+      case Change::kFix: cluster = UnderFix(Compression::kNone, workload, cluster, shape_).second; break;
+    }
   });
 }
 
-double ReplayedRun::SmallBucketMegabytes() const { return OverlapBucketBytes(workload_.GradientBytes()) / (1 << 20); }
-
-std::pair<Method, double> ReplayedRun::GainOfFix(Compression compression) const {
+std::pair<Method, double> FittedReplay::GainOfFix(Compression compression) const {
   Method method = Method::kStock;
   const double gain = GainOf([&](Workload& workload, Cluster& cluster) {
     std::tie(method, cluster) = UnderFix(compression, workload, cluster, shape_);

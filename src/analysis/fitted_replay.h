@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "analysis/study.h"
+#include "model/run.h"
 #include "simulator/exchange_method.h"
 
 namespace paceline {
@@ -15,11 +15,20 @@ Workload WorkloadOf(const Run& run);
 double BucketBytesOf(const Run& run);
 JobShape ShapeOf(const Run& run);
 
-// A recorded job that the simulator reproduces, and so may answer "what if" for.
-class ReplayedRun {
+enum class Change {
+  kInstantLink,
+  kTenTimesFasterLink,
+  kSmallBuckets,  // Those of `--fix`, which start to cross the link sooner.
+  kNoDataWait,
+  kOneExchange,  // For each update.
+  kFix,
+};
+
+// The simulator, fitted to a recorded DDP job that it reproduces, and so may answer "what if" for.
+class FittedReplay {
  public:
   // Empty unless all ranks were recorded under DDP and their replay comes close.
-  static std::optional<ReplayedRun> Of(const Run& run);
+  static std::optional<FittedReplay> Of(const Run& run);
 
   const Workload& workload() const { return workload_; }
   const Cluster& cluster() const { return cluster_; }
@@ -27,21 +36,22 @@ class ReplayedRun {
   double BitsPerSecond() const;
 
   // The share of the step that a change would win back.
+  double GainOf(Change change) const;
   double GainOf(const std::function<void(Workload&, Cluster&)>& change) const;
-  double GainOfInstantLink() const;
-  // With the small buckets of `--fix`, which start to cross the link sooner.
-  double GainOfSmallBuckets() const;
-  double SmallBucketMegabytes() const;
-  // With those buckets and the method that this option would come to.
+  // With the buckets of `--fix` and the method that this option would come to.
   std::pair<Method, double> GainOfFix(Compression compression) const;
 
  private:
-  ReplayedRun(Workload workload, const Cluster& cluster, const JobShape& shape)
-      : workload_(std::move(workload)), cluster_(cluster), shape_(shape) {}
+  FittedReplay(Workload workload, const Cluster& cluster, const JobShape& shape)
+      : workload_(std::move(workload)),
+        cluster_(cluster),
+        shape_(shape),
+        step_seconds_(MeanStepSeconds(workload_, cluster_)) {}
 
   Workload workload_;
   Cluster cluster_;
   JobShape shape_;
+  double step_seconds_;
 };
 
 }  // namespace paceline
