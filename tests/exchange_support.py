@@ -7,7 +7,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from support import BINARY, JOBS, ROOT, TORCHRUN, free_port
+from support import BINARY, JOBS, ROOT, WARM_TORCHRUN, free_port
 
 ROUNDING = 1e-5  # What another order of summation may change.
 # The relative error of a gradient lies between these. Each two bits quarter it.
@@ -27,7 +27,7 @@ class Outcome:
         return lines[0]
 
 
-def launch(folder, ranks_by_host, options, scenarios, **variables):
+def launch(folder, ranks_by_host, options, scenarios, torchrun=WARM_TORCHRUN, **variables):
     """`options` is for `paceline run`, or None for a host without it; a list has one for each host."""
     port = free_port()
     environment = {**os.environ, "OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT / "python"), **variables}
@@ -36,7 +36,7 @@ def launch(folder, ranks_by_host, options, scenarios, **variables):
     def run_host(host):
         own = options[host] if isinstance(options, list) else options
         command = [] if own is None else [BINARY, "run", "--out", folder / str(host), *own.split(), "--"]
-        command += [*TORCHRUN, f"--nnodes={len(ranks_by_host)}", f"--node_rank={host}"]
+        command += [*torchrun, f"--nnodes={len(ranks_by_host)}", f"--node_rank={host}"]
         command += [f"--nproc_per_node={ranks_by_host[host]}", "--master_addr=127.0.0.1", f"--master_port={port}"]
         command += [JOBS / "exchange_job.py", *scenarios]
         return subprocess.run([*map(str, command)], env=environment, capture_output=True, text=True, timeout=300)

@@ -1,12 +1,14 @@
+import contextlib
 import json
 import os
+import random
 import resource
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
-import jsonschema
+import jsonschema_rs
 
 ROOT = Path(__file__).resolve().parents[1]
 CASES = ROOT / "tests" / "cases"
@@ -18,7 +20,7 @@ def _strict_validator():
     schema = json.loads((ROOT / "python" / "paceline" / "report.schema.json").read_text())
     for definition in schema["$defs"].values():
         definition["additionalProperties"] = False
-    return jsonschema.Draft202012Validator(schema)
+    return jsonschema_rs.Draft202012Validator(schema)
 
 
 VALIDATOR = _strict_validator()
@@ -63,12 +65,22 @@ JOBS = ROOT / "tests" / "jobs"
 PYTHON = os.environ.get("JOB_PYTHON", sys.executable)
 TORCHRUN = (PYTHON, "-m", "torch.distributed.run")
 TWO_RANKS = (*TORCHRUN, "--standalone", "--nproc_per_node=2")
+# The same, forked from a Python that has imported torch. Use these unless a test is about how a process starts or ends.
+WARM_PYTHON = ROOT / "tests" / "warm" / "python"
+WARM_TORCHRUN = (WARM_PYTHON, *TORCHRUN[1:])
+WARM_TWO_RANKS = (WARM_PYTHON, *TWO_RANKS[1:])
+_CLAIMS = []
 
 
 def free_port():
-    with socket.socket() as holder:
-        holder.bind(("127.0.0.1", 0))
-        return holder.getsockname()[1]
+    """One below those that the kernel hands out, and that no other test can get while this process lives."""
+    for port in random.sample(range(20000, 29000), 100):
+        with contextlib.suppress(OSError), socket.socket() as holder:
+            _CLAIMS.append(socket.socket(socket.AF_UNIX))
+            _CLAIMS[-1].bind(f"\0paceline-test-port-{port}")
+            holder.bind(("", port))
+            return port
+    raise OSError("no port is free")
 
 
 def succeed(*command, **options):

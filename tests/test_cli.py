@@ -102,3 +102,8 @@ def test_the_page_of_findings_is_current():
 def test_a_mistyped_command_is_named():
     done = paceline("diagnos", "logs")
     assert done.returncode == 2 and b"no command 'diagnos'" in done.stderr
+
+
+def test_other_bits_are_refused():
+    done = paceline("run", "--compress", "2", "--", "true")
+    assert (done.returncode, done.stderr) == (2, b"paceline: --compress cannot be '2'. Give auto, 16, 8 or 4.\n")

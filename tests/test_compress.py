@@ -3,6 +3,9 @@
 import paceline
 import pytest
 from exchange_support import ERROR_RANGES, ROUNDING, assert_compressed, launch
+from support import TORCHRUN
+
+pytestmark = pytest.mark.needs_torch
 
 COMPRESSED = [
     "plain",
@@ -79,7 +82,7 @@ def test_what_cannot_be_compressed_stays_exact(job):
 
 def test_halves_a_compiled_model_and_a_second_group(tmp_path):
     scenarios = ["bfloat16", "float16", "compiled", "new_group_of_all"]
-    outcome = launch(tmp_path, [1, 1], "--compress 4", scenarios, JOB_STORE=tmp_path / "store")
+    outcome = launch(tmp_path, [1, 1], "--compress 4", scenarios, TORCHRUN, JOB_STORE=tmp_path / "store")
     assert_compressed(outcome.agreed("compiled"), 4)
     assert_compressed(outcome.agreed("new_group_of_all"), 4)
     for scenario in ("bfloat16", "float16"):

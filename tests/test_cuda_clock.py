@@ -6,6 +6,8 @@ import pytest
 import torch
 from support import PYTHON, ROOT, record
 
+pytestmark = pytest.mark.needs_torch
+
 
 class StandInGpu:
     """Its events take the time that the test sets, and complete only when the test says so."""

@@ -10,7 +10,9 @@ import pytest
 import torch
 from exchange_support import assert_compressed, launch
 from paceline._installation import load_agent
-from support import BINARY
+from support import BINARY, TORCHRUN
+
+pytestmark = pytest.mark.needs_torch
 
 codecs = importlib.import_module(load_agent().__name__ + ".fix.codecs")
 CPU = torch.device("cpu")
@@ -118,7 +120,7 @@ def test_the_codecs_on_a_gpu():
 )
 def test_gradients_on_a_gpu(backend, ranks_by_host, tmp_path):
     variables = {"JOB_DEVICE": "cuda:0", "JOB_BACKEND": backend}
-    outcome = launch(tmp_path, ranks_by_host, "--compress 8", [*SCENARIOS, "overflow"], **variables)
+    outcome = launch(tmp_path, ranks_by_host, "--compress 8", [*SCENARIOS, "overflow"], TORCHRUN, **variables)
     assert "falls back" not in outcome.stderr[0]
     assert outcome.agreed("overflow")["skipped"] == [3]
     for scenario in SCENARIOS:

@@ -6,7 +6,9 @@ import re
 
 import pytest
 from exchange_support import ROUNDING, launch
-from support import BINARY, JOBS, LAB, PYTHON, ROOT, TORCHRUN, blamed, paceline, report_of, succeed
+from support import BINARY, JOBS, LAB, PYTHON, ROOT, TORCHRUN, WARM_TORCHRUN, blamed, report_of, succeed
+
+pytestmark = pytest.mark.needs_torch
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +18,7 @@ def stock_digest(tmp_path_factory):
 
 @pytest.mark.any_stack
 def test_fix_keeps_two_ranks_bit_identical_to_stock(stock_digest, tmp_path):
-    line = launch(tmp_path, [1, 1], "--fix", ["plain"]).agreed("plain")
+    line = launch(tmp_path, [1, 1], "--fix", ["plain"], TORCHRUN).agreed("plain")
     assert (line["digest"], line["bucket_mb"]) == (stock_digest, 1)
 
 
@@ -69,10 +71,13 @@ def test_threads_are_shared_out_unless_the_user_has_set_them(scenario, variable,
 
 def run_in_lab(folder, link, options, *job, steps=22, ranks=1):
     recorder = (BINARY, "run", "--out", folder / "{host}", "--steps", steps, *options.split(), "--")
-    done = succeed(LAB, "--link", link, "--timeout", 200, "--", *recorder, *TORCHRUN, f"--nproc_per_node={ranks}", *job)
+    done = succeed(
+        LAB, "--link", link, "--timeout", 200, "--", *recorder, *WARM_TORCHRUN, f"--nproc_per_node={ranks}", *job
+    )
     return " ".join(done.stderr.split()), report_of("diagnose", folder / "0")
 
 
+@pytest.mark.alone
 def test_auto_compresses_on_a_slow_link_and_reports_what_it_measured(tmp_path):
     stderr, report = run_in_lab(tmp_path, "100mbit", "--compress auto", JOBS / "faulty.py", "none")
     (run,) = report["runs"]
@@ -83,11 +88,13 @@ def test_auto_compresses_on_a_slow_link_and_reports_what_it_measured(tmp_path):
     assert all("--compress" not in finding["fix"] for finding in blamed(report))
 
 
+@pytest.mark.alone
 def test_auto_stays_exact_where_backward_hides_the_exchange(tmp_path):
     _, report = run_in_lab(tmp_path, "3gbit", "--compress auto", JOBS / "faulty.py", "slow-loader", steps=10)
     assert (report["runs"][0]["fix"]["bits"], report["runs"][0]["fix"]["reason"]) == (None, "since backward hides them")
 
 
+@pytest.mark.alone
 def test_auto_leaves_cpus_on_an_unlimited_link_as_they_are(tmp_path):
     job = (ROOT / "examples" / "train_transformer.py", "--batch-size", 8)
     stderr, report = run_in_lab(tmp_path, "none", "--compress auto", *job, steps=10)
@@ -95,28 +102,26 @@ def test_auto_leaves_cpus_on_an_unlimited_link_as_they_are(tmp_path):
     assert "DDP keeps its buckets" in stderr
 
 
+@pytest.mark.alone
 def test_auto_adds_bits_when_the_hosts_gradients_hardly_differ(tmp_path):
     _, report = run_in_lab(tmp_path, "100mbit", "--compress auto", JOBS / "faulty.py", "same-batches")
     assert report["runs"][0]["fix"]["bits"] is None
     assert "error neared the gradients' own spread" in report["runs"][0]["fix"]["reason"]
 
 
+@pytest.mark.alone
 def test_fix_sums_inside_each_host_before_a_slow_link(tmp_path):
     job = (JOBS / "exchange_job.py", "plain")
     recorder = (BINARY, "run", "--out", tmp_path / "{host}", "--fix", "--", "env", "JOB_STEPS=9", "JOB_CHECK_FROM=7")
-    done = succeed(LAB, "--link", "30mbit", "--", *recorder, *TORCHRUN, "--nproc_per_node=2", *job)
+    done = succeed(LAB, "--link", "30mbit", "--", *recorder, *WARM_TORCHRUN, "--nproc_per_node=2", *job)
     assert "exactly, summed inside each host first" in done.stderr
     lines = [json.loads(line[line.index("{") :]) for line in done.stdout.splitlines()]
     assert len(lines) == 4 and len({line["digest"] for line in lines}) == 1
     assert lines[0]["error"] < ROUNDING
 
 
+@pytest.mark.alone
 def test_a_slow_link_is_offered_the_fix_with_its_gain(tmp_path):
     _, report = run_in_lab(tmp_path, "100mbit", "", JOBS / "faulty.py", "none", steps=12)
     assert report["runs"][0]["fix"] is None
     assert re.search(r"the job is \d\.\dx faster:\npaceline run --compress auto --", blamed(report)[0]["fix"])
-
-
-def test_other_bits_are_refused():
-    done = paceline("run", "--compress", "2", "--", "true")
-    assert (done.returncode, done.stderr) == (2, b"paceline: --compress cannot be '2'. Give auto, 16, 8 or 4.\n")

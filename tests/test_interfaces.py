@@ -1,5 +1,6 @@
 """The Python API, the schema, help and completion, and the commands of the README."""
 
+import json
 import os
 import re
 import shlex
@@ -7,7 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
-import jsonschema
+import jsonschema_rs
 import paceline as package
 import pytest
 from support import BINARY, JOBS, ROOT, VALIDATOR, paceline, report_of, succeed
@@ -29,9 +30,9 @@ def test_diagnose_in_python_names_what_it_cannot_read():
 
 
 def test_the_schema_is_that_of_the_types():
-    made = succeed(sys.executable, ROOT / "scripts" / "make_schema.py").stdout
+    made = succeed(sys.executable, ROOT / "scripts" / "make_schema.py", env={"PYTHONPATH": ROOT / "python"}).stdout
     assert made == (ROOT / "python" / "paceline" / "report.schema.json").read_text()
-    jsonschema.Draft202012Validator.check_schema(VALIDATOR.schema)
+    jsonschema_rs.meta.validate(json.loads(made))
     report = report_of("diagnose", EXAMPLE)
     assert not VALIDATOR.is_valid({**report, "verdict": "fine"}) and not VALIDATOR.is_valid({**report, "more": 1})
 
@@ -79,6 +80,8 @@ def test_the_readme_shows_real_output():
     assert all(part in output for part in shown.split("[...]\n"))
 
 
+@pytest.mark.needs_torch
+@pytest.mark.alone
 def test_the_readmes_commands_run(tmp_path):
     for name, source in (("logs", EXAMPLE), ("before", EXAMPLE), ("after", EXAMPLE), ("examples", EXAMPLE.parent)):
         shutil.copytree(source, tmp_path / name)

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from support import JOBS, LAB, ROOT
+from support import JOBS, LAB, PYTHON, ROOT, WARM_TORCHRUN
 
 NOBODY = 65534
 IPERF = """
@@ -121,6 +121,7 @@ def test_each_host_has_its_share_of_the_usable_cpus():
     assert cpus(usable, "--no-pin") == [usable, usable]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(("link", "least_mbit", "most_mbit"), [("50mbit", 25, 55), ("none", 200, float("inf"))])
 def test_the_link_runs_at_the_rate_asked_for(tmp_path, link, least_mbit, most_mbit):
     lines_of("--link", link, "--", "sh", "-c", IPERF, cwd=tmp_path)
@@ -207,18 +208,19 @@ def test_the_machine_is_untouched_and_kill_9_leaves_nothing(user):
     assert machine() == before
 
 
+@pytest.mark.needs_torch
 @pytest.mark.parametrize("example", ["train_transformer.py", "train_cnn.py"])
 def test_plain_torchrun_trains_an_example_across_hosts(tmp_path, example):
-    torchrun = [sys.executable, "-m", "torch.distributed.run"]
     options = ["--steps", 10, "--width", 16, "--depth", 1, "--save", "host{host}.pt"]
-    lines = lines_of("--", *torchrun, ROOT / "examples" / example, *options, cwd=tmp_path)
+    lines = lines_of("--", *WARM_TORCHRUN, ROOT / "examples" / example, *options, cwd=tmp_path)
     assert any(line.startswith("step 10/10  loss ") for line in lines)
     assert [path.name for path in tmp_path.iterdir()] == ["host0.pt"]
 
 
+@pytest.mark.needs_torch
 @pytest.mark.parametrize("example", ["train_transformer.py", "train_cnn.py"])
 def test_an_example_leaves_no_thread_that_could_abort_its_exit(tmp_path, example):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", JOBS / "threads_at_exit.py"]
+    torchrun = [*WARM_TORCHRUN, "--no_python", PYTHON, JOBS / "threads_at_exit.py"]
     options = ["--steps", 2, "--width", 16, "--depth", 1]
     lines = lines_of("--", *torchrun, ROOT / "examples" / example, *options, cwd=tmp_path)
     assert sum(line.endswith("gloo threads left: 0") for line in lines) == 2, lines

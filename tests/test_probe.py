@@ -25,6 +25,7 @@ printf 'done\tmbit=40000\n'
 """
 
 
+@pytest.mark.needs_torch
 @pytest.mark.any_stack
 def test_alone_it_checks_the_one_machine(tmp_path):
     report = report_of("probe", "--python", PYTHON, "--out", tmp_path)

@@ -4,10 +4,10 @@ import json
 import subprocess
 
 import pytest
-from support import BINARY, JOBS, LAB, PYTHON, ROOT, TORCHRUN, blamed, blamed_ids, report_of
+from support import BINARY, JOBS, LAB, ROOT, TORCHRUN, WARM_PYTHON, WARM_TORCHRUN, blamed, blamed_ids, report_of
 
 FAULTS = ROOT / "tests" / "lab_faults.sh"
-JOB = (*TORCHRUN, JOBS / "plain.py")
+JOB = (*WARM_TORCHRUN, JOBS / "plain.py")
 
 
 def in_lab(fault, *command, hosts=2, link="400mbit", timeout=120):
@@ -17,7 +17,7 @@ def in_lab(fault, *command, hosts=2, link="400mbit", timeout=120):
 
 def probe(folder, fault, *flags, launcher=(), torch=False, **lab):
     """Returns the status, and the report of each host that gave one."""
-    flags = (*flags, *(("--python", PYTHON) if torch else ("--no-torch",)))
+    flags = (*flags, *(("--python", WARM_PYTHON) if torch else ("--no-torch",)))
     command = (*launcher, BINARY, "probe", "--json", "--out", folder / "{host}.probe", *flags)
     done = in_lab(fault, "bash", "-c", 'exec "$@" >"$0"', folder / "{host}.json", *command, **lab)
     assert done.returncode in (0, 1), done.stderr
@@ -32,6 +32,8 @@ def trains(done):
     return done.returncode == 0 and done.stdout.count("parameters") == 2
 
 
+@pytest.mark.alone
+@pytest.mark.needs_torch
 @pytest.mark.any_stack
 def test_a_healthy_lab_gets_no_cause_and_its_result_is_evidence(tmp_path):
     status, reports = probe(tmp_path, "unused-docker", torch=True)
@@ -50,6 +52,7 @@ def test_a_healthy_lab_gets_no_cause_and_its_result_is_evidence(tmp_path):
     assert asked["bits_per_second"] == pytest.approx(min(x["bits_per_second"] for x in reports[0]["links"]), rel=0.1)
 
 
+@pytest.mark.needs_torch
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
@@ -68,6 +71,8 @@ def test_a_job_needs_the_printed_exports_and_trains_with_them(fault, cause, tmp_
     assert trains(in_lab(fault, "bash", "-c", exports + '\nexec "$@"', "job", *JOB))
 
 
+@pytest.mark.alone
+@pytest.mark.needs_torch
 @pytest.mark.parametrize(
     ("fault", "suspect"), [("one-loopback-name", "loopback-hostname"), ("firewall-on-host-1", "firewall-blocked")]
 )
@@ -77,12 +82,14 @@ def test_a_host_that_gloo_never_dials_is_only_a_suspect(fault, suspect, tmp_path
     assert trains(in_lab(fault, *JOB))
 
 
+@pytest.mark.needs_torch
 def test_each_host_gets_its_own_exports_and_the_all_reduce_uses_them(tmp_path):
     _, (report, _) = probe(tmp_path, "renamed-cards", torch=True)
     assert [host["exports"] for host in report["hosts"]] == [[f"export GLOO_SOCKET_IFNAME=eno{i}"] for i in "01"]
     assert (tmp_path / "0.probe").read_text().count("backend=gloo\tresult=ok") == 2
 
 
+@pytest.mark.needs_torch
 @pytest.mark.parametrize("fault", ["loopback-name", "docker"])
 def test_fix_sets_the_interface_and_says_so(fault, tmp_path):
     done = in_lab(fault, BINARY, "run", "--fix", "--out", tmp_path / "{host}", "--", *JOB)
@@ -124,6 +131,7 @@ def test_two_hosts_that_both_claim_to_be_first(tmp_path):
     assert all("host0 and host1 both have node rank 0" in blamed(report)[0]["summary"] for report in reports)
 
 
+@pytest.mark.alone
 def test_one_slow_link_among_four_hosts(tmp_path):
     status, reports = probe(tmp_path, "slow-host-2", hosts=4)
     assert (status, len(reports[0]["links"])) == (0, 12)
@@ -132,6 +140,7 @@ def test_one_slow_link_among_four_hosts(tmp_path):
         assert report["summary"].startswith("host2 has a slow link")
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(
     ("fault", "finding", "status"),
     [
@@ -153,12 +162,14 @@ def test_the_speed_up_to_expect(tmp_path):
     assert report["predictions"][0]["hosts"] == 2 and report["predictions"][0]["speedup"] < 1
 
 
+@pytest.mark.needs_torch
 @pytest.mark.any_stack
 def test_under_torchrun_it_needs_no_flags(tmp_path):
     status, reports = probe(tmp_path, "none", launcher=(*TORCHRUN, "--nproc_per_node=2", "--no_python"), hosts=2)
     assert (status, [len(report["links"]) for report in reports]) == (0, [2, 2])
 
 
+@pytest.mark.alone
 def test_under_srun_it_needs_no_flags(tmp_path):
     slurm = ("SLURM_STEP_NUM_NODES=2", "SLURM_NODEID={host}", "SLURM_LOCALID=0", "SLURM_STEP_NODELIST=host[0-1]")
     status, reports = probe(tmp_path, "none", launcher=("env", "-i", *slurm))

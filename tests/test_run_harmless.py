@@ -8,7 +8,7 @@ import subprocess
 import time
 
 import pytest
-from support import BINARY, JOBS, PYTHON, paceline, record, recorded_steps, report_of, succeed
+from support import BINARY, JOBS, PYTHON, ROOT, WARM_PYTHON, paceline, record, recorded_steps, report_of, succeed
 
 LOOPS = JOBS / "loops.py"
 
@@ -44,13 +44,14 @@ def test_ctrl_c_reaches_the_job_once(tmp_path):
         "import signal, time; seen = []; signal.signal(signal.SIGINT, lambda *_: seen.append(1));"
         "print('ready', flush=True); time.sleep(2); exit(len(seen))"
     )
-    pid, terminal = pty.fork()
-    if pid == 0:
-        os.execv(BINARY, [BINARY, "run", "--out", tmp_path, "--", PYTHON, "-c", script])
-    assert b"ready" in os.read(terminal, 100)
-    os.write(terminal, b"\x03")
-    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 1
-    os.close(terminal)
+    keyboard, terminal = pty.openpty()
+    command = ("setsid", "--ctty", BINARY, "run", "--out", tmp_path, "--", PYTHON, "-c", script)
+    with subprocess.Popen(command, stdin=terminal, stdout=terminal, stderr=terminal) as running:
+        os.close(terminal)
+        assert b"ready" in os.read(keyboard, 100)
+        os.write(keyboard, b"\x03")
+        assert running.wait(30) == 1
+    os.close(keyboard)
 
 
 @pytest.mark.any_stack
@@ -63,8 +64,9 @@ def test_the_users_sitecustomize_runs_and_nothing_is_loaded_without_torch(tmp_pa
     assert recorded.stdout == succeed(PYTHON, "-c", script, env=environment, cwd=tmp_path).stdout
 
 
+@pytest.mark.needs_torch
 def test_a_running_job_can_be_read_and_a_killed_one_keeps_its_steps(tmp_path):
-    with start(tmp_path, PYTHON, LOOPS, "endless") as running:
+    with start(tmp_path, WARM_PYTHON, LOOPS, "endless") as running:
         pid = [int(running.stdout.readline().split()[1]) for _ in range(10)][-1]
         time.sleep(1.5)
         assert report_of("diagnose", tmp_path)["runs"][0]["step_seconds"] >= 0.1
@@ -74,6 +76,7 @@ def test_a_running_job_can_be_read_and_a_killed_one_keeps_its_steps(tmp_path):
     assert len(recorded_steps(tmp_path)[0]) >= 10
 
 
+@pytest.mark.needs_torch
 def test_a_full_disk_gives_one_warning(tmp_path):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600))
@@ -83,8 +86,9 @@ def test_a_full_disk_gives_one_warning(tmp_path):
     assert done.stderr.count("Training goes on") == 1
 
 
+@pytest.mark.needs_torch
 def test_an_error_in_the_agent_gives_one_warning(tmp_path):
-    done = succeed(BINARY, "run", "--", PYTHON, LOOPS, "broken_agent", cwd=tmp_path)
+    done = succeed(BINARY, "run", "--", WARM_PYTHON, LOOPS, "broken_agent", cwd=tmp_path)
     assert (done.stdout, done.stderr.count("Training goes on")) == ("trained\n", 1)
 
 
@@ -94,10 +98,11 @@ def test_a_folder_that_cannot_be_made_gives_one_warning(tmp_path):
     assert (done.stdout, done.stderr.count("Training goes on")) == ("trained\n", 1)
 
 
+@pytest.mark.needs_torch
 def test_recording_again_keeps_the_first_and_secrets_stay_out(tmp_path):
     record(
         tmp_path,
-        PYTHON,
+        WARM_PYTHON,
         LOOPS,
         "plain",
         "--token=hunter2",
@@ -107,5 +112,19 @@ def test_recording_again_keeps_the_first_and_secrets_stay_out(tmp_path):
     stored = first.read_text()
     assert "NCCL_ALGO=Ring" in stored
     assert "hunter2" not in stored
-    _, report = record(tmp_path, PYTHON, LOOPS, "plain")
+    _, report = record(tmp_path, WARM_PYTHON, LOOPS, "plain")
     assert (first.read_text(), len(report["runs"])) == (stored, 2)
+
+
+@pytest.mark.parametrize(("program", "recipe"), [("docker", "PACELINE_FOLDER"), ("ssh", "ssh HOST paceline run --")])
+def test_a_command_that_leaves_the_machine_gets_a_recipe(program, recipe, tmp_path):
+    (tmp_path / program).symlink_to("/bin/true")
+    done = succeed(BINARY, "run", "--", tmp_path / program, "somewhere", "python", "train.py", cwd=tmp_path)
+    assert "no rank reported" in done.stderr
+    assert recipe in done.stderr
+
+
+def test_taking_a_stack_survives_a_collection_of_garbage():
+    # The Python of Debian 12 is one that deadlocks.
+    done = succeed("/usr/bin/python3", JOBS / "sampled_garbage.py", ROOT / "python/paceline/agent/frames.py")
+    assert "sampled_garbage.py" in done.stdout and "collects: True" in done.stdout, done.stderr

@@ -3,7 +3,19 @@
 import shutil
 
 import pytest
-from support import BINARY, JOBS, LAB, PYTHON, TORCHRUN, blamed, blamed_ids, report_of, succeed
+from support import (
+    BINARY,
+    JOBS,
+    LAB,
+    WARM_PYTHON,
+    WARM_TORCHRUN,
+    blamed,
+    blamed_ids,
+    report_of,
+    succeed,
+)
+
+pytestmark = pytest.mark.needs_torch
 
 FAST_LINK = "4gbit"
 
@@ -11,7 +23,7 @@ FAST_LINK = "4gbit"
 def run_in_lab(folder, fault, link=FAST_LINK):
     """Returns the first host's folder, after checking that its printed report has both ranks."""
     recorder = (BINARY, "run", "--out", folder / "{host}", "--steps", 12, "--")
-    done = succeed(LAB, "--link", link, "--timeout", 200, "--", *recorder, *TORCHRUN, JOBS / "faulty.py", fault)
+    done = succeed(LAB, "--link", link, "--timeout", 200, "--", *recorder, *WARM_TORCHRUN, JOBS / "faulty.py", fault)
     assert ("\n  1     host1" in done.stderr) == (fault != "never-joined"), done.stderr
     return folder / "0"
 
@@ -21,6 +33,7 @@ def healthy(tmp_path_factory):
     return run_in_lab(tmp_path_factory.mktemp("healthy"), "none")
 
 
+@pytest.mark.alone
 @pytest.mark.any_stack
 def test_a_healthy_run_gets_no_cause(healthy):
     report = report_of("diagnose", healthy)
@@ -28,6 +41,7 @@ def test_a_healthy_run_gets_no_cause(healthy):
     assert [(run["world_size"], run["hosts"]) for run in report["runs"]] == [(2, 2)]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(
     ("fault", "link", "cause", "ranks"),
     [
@@ -45,11 +59,13 @@ def test_the_fault_is_named_first(fault, link, cause, ranks, tmp_path):
     assert (first["id"], first["confidence"], first["ranks"]) == (cause, "cause", ranks)
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("near_miss", ["accumulate-well", "split-by-hand"])
 def test_a_near_miss_gets_no_cause(near_miss, tmp_path):
     assert blamed_ids(report_of("diagnose", run_in_lab(tmp_path, near_miss))) == []
 
 
+@pytest.mark.alone
 def test_a_slow_loader_on_all_ranks_and_what_compare_says_of_it(healthy, tmp_path):
     recorder = (BINARY, "run", "--out", tmp_path / "{host}", "--steps", 12, "--")
     succeed(
@@ -60,7 +76,7 @@ def test_a_slow_loader_on_all_ranks_and_what_compare_says_of_it(healthy, tmp_pat
         "env",
         "MKL_NUM_THREADS=1",
         *recorder,
-        *TORCHRUN,
+        *WARM_TORCHRUN,
         JOBS / "faulty.py",
         "slow-loader",
     )
@@ -71,6 +87,7 @@ def test_a_slow_loader_on_all_ranks_and_what_compare_says_of_it(healthy, tmp_pat
     assert [difference["key"] for difference in comparison["differences"]] == ["MKL_NUM_THREADS"]
 
 
+@pytest.mark.alone
 def test_copied_folders_merge(healthy, tmp_path):
     for host in "01":
         (tmp_path / host).mkdir()
@@ -83,10 +100,11 @@ def test_copied_folders_merge(healthy, tmp_path):
 def test_a_host_without_the_agent_holds_nothing_up(tmp_path):
     only_second = f'[ {{host}} = 1 ] && set -- {BINARY} run --out {tmp_path} -- "$@"; exec "$@"'
     task = ("env", "SLURM_PROCID={host}", "SLURM_NTASKS=2", "MASTER_ADDR=host0", "MASTER_PORT=29500")
-    done = succeed(LAB, "--timeout", 100, "--", *task, "sh", "-c", only_second, "sh", PYTHON, JOBS / "task_job.py")
+    done = succeed(LAB, "--timeout", 100, "--", *task, "sh", "-c", only_second, "sh", WARM_PYTHON, JOBS / "task_job.py")
     assert "Only 1 of 2" in done.stderr
 
 
+@pytest.mark.alone
 def test_a_slow_rank_does_not_hide_a_slower_link(tmp_path):
     assert blamed_ids(report_of("diagnose", run_in_lab(tmp_path, "slow-rank", "30mbit"))) == [
         "slow-network",

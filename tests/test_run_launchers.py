@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from support import BINARY, JOBS, PYTHON, ROOT, TWO_RANKS, free_port, record, recorded_steps, report_of, succeed
 
+pytestmark = pytest.mark.needs_torch
+
 LAUNCH = (PYTHON, "-m", "torch.distributed.launch", "--use_env", "--nproc_per_node=2")
 ACCELERATE = (Path(sys.executable).with_name("accelerate"), "launch", "--multi_gpu", "--num_processes=2")
 
@@ -100,14 +102,6 @@ def test_one_run_for_each_task_of_srun(tmp_path):
     report = report_of("diagnose", tmp_path / "0")
     assert_two_ranks_of_twenty_steps(report, tmp_path / "0")
     assert report["runs"][0]["hosts"] == 2
-
-
-@pytest.mark.parametrize(("program", "recipe"), [("docker", "PACELINE_FOLDER"), ("ssh", "ssh HOST paceline run --")])
-def test_a_command_that_leaves_the_machine_gets_a_recipe(program, recipe, tmp_path):
-    (tmp_path / program).symlink_to("/bin/true")
-    done = succeed(BINARY, "run", "--", tmp_path / program, "somewhere", "python", "train.py", cwd=tmp_path)
-    assert "no rank reported" in done.stderr
-    assert recipe in done.stderr
 
 
 def test_the_recipe_for_containers_needs_only_two_variables(tmp_path):

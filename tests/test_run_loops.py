@@ -4,7 +4,20 @@ import json
 import statistics
 
 import pytest
-from support import JOBS, PYTHON, TWO_RANKS, blamed_ids, record, recorded_steps, report_of, succeed
+from support import (
+    JOBS,
+    PYTHON,
+    TWO_RANKS,
+    WARM_PYTHON,
+    WARM_TWO_RANKS,
+    blamed_ids,
+    record,
+    recorded_steps,
+    report_of,
+    succeed,
+)
+
+pytestmark = pytest.mark.needs_torch
 
 LOOPS = JOBS / "loops.py"
 SLEPT_MS = {"data_ms": 10, "forward_ms": 20, "backward_ms": 30, "optimizer_ms": 40}
@@ -17,7 +30,7 @@ def typical(steps, field):
 @pytest.mark.any_stack
 @pytest.mark.parametrize("loop", ["plain", "closure", "validation"])
 def test_each_phase_holds_its_own_time(loop, tmp_path):
-    record(tmp_path, PYTHON, LOOPS, loop)
+    record(tmp_path, WARM_PYTHON, LOOPS, loop)
     (steps,) = recorded_steps(tmp_path)
     assert len(steps) == 12
     for field, slept in SLEPT_MS.items():
@@ -28,7 +41,7 @@ def test_each_phase_holds_its_own_time(loop, tmp_path):
 
 
 def test_a_loop_with_no_optimizer(tmp_path):
-    record(tmp_path, PYTHON, LOOPS, "by_hand")
+    record(tmp_path, WARM_PYTHON, LOOPS, "by_hand")
     (steps,) = recorded_steps(tmp_path)
     assert len(steps) == 12
     assert typical(steps, "backward_ms") >= SLEPT_MS["backward_ms"]
@@ -36,7 +49,7 @@ def test_a_loop_with_no_optimizer(tmp_path):
 
 def test_torch_compile_sees_the_same_graphs(tmp_path):
     done, report = record(tmp_path, *TWO_RANKS, LOOPS, "compiled")
-    assert sorted(done.stdout.splitlines()) == sorted(succeed(*TWO_RANKS, LOOPS, "compiled").stdout.splitlines())
+    assert sorted(done.stdout.splitlines()) == sorted(succeed(*WARM_TWO_RANKS, LOOPS, "compiled").stdout.splitlines())
     assert "Warning" not in done.stderr
     assert [len(steps) for steps in recorded_steps(tmp_path)] == [12, 12]
     assert report["runs"][0]["forward_seconds"] > 0

@@ -5,9 +5,11 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
 from support import ROOT, succeed
 
 
+@pytest.mark.needs_torch
 def test_the_tools_are_in_the_venv_though_python_has_them_elsewhere(tmp_path):
     shutil.copy(ROOT / "requirements-dev.txt", tmp_path)
     # The Python of these tests has torch, and every one of the requirements beside it.

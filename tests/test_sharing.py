@@ -9,8 +9,7 @@ import shutil
 
 import pytest
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
-from support import CASES, JOBS, RECORDINGS, ROOT, TWO_RANKS, paceline, record, report_of
+from support import CASES, JOBS, RECORDINGS, ROOT, WARM_TWO_RANKS, paceline, record, report_of
 
 PAIR = RECORDINGS / "version-1" / "pair"
 PROBE = RECORDINGS / "probe-version-1"
@@ -30,6 +29,8 @@ COMMANDS = {
 
 @pytest.fixture(scope="module")
 def browser():
+    from playwright.sync_api import sync_playwright  # --fast runs without it.
+
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium") or pytest.fail("needs chromium"))
 
@@ -171,8 +172,9 @@ def test_the_export_to_a_dash_is_printed(tmp_path):
     assert paceline("export", PAIR, "--out", "-", cwd=tmp_path).stdout == paceline("export", PAIR).stdout != b""
 
 
+@pytest.mark.needs_torch
 def test_run_writes_a_page_and_markdown(tmp_path):
-    done, _ = record(tmp_path, *TWO_RANKS, JOBS / "plain.py", flags=("--html", "page.html", "--markdown"))
+    done, _ = record(tmp_path, *WARM_TWO_RANKS, JOBS / "plain.py", flags=("--html", "page.html", "--markdown"))
     assert "\n### Where a step goes" in done.stderr and TIMELINE in (tmp_path / "page.html").read_text()
 
 

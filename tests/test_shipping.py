@@ -8,7 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import JOBS, LAB, ROOT, TORCHRUN, VALIDATOR, succeed
+from support import JOBS, LAB, ROOT, VALIDATOR, WARM_TORCHRUN, succeed
+
+pytestmark = pytest.mark.needs_torch
 
 BUILD_SECONDS = 1800
 API = """
@@ -31,6 +33,7 @@ def pip(place, environment, *arguments):
     if not (place / environment).exists():
         succeed(sys.executable, "-m", "venv", place / environment)
     cache = {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache", "CCACHE_BASEDIR": str(place), "SKBUILD_BUILD_DIR": "build"}
+    cache["CCACHE_CONFIGPATH"] = str(ROOT / "cmake" / "ccache.conf")
     # The cache knows a compiler by its name, and pip's build would call CMake's c++ g++.
     variables = {"CXX": "c++", **os.environ, **cache, "TMPDIR": str(place)}
     succeed(place / environment / "bin" / "pip", *arguments, cwd=place, env=variables, timeout=BUILD_SECONDS)
@@ -40,7 +43,7 @@ def diagnoses_records_and_compresses(place, prefix):
     program = prefix / "bin" / "paceline"
     assert "slow-network" in succeed(program, "diagnose", "example", cwd=place).stdout
     recorder = (program, "run", "--compress", 8, "--out", prefix / "runs{host}", "--")
-    succeed(LAB, "--", *recorder, *TORCHRUN, JOBS / "plain.py", cwd=place)
+    succeed(LAB, "--", *recorder, *WARM_TORCHRUN, JOBS / "plain.py", cwd=place)
     (run,) = json.loads(succeed(program, "diagnose", "--json", prefix / "runs0").stdout)["runs"]
     assert (run["world_size"], run["fix"]["bits"]) == (2, 8) and run["step_seconds"] > 0
 

@@ -179,3 +179,12 @@ def test_dumps_of_pending_entries_alone_are_read_with_their_counts(others_count,
         dump = {**dump_of([] if rank else AT_FIVE, {"0": GROUPS["0"]}), "pg_status": status}
         (tmp_path / f"dump_{rank}").write_bytes(pickle.dumps(dump, 2))
     assert blamed(report_of("diagnose", tmp_path))[0]["ranks"] == roots
+
+
+def test_names_match_between_torch_1_and_2():
+    samples = ROOT / "tests" / "traces"
+    work = report_of("compare", samples / "torch-1.10.json.gz", samples / "torch-2.13.json.gz")["comparisons"][0]
+    calls = {change["name"]: (change["baseline_calls"], change["other_calls"]) for change in work["changes"]["work"]}
+    for name in ("aten::convolution", "aten::convolution_backward", "ConvolutionBackward", "BatchNormBackward"):
+        assert calls[name] == (2, 2), name
+    assert calls["aten::batch_norm"] == (2, 2) and calls["AddmmBackward"] == (1, 1)

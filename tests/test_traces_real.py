@@ -9,10 +9,10 @@ import pytest
 from support import (
     JOBS,
     LAB,
-    PYTHON,
     ROOT,
-    TORCHRUN,
     TWO_RANKS,
+    WARM_PYTHON,
+    WARM_TORCHRUN,
     blamed,
     blamed_ids,
     paceline,
@@ -20,6 +20,8 @@ from support import (
     report_of,
     succeed,
 )
+
+pytestmark = pytest.mark.needs_torch
 
 WITH_STACKS = {**os.environ, "JOB_STACKS": "1", "OMP_NUM_THREADS": "1"}
 
@@ -31,10 +33,11 @@ def traces(tmp_path_factory):
         ("4gbit", ("healthy", "slow-rank", "slow-loader", "no-ddp", "by-parameter", "debugging")),
         ("150mbit", ("slow-link", "one-bucket", "accumulate")),
     ):
-        succeed(LAB, "--link", link, "--", *TORCHRUN, JOBS / "traced.py", folder, *scenarios, env=WITH_STACKS)
+        succeed(LAB, "--link", link, "--", *WARM_TORCHRUN, JOBS / "traced.py", folder, *scenarios, env=WITH_STACKS)
     return folder
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(
     ("scenario", "cause", "ranks"),
     [
@@ -52,6 +55,7 @@ def test_the_fault_is_named_first(traces, scenario, cause, ranks):
     assert (first["id"], first["ranks"]) == (cause, ranks)
 
 
+@pytest.mark.alone
 def test_a_healthy_job_has_no_straggler_and_its_parts_add_up(traces):
     report = report_of("diagnose", traces / "healthy")
     (run,) = report["runs"]
@@ -65,15 +69,18 @@ def test_a_healthy_job_has_no_straggler_and_its_parts_add_up(traces):
         assert min(step["parts"].values()) >= 0
 
 
+@pytest.mark.alone
 def test_the_links_rate_is_measured(traces):
     rate = report_of("diagnose", traces / "one-bucket")["runs"][0]["collectives"]["bits_per_second"]
     assert rate == pytest.approx(150e6, rel=0.25)
 
 
+@pytest.mark.alone
 def test_a_late_rank_is_named_with_what_it_did_instead(traces):
     assert "write_summary" in blamed(report_of("diagnose", traces / "slow-rank"))[0]["summary"]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("rank", [0, 1])
 def test_one_rank_alone_says_what_it_cannot_know(traces, rank):
     report = report_of("diagnose", traces / "slow-rank" / f"rank{rank}.json")
@@ -82,6 +89,7 @@ def test_one_rank_alone_says_what_it_cannot_know(traces, rank):
     assert any("One rank alone cannot tell" in step for step in report["next_steps"])
 
 
+@pytest.mark.alone
 def test_options_are_recognised_by_their_marks(traces):
     assert "debug-mode-on" in blamed_ids(report_of("diagnose", traces / "debugging"))
     assert (
@@ -89,6 +97,7 @@ def test_options_are_recognised_by_their_marks(traces):
     )
 
 
+@pytest.mark.alone
 def test_two_jobs_in_one_folder_are_told_apart(traces, tmp_path):
     for scenario in ("healthy", "slow-loader"):
         for rank in (0, 1):
@@ -100,15 +109,17 @@ def test_two_jobs_in_one_folder_are_told_apart(traces, tmp_path):
     assert "again.json is a duplicate" in " ".join(report["decisions"])
 
 
+@pytest.mark.alone
 def test_predict_takes_traces(traces):
     fast = report_of("predict", traces / "slow-link", "--hosts", 2, "--link", "10gbit")
     assert fast["forecast"]["gradient_bytes"] == pytest.approx(4 * 4 * 513 * 512)
     assert fast["predictions"][0]["speedup"] > 1.5
 
 
+@pytest.mark.alone
 @pytest.mark.any_stack
 def test_a_planted_regression_comes_first(tmp_path):
-    succeed(PYTHON, JOBS / "traced.py", tmp_path, "before", "planted", env=WITH_STACKS)
+    succeed(WARM_PYTHON, JOBS / "traced.py", tmp_path, "before", "planted", env=WITH_STACKS)
     report = report_of("compare", tmp_path / "before", tmp_path / "planted")
     work = report["comparisons"][0]["changes"]["work"]
     assert (work[0]["name"], work[0]["other_calls"] - work[0]["baseline_calls"]) == ("aten::copy_", 40)
@@ -121,15 +132,6 @@ def test_a_planted_regression_comes_first(tmp_path):
     assert paceline(*gate, tmp_path / "planted", tmp_path / "before").returncode == 0
 
 
-def test_names_match_between_torch_1_and_2():
-    samples = ROOT / "tests" / "traces"
-    work = report_of("compare", samples / "torch-1.10.json.gz", samples / "torch-2.13.json.gz")["comparisons"][0]
-    calls = {change["name"]: (change["baseline_calls"], change["other_calls"]) for change in work["changes"]["work"]}
-    for name in ("aten::convolution", "aten::convolution_backward", "ConvolutionBackward", "BatchNormBackward"):
-        assert calls[name] == (2, 2), name
-    assert calls["aten::batch_norm"] == (2, 2) and calls["AddmmBackward"] == (1, 1)
-
-
 def test_the_traces_of_a_recording_are_part_of_its_run(tmp_path):
     job = (ROOT / "examples" / "train_transformer.py", "--steps", 18, "--width", 32, "--depth", 1)
     _, report = record(tmp_path, *TWO_RANKS, *job, flags=("--profile",))
@@ -138,7 +140,7 @@ def test_the_traces_of_a_recording_are_part_of_its_run(tmp_path):
 
 
 def hang(folder, scenario):
-    succeed(*TORCHRUN, "--standalone", "--nproc_per_node=3", JOBS / "hung.py", folder, scenario)
+    succeed(*WARM_TORCHRUN, "--standalone", "--nproc_per_node=3", JOBS / "hung.py", folder, scenario)
     reports = [report_of("diagnose", folder / kind) for kind in ("pickle", "json")]
     found = [[(finding["id"], finding["ranks"]) for finding in blamed(report)] for report in reports]
     assert found[0] == found[1]

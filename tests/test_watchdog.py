@@ -5,7 +5,22 @@ import signal
 import subprocess
 
 import pytest
-from support import BINARY, JOBS, LAB, PYTHON, ROOT, TORCHRUN, TWO_RANKS, blamed, blamed_ids, free_port, report_of
+from support import (
+    BINARY,
+    JOBS,
+    LAB,
+    PYTHON,
+    TORCHRUN,
+    WARM_PYTHON,
+    WARM_TORCHRUN,
+    WARM_TWO_RANKS,
+    blamed,
+    blamed_ids,
+    free_port,
+    report_of,
+)
+
+pytestmark = pytest.mark.needs_torch
 
 TIMEOUT = 4
 LAB_TIMEOUT = 10  # Launchers start seconds apart, and torch backs off between its tries to reach the master.
@@ -20,9 +35,9 @@ def run(*command):
     return subprocess.run([*map(str, command)], capture_output=True, text=True, check=False, timeout=150)
 
 
-def run_in_lab(folder, fault, culprit=1, hosts=2):
+def run_in_lab(folder, fault, culprit=1, hosts=2, torchrun=WARM_TORCHRUN):
     watch = watcher(folder / "{host}", "--kill-on-stall", timeout=LAB_TIMEOUT)
-    job = (*watch, *TORCHRUN, JOBS / "stalling.py", fault, culprit)
+    job = (*watch, *torchrun, JOBS / "stalling.py", fault, culprit)
     done = run(LAB, "--hosts", hosts, "--timeout", 120, "--", *job)
     assert "lab: stopping" not in done.stderr, done.stderr
     return done, report_of("diagnose", folder / "0")
@@ -45,7 +60,7 @@ def first(report):
     ],
 )
 def test_the_rank_on_another_host_is_named(fault, state, collective, tmp_path):
-    done, report = run_in_lab(tmp_path, fault)
+    done, report = run_in_lab(tmp_path, fault, torchrun=TORCHRUN if fault == "sleep" else WARM_TORCHRUN)
     assert done.returncode == 124
     assert first(report) == ("stuck-rank", "cause", [1]), done.stderr
     waiter, culprit = report["standstill"]["ranks"]
@@ -57,15 +72,15 @@ def test_the_rank_on_another_host_is_named(fault, state, collective, tmp_path):
     assert f"\n{headline}" in done.stderr and f"host1: {headline}" in done.stderr
 
 
-@pytest.mark.parametrize("fault", ["die", "raise"])
-def test_a_rank_that_dies_is_named(fault, tmp_path):
-    done, report = run_in_lab(tmp_path, fault)
+@pytest.mark.parametrize(("fault", "torchrun"), [("die", WARM_TORCHRUN), ("raise", TORCHRUN)])
+def test_a_rank_that_dies_is_named(fault, torchrun, tmp_path):
+    done, report = run_in_lab(tmp_path, fault, torchrun=torchrun)
     assert first(report) == ("stuck-rank", "cause", [1]), done.stderr
     assert "rank 1 ended first" in done.stderr
 
 
 def test_a_rank_that_dies_beside_the_others_is_named(tmp_path):
-    run(*watcher(tmp_path), *TWO_RANKS, JOBS / "stalling.py", "die", 0)
+    run(*watcher(tmp_path), *WARM_TWO_RANKS, JOBS / "stalling.py", "die", 0)
     assert first(report_of("diagnose", tmp_path)) == ("stuck-rank", "cause", [0])
 
 
@@ -89,7 +104,7 @@ def test_long_work_on_one_host_is_no_stall(work, tmp_path):
 
 def run_tangled(folder, way, *flags, ranks=2):
     done = run(
-        *watcher(folder, *flags), *TORCHRUN, "--standalone", f"--nproc_per_node={ranks}", JOBS / "tangled.py", way
+        *watcher(folder, *flags), *WARM_TORCHRUN, "--standalone", f"--nproc_per_node={ranks}", JOBS / "tangled.py", way
     )
     return done, " ".join(done.stderr.split())
 
@@ -134,21 +149,15 @@ def test_taking_a_stack_interrupts_no_system_call(tmp_path):
     assert "holds the GIL" in said and "in poll_with_gil" in said and "making progress again" in said
 
 
-def test_taking_a_stack_survives_a_collection_of_garbage():
-    # The Python of Debian 12 is one that deadlocks.
-    done = run("/usr/bin/python3", JOBS / "sampled_garbage.py", ROOT / "python/paceline/agent/frames.py")
-    assert "sampled_garbage.py" in done.stdout and "collects: True" in done.stdout, done.stderr
-
-
 def test_a_job_is_left_running_and_may_go_on(tmp_path):
-    done = run(*watcher(tmp_path), *TWO_RANKS, JOBS / "stalling.py", "pause", 1)
+    done = run(*watcher(tmp_path), *WARM_TWO_RANKS, JOBS / "stalling.py", "pause", 1)
     assert done.returncode == 0 and done.stdout.count("trained") == 2
     assert done.stderr.count(LEFT_RUNNING) == 1
     assert "stuck-rank" not in blamed_ids(report_of("diagnose", tmp_path))
 
 
 def test_the_recording_shows_the_hang_while_it_lasts(tmp_path):
-    command = (*watcher(tmp_path), *TWO_RANKS, JOBS / "stalling.py", "sleep", 0)
+    command = (*watcher(tmp_path), *WARM_TWO_RANKS, JOBS / "stalling.py", "sleep", 0)
     with subprocess.Popen([*map(str, command)], stderr=subprocess.PIPE, text=True) as job:
         try:
             assert any(LEFT_RUNNING in line for line in job.stderr)
@@ -162,7 +171,7 @@ def test_the_recording_shows_the_hang_while_it_lasts(tmp_path):
 
 def test_a_rank_that_never_starts_is_missed_in_init(tmp_path):
     place = ("RANK=0", "WORLD_SIZE=2", "MASTER_ADDR=127.0.0.1", f"MASTER_PORT={free_port()}")
-    done = run("env", *place, *watcher(tmp_path, "--kill-on-stall"), PYTHON, JOBS / "plain.py")
+    done = run("env", *place, *watcher(tmp_path, "--kill-on-stall"), WARM_PYTHON, JOBS / "plain.py")
     assert first(report_of("diagnose", tmp_path)) == ("stuck-rank", "suspect", [1])
     assert "waits in init_process_group" in " ".join(done.stderr.split())
 
