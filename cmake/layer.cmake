@@ -1,10 +1,10 @@
 # Parsing these takes half of a file's time, so they are compiled once for all layers.
+set(common_headers <algorithm> <array> <cmath> <deque> <filesystem> <functional> <map> <memory> <optional> <ranges> <set>
+    <span> <string> <unordered_map> <variant> <vector> <fmt/core.h>)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/headers.cc CONTENT "")
 add_library(paceline_headers OBJECT ${PROJECT_BINARY_DIR}/generated/headers.cc)
 target_link_libraries(paceline_headers PRIVATE fmt::fmt)
-target_precompile_headers(paceline_headers PRIVATE <algorithm> <array> <cmath> <deque> <filesystem> <functional> <map>
-                          <memory> <optional> <ranges> <set> <span> <string> <unordered_map> <variant> <vector>
-                          <fmt/core.h>)
+target_precompile_headers(paceline_headers PRIVATE ${common_headers})
 
 # Makes src/<name> a library. Its include path holds only itself and the layers in USES, so an include that points
 # the wrong way does not compile.

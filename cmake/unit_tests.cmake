@@ -17,6 +17,7 @@ add_executable(paceline_tests ${test_sources} fuzz/targets_test.cc)
 target_link_libraries(paceline_tests PRIVATE paceline_fuzz_targets paceline_runtime GTest::gmock GTest::gtest_main rapidcheck)
 target_compile_definitions(paceline_tests PRIVATE PACELINE_CASES="${PROJECT_SOURCE_DIR}/tests/cases")
 target_compile_options(paceline_tests PRIVATE -O0)
+target_precompile_headers(paceline_tests PRIVATE ${common_headers} <fstream> <random> <gmock/gmock.h>)
 
 set_target_properties(paceline_tests PROPERTIES ENABLE_EXPORTS ON)  # It stands in for NVML.
 

@@ -4,10 +4,24 @@
 readonly BUILD_PACKAGES=(g++ cmake ninja-build pkg-config libre2-dev libisal-dev libfmt-dev libcli11-dev
   nlohmann-json3-dev libhwy-dev libsimdjson-dev libsodium-dev)
 # What CMake needs for the tests and the benchmarks.
-# shellcheck disable=SC2034
 readonly TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev)
 
+# What the tests that need neither torch nor a browser run, and what the others run. mmengine's OpenCV needs libgl1.
+readonly FAST_TEST_PROGRAMS=(iproute2 nftables iperf3 openmpi-bin zsh fish git python3)
+readonly OTHER_TEST_PROGRAMS=(chromium fonts-liberation libgl1 libglib2.0-0)
+
 say() { echo "paceline: $*" >&2; }
+
+# Runs a command, and prints the time that it took under the name $1, unless it had next to nothing to do.
+timed() {
+  local TIMEFORMAT="paceline: $1 took %0R s, with %0U + %0S s of CPU time" start=$SECONDS status
+  time {
+    "${@:2}"
+    status=$?
+    ((SECONDS - start > 1)) || TIMEFORMAT=
+  }
+  return "$status"
+}
 
 # Installs those of the Debian packages that are missing. On other systems CMake says what it lacks.
 need_packages() {
@@ -25,9 +39,12 @@ need_packages() {
     fi
   fi
   say "installing ${missing[*]}"
-  "${as_root[@]}" apt-get update -qq >&2 </dev/null
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null </dev/null
+  # Parts of the set-up run side by side, and apt fails rather than waits for another.
+  (
+    flock 8
+    "${as_root[@]}" apt-get update -qq >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+  ) 8</etc/apt >/dev/null </dev/null
 }
 
 # Brings build/bin/paceline up to date. Arguments go to CMake. Prints nothing if there is nothing to do.
@@ -54,7 +71,8 @@ build_product() (
 # The same with the tests, through a cache. The tests of installing compile the same source, and find it there.
 build_with_tests() {
   need_packages ccache "${TEST_PACKAGES[@]}"
-  BUILD_TARGET=all build_product -DPACELINE_TESTS=ON "-DCMAKE_CXX_COMPILER_LAUNCHER=env;CCACHE_BASEDIR=$PWD;ccache"
+  BUILD_TARGET=all build_product -DPACELINE_TESTS=ON \
+    "-DCMAKE_CXX_COMPILER_LAUNCHER=env;CCACHE_BASEDIR=$PWD;CCACHE_CONFIGPATH=$PWD/cmake/ccache.conf;ccache"
 }
 
 # The same in build-asan or build-tsan, as $1 says.
@@ -109,4 +127,37 @@ need_python() {
   need_python_packages
   # For `import paceline`.
   echo "$PWD/python" >"$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/paceline.pth"
+}
+
+# Sets `python` to that of .venv if there is one, and else to one with only what `scripts/test --fast` needs.
+need_fast_python() {
+  local venv=build/fast-venv
+  if [[ -x .venv/bin/python ]]; then
+    need_python_packages
+    venv=.venv
+  elif ! cmp -s requirements-dev.txt $venv/requirements-dev.txt; then
+    say "installing pytest into $venv"
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+    python3 -m venv $venv
+    $venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint requirements-dev.txt \
+      jsonschema-rs markdown-it-py msgspec pytest pytest-xdist
+    cp requirements-dev.txt $venv/
+  fi
+  # shellcheck disable=SC2034
+  python=$venv/bin/python
+}
+
+set_up_fast_tests() {
+  need_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" ccache "${FAST_TEST_PROGRAMS[@]}"
+  build_with_tests
+  need_fast_python
+}
+
+# Torch is installed while the compiler runs.
+set_up_tests() {
+  timed "installing Python's packages" need_python &
+  timed "installing the system's packages" need_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" ccache \
+    "${FAST_TEST_PROGRAMS[@]}" "${OTHER_TEST_PROGRAMS[@]}"
+  timed building build_with_tests
+  wait "$!"
 }
