@@ -87,7 +87,9 @@ def test_case(case, pytestconfig):
     check_support(report, case)
     assert [line for line in text.splitlines() if len(line) > 80] == []
     for name, output in outputs.items():
-        assert output == (case / name).read_bytes().decode(), "If the change is meant, run: scripts/test --fast --refresh"
+        assert output == (case / name).read_bytes().decode(), (
+            "If the change is meant, run: scripts/test --fast --refresh"
+        )
 
 
 @pytest.mark.parametrize("finding_id", [entry["id"] for entry in report_of("explain")["explanations"]])

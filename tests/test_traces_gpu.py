@@ -2,7 +2,7 @@
 
 import pytest
 from support import blamed, blamed_ids, paceline, report_of
-from trace_builder import GEMM, GpuTrace, plain_step
+from trace_builder import GEMM, GpuTrace, job, plain_step
 
 
 def diagnose(folder, *traces):
@@ -107,23 +107,6 @@ def test_the_cause_is_named_first(step, finding, tmp_path):
 def test_slow_copies_of_pinned_memory_suggest_a_narrow_link(megabytes, is_narrow, tmp_path):
     step = with_extra(lambda trace: trace.copy(40_000, "Memcpy HtoD (Pinned -> Device)", bytes=megabytes * 10**6))
     assert ("narrow-pcie" in blamed_ids(diagnose(tmp_path, GpuTrace().steps(step)))) == is_narrow
-
-
-def job(transfer, lags, hosts=None, steps=4):
-    """`lags` gives each rank's extra work in a step. The hosts' clocks are hours apart."""
-    traces = []
-    for rank in range(4):
-        numbers = iter(range(steps))
-
-        def step(trace, rank=rank, numbers=numbers):
-            lag = lags(next(numbers))
-            plain_step(trace)
-            trace.launch("scan_kernel", lag[rank] + 1)
-            trace.all_reduce(transfer + max(lag) - lag[rank])
-
-        host = hosts and f"host{rank % hosts}"
-        traces.append(GpuTrace(rank, 4, host=host, start=1 + rank * 10**10).steps(step, steps))
-    return traces
 
 
 def test_identical_ranks_give_no_straggler(tmp_path):

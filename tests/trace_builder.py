@@ -79,3 +79,20 @@ def plain_step(trace):
     trace.load(100)
     trace.launch(GEMM, 30_000)
     trace.backward(60_000)
+
+
+def job(transfer, lags, hosts=None, steps=4):
+    """`lags` gives each rank's extra work in a step. The hosts' clocks are hours apart."""
+    traces = []
+    for rank in range(4):
+        numbers = iter(range(steps))
+
+        def step(trace, rank=rank, numbers=numbers):
+            lag = lags(next(numbers))
+            plain_step(trace)
+            trace.launch("scan_kernel", lag[rank] + 1)
+            trace.all_reduce(transfer + max(lag) - lag[rank])
+
+        host = hosts and f"host{rank % hosts}"
+        traces.append(GpuTrace(rank, 4, host=host, start=1 + rank * 10**10).steps(step, steps))
+    return traces

@@ -54,6 +54,12 @@ struct RunAnalysis : Run {
   const Comparison* comparison = nullptr;  // With the baseline.
   const TraceChanges* slowdown = nullptr;  // Against the same work in the baseline, if it is slower beyond noise.
 
+  // Whether its step is known without a profiler's overhead.
+  bool HasTrueStep() const { return seconds[Phase::kStep] && !timed_by_profile; }
+  // Whether its step differs from the baseline's only as much as its own steps differ from each other.
+  bool DiffersByNoise() const {
+    return timed_by_profile && comparison != nullptr && comparison->changes && comparison->changes->is_noise == true;
+  }
   // The share of the step that a change would win back, by replay.
   std::optional<double> GainOf(Change change) const {
     return replay ? std::optional(replay->GainOf(change)) : std::nullopt;

@@ -5,6 +5,7 @@
 #include "analysis/changes.h"
 #include "analysis/run_analysis.h"
 #include "base/statistics.h"
+#include "base/text.h"
 
 // Each source gives every rank's lag behind the typical rank, in as many steps as it can. One rule judges the lags.
 
@@ -222,12 +223,13 @@ std::optional<Stragglers> FromTimers(const RunAnalysis& run) {
 std::optional<Stragglers> FromBestSource(const RunAnalysis& run) {
   // The stages of a pipeline rightly differ in their work, and wait for each other by design.
   const Parallelism& split = run.parallelism;
-  if (split.strategy == Strategy::kModelParallel && (!split.layout || split.layout->pipeline > 1)) return std::nullopt;
+  if (Contains(split.name, "pipeline")) return std::nullopt;
   const std::vector<const Fact<Recording>*> recordings = RecordingsOf(run);
   if (!recordings.empty() && recordings[0]->value.total.exchanges > 0 && !split.SplitsModel()) {
     if (std::optional<Stragglers> found = FromOwnWork(run, recordings); found || !run.matched) return found;
   }
   if (run.matched) return FromMatchedCollectives(run, *run.matched);
+  if (split.strategy == Strategy::kModelParallel && !split.layout) return std::nullopt;  // It may be a pipeline.
   // Recorded phases hold the waits in the collectives that the recording does not see.
   if (!recordings.empty() && (recordings[0]->value.total.calls == 0 || split.SplitsModel())) return std::nullopt;
   return FromTimers(run);

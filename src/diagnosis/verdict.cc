@@ -46,8 +46,7 @@ std::optional<std::string> FindHealth(const Study& study) {
   const std::optional<double> speedup = study.comparisons[0].speedup;
   if (!speedup) return health;
   const Comparison& comparison = study.comparisons[0];
-  if (comparison.changes && comparison.changes->is_noise.value_or(false) &&
-      study.runs[comparison.other].timed_by_profile)
+  if (study.runs[comparison.other].DiffersByNoise())
     return fmt::format("The steps take {} and {}, a difference within step-to-step noise.",
                        FormatSeconds(comparison.changes->steps[0].duration),
                        FormatSeconds(comparison.changes->steps[1].duration));
@@ -97,8 +96,8 @@ void NoteWhatIsNotSeen(const Study& study, Report& report) {
   for (const RunAnalysis& run : study.runs) {
     const std::vector<Fact<Recording>>& recordings = run.facts.Of<Recording>();
     if (!run.Traces().empty() && recordings.empty()) NoteWhatTracesLack(run, report);
-    if (run.parallelism.SplitsModel() && run.Traces().empty() && run.IsTimed() && !run.Failed() &&
-        report.verdict != Verdict::kHealthy) {
+    if (run.parallelism.SplitsModel() && run.Traces().empty() && run.facts.Of<Profile>().empty() && run.IsTimed() &&
+        !run.Failed() && report.verdict != Verdict::kHealthy) {
       Ask({fmt::format("How long do the collectives take? The job uses {}, whose communication is not covered by "
                        "Paceline's arithmetic or timers.",
                        run.parallelism.name),
@@ -193,7 +192,8 @@ void LeaveOpen(const Study& study, Report& report) {
   if (!is_timed && run.HasGroup()) {
     report.next_steps.push_back({"If it hangs, where?", {kWatchAdvice, {kWatchCommand}}});
   }
-  if (is_timed && run.parallelism.SplitsModel()) return;  // NoteWhatIsNotSeen asks for a profile.
+  if (run.IsTimed() && run.parallelism.SplitsModel() && run.facts.Of<Profile>().empty() && !run.Failed())
+    return;  // NoteWhatIsNotSeen asks for a profile.
   report.next_steps.push_back({"Where does a step's time go?",
                                {"Add a log of the same job on one GPU, or record a few steps:", {RecordCommand(run)}}});
 }

@@ -49,6 +49,9 @@ struct RankSteps {
   std::optional<double> micro_batches_per_update;
 };
 
+// A process that is seen from its start always warms up in these: DDP rebuilds its buckets, and the allocator fills.
+constexpr double kWarmUpSteps = 3;
+
 // How many leading items are warm-up: each is clearly slower than the mean of those after it. At least half remain.
 // An item covers `count` steps of `seconds` each.
 template <typename Items, typename Seconds, typename Count>

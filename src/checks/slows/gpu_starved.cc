@@ -35,8 +35,7 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
                                      : kernel_seconds > kShortKernelSeconds)
       continue;
     // The profiler slows the CPU, so only an unprofiled step time can decide.
-    out.Add(&run, run.seconds[Phase::kStep] && !run.timed_by_profile,
-            "The GPU idles while the CPU launches its kernels.")
+    out.Add(&run, run.HasTrueStep(), "The GPU idles while the CPU launches its kernels.")
         .Because(fmt::format("A step launches {:.0f} kernels of {:.0f} us on average, and the GPU idles for {} of it.",
                              costs.launches.calls, kernel_seconds * 1e6, FormatPercent(1 - *busy)))
         .Costs(1 - *busy)

@@ -24,14 +24,20 @@ constexpr double kSameStepsTolerance = 0.02;
 constexpr double kSamePassesTolerance = 0.1;
 
 FindingBuilder Add(const RunAnalysis& run, bool decides, Findings& out) {
-  return out.Add(&run, decides, "Added GPUs do not shorten the epoch: every rank goes through all the data.")
-      .Fix(std::string(run.parallelism.IsDataParallel()
-                           ? ""
-                           : "First make sure that the job is plain data-parallel: tensor- and pipeline-parallel ranks "
-                             "must take the same batch. ") +
-               "Split the data, and call sampler.set_epoch(epoch) each epoch. With accelerate, use loader = "
-               "accelerator.prepare(loader).",
-           {"loader = DataLoader(data, batch_size, sampler=DistributedSampler(data))"});
+  const std::string headline = "Added GPUs do not shorten the epoch: every rank goes through all the data.";
+  if (!run.parallelism.IsDataParallel()) {
+    return out.Add(&run, false, headline)
+        .Fix(
+            "The input does not say how the job is split. Under DDP the loader needs a DistributedSampler, but that "
+            "would corrupt a tensor- or pipeline-parallel job, whose ranks must take the same batch. A recording tells "
+            "which this is:",
+            {RecordCommand(run)});
+  }
+  return out.Add(&run, decides, headline)
+      .Fix(
+          "Split the data, and call sampler.set_epoch(epoch) each epoch. With accelerate, use loader = "
+          "accelerator.prepare(loader).",
+          {"loader = DataLoader(data, batch_size, sampler=DistributedSampler(data))"});
 }
 
 bool HasSameGlobalBatch(const RunAnalysis& a, const RunAnalysis& b) {

@@ -64,10 +64,12 @@ void Advise(const RunAnalysis& run, const std::string& advice, const std::option
               {RunCommandWith(run, "--compress auto")});
 }
 
-std::string Headline(const RunAnalysis& run, const std::optional<Contrast>& loss) {
-  if (!loss) return "The network between the hosts is the limit.";
-  return fmt::format("{} give {:.2f}x the throughput of {}. The network is the limit.", DescribeSize(run),
-                     loss->speedup.ratio, DescribeSize(*loss->reference));
+std::string Headline(const RunAnalysis& run, bool decides) {
+  const std::string_view limit = decides ? "the limit" : "the likely limit";
+  const std::optional<Contrast>& loss = run.scaling_loss;
+  if (!loss) return fmt::format("The network between the hosts is {}.", limit);
+  return fmt::format("{} give {:.2f}x the throughput of {}. The network is {}.", DescribeSize(run), loss->speedup.ratio,
+                     DescribeSize(*loss->reference), limit);
 }
 
 void CheckArithmetic(const Study& study, const RunAnalysis& run, const LinkRate& link, const Traffic& traffic,
@@ -78,12 +80,14 @@ void CheckArithmetic(const Study& study, const RunAnalysis& run, const LinkRate&
   const double floor = traffic.LeastSecondsAt(link.bits_per_second);
   const double lost = loss ? loss->lost_share * step : step;
   if (ring < kSmallestTransferShare * lost || floor > kLargestFloorShare * step) return;
-  // With accumulation, the steps that a log counts need not each exchange.
-  const bool exchanges_each_step = run.facts.Value(Measure::kAccumulation).value_or(1) <= 1 || loss;
   std::optional<double> measured_share;
   if (run.communication) measured_share = run.communication->exposed_seconds / run.communication->step_seconds;
   if (loss) measured_share = loss->lost_share;
-  FindingBuilder finding = out.Add(&run, exchanges_each_step, Headline(run, loss));
+  // The arithmetic rests on the layout, and on an exchange in every step, which accumulation may leave out. Where those
+  // are unknown, a measured loss must agree with it.
+  const bool is_grounded = run.parallelism.IsDataParallel() && run.facts.Value(Measure::kAccumulation).value_or(1) <= 1;
+  const bool decides = is_grounded || measured_share;
+  FindingBuilder finding = out.Add(&run, decides, Headline(run, decides));
   finding
       .Because(fmt::format("{} put {} on the link each step. At {} that takes {}{} the {} step.", traffic.origin,
                            FormatBytes(traffic.LinkBytes()), FormatBitsPerSecond(link.bits_per_second),
@@ -128,9 +132,7 @@ void CheckTransfer(const RunAnalysis& run, const Communication& measured, Findin
   if (transfer.link_bytes)
     summary += fmt::format(" They put {} on the link each step.", FormatBytes(*transfer.link_bytes));
   if (decides && run.hosts == 1) summary += " The ranks give one host name, but no path inside a host is this slow.";
-  FindingBuilder finding = out.Add(
-      &run, decides,
-      decides ? "The network between the hosts is the limit." : "The network between the hosts is the likely limit.");
+  FindingBuilder finding = out.Add(&run, decides, Headline(run, decides));
   Advise(run, AdviseByReplay(run), EstimateCompression(run, rate, (1 - transfer.lost_share) * measured.step_seconds),
          finding.Because(summary).Costs(transfer.lost_share).Cite(measured.evidence));
 }
@@ -155,9 +157,7 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (!loss || loss->reference->SpansHosts() || 1 - loss->lost_share > kPoorEfficiency || !link ||
       link->bits_per_second > kSlowLinkBitsPerSecond)
     return;
-  FindingBuilder finding = out.Add(&run, false,
-                                   fmt::format("{} give {:.2f}x the throughput of {}. The network is the likely limit.",
-                                               DescribeSize(run), loss->speedup.ratio, DescribeSize(*loss->reference)));
+  FindingBuilder finding = out.Add(&run, false, Headline(run, false));
   finding
       .Because(fmt::format(
           "The loss comes with the second host, and the link carries only {}: {} for every 10M parameters. Without the "

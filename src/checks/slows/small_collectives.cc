@@ -24,15 +24,20 @@ constexpr double kLargeShare = 0.15;
 constexpr double kLeastCallSeconds = 100e-6;  // With launch and wait, across hosts.
 
 FindingBuilder Add(const RunAnalysis& run, bool decides, Findings& out) {
-  return out.Add(&run, decides, "The job loses its time to hundreds of small collectives.")
-      .Cite(run.facts.Find(kBucketMegabytes))
+  FindingBuilder finding = out.Add(&run, decides, "The job loses its time to hundreds of small collectives.");
+  if (run.parallelism.strategy == Strategy::kSharded) {
+    return finding.Fix(
+        "Shard in larger units: in FSDP, wrap whole blocks of the model; in DeepSpeed, raise the bucket sizes of "
+        "zero_optimization.");
+  }
+  return finding.Cite(run.facts.Find(kBucketMegabytes))
       .Fix("Let DDP bucket the gradients, with bucket_cap_mb at 25, and reduce metrics together:",
            {"torch.distributed.all_reduce(torch.stack(values))"});
 }
 
 void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
-  // Sharded and split models make a collective for each layer by design.
-  if (run.parallelism.SplitsModel()) return;
+  // A split model makes a collective for each layer by design.
+  if (run.parallelism.strategy == Strategy::kModelParallel) return;
   for (const RankCosts& costs : run.costs) {
     const Cost& part = costs.collectives;
     const double share = part.seconds / costs.step_seconds;

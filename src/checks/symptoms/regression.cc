@@ -57,7 +57,7 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   const WorkChange* work = nullptr;
   if (run.comparison != nullptr && run.comparison->baseline == study.IndexOf(earlier)) {
     const Comparison& comparison = *run.comparison;
-    if (comparison.changes && run.timed_by_profile && comparison.changes->is_noise.value_or(false)) return;
+    if (run.DiffersByNoise()) return;
     if (comparison.grown_phase)
       summary += fmt::format(" The phase that grew is {}, by {}.", *comparison.grown_phase,
                              FormatSeconds(comparison.grown_seconds));

@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "base/statistics.h"
+#include "model/steps.h"
 #include "recording/format.h"
 
 namespace paceline {
 namespace {
 
-constexpr double kWarmUpSteps = 3;  // DDP rebuilds its buckets, and the allocator fills.
 constexpr double kFewestSteps = 3;
 constexpr size_t kMostSingleSteps = 512;
 
