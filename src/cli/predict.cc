@@ -53,6 +53,11 @@ int PredictCommand(const std::vector<std::string>& paths, const PredictOptions& 
   report.headline = HeadlineOf(*report.forecast);
   report.runs = {Summarize(run)};
   report.next_steps = {{"Is it so?", {"Record the job on the new set-up:", {RecordCommand(run)}}}};
+  if (!report.forecast->withheld && run.world_size > 1 && !run.parallelism.IsDataParallel()) {
+    report.next_steps.push_back(
+        {"Is the job plain data-parallel? The input does not say, and the figures hold only if it is.",
+         {"A recording shows how the job is split."}});
+  }
   return Deliver(study, report, output);
 }
 
