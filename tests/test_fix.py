@@ -6,7 +6,7 @@ import re
 
 import pytest
 from exchange_support import ROUNDING, launch
-from support import BINARY, JOBS, LAB, PYTHON, ROOT, TORCHRUN, WARM_TORCHRUN, blamed, report_of, succeed
+from support import BINARY, JOBS, LAB, PYTHON, ROOT, TORCHRUN, WARM_PYTHON, WARM_TORCHRUN, blamed, report_of, succeed
 
 pytestmark = pytest.mark.needs_torch
 
@@ -56,14 +56,19 @@ def test_a_lost_peer_is_an_error_on_every_other_rank(scenario, ranks_by_host, ca
 
 
 @pytest.mark.parametrize(
-    ("scenario", "variable", "is_lowered"),
-    [("threads", "", True), ("own_threads", "", False), ("threads", "OMP_NUM_THREADS=2", False)],
+    ("python", "scenario", "variable", "is_lowered"),
+    [
+        (PYTHON, "threads", "", True),
+        (WARM_PYTHON, "own_threads", "", False),
+        (WARM_PYTHON, "threads", "OMP_NUM_THREADS=2", False),
+    ],
+    ids=["default", "set by the script", "set by a variable"],
 )
-def test_threads_are_shared_out_unless_the_user_has_set_them(scenario, variable, is_lowered, tmp_path):
+def test_threads_are_shared_out_unless_the_user_has_set_them(python, scenario, variable, is_lowered, tmp_path):
     # torchrun would set the variable itself.
     ranks = f'for r in 0 1; do RANK=$r {variable} "$@" & done; wait'
     group = ("env", "-u", "OMP_NUM_THREADS", "WORLD_SIZE=2", "MASTER_ADDR=127.0.0.1", "MASTER_PORT=29500")
-    job = (*group, "sh", "-c", ranks, "sh", PYTHON, JOBS / "exchange_job.py", scenario)
+    job = (*group, "sh", "-c", ranks, "sh", python, JOBS / "exchange_job.py", scenario)
     done = succeed(LAB, "--hosts", 1, "--no-pin", "--", BINARY, "run", "--out", tmp_path, "--fix", "--", *job)
     assert done.stdout.count(f'"threads": {len(os.sched_getaffinity(0)) // 2 if is_lowered else 2}}}') == 2
     assert ("Each rank's threads go from" in done.stderr) == is_lowered
