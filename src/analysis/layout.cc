@@ -86,6 +86,10 @@ class LayoutFacts {
     expert_ = ReadAxis(run, Measure::kExpertSize, for_model);
     stage_ = FindZeroStage(run, for_data);
     sharding_ = FindName(run, {kHybridSharding, kFsdp, kZero, kDistributedOptimizer, kFsdpOrZero}, for_data);
+    // A stage of 0 outweighs the name of a config file, or a sentence.
+    if (stage_ != nullptr && !HasZero() && sharding_ != nullptr && sharding_->value.value == kZero &&
+        sharding_->basis <= stage_->basis && sharding_->basis != Basis::kMeasured)
+      sharding_ = nullptr;
     if (stage_ == nullptr && sharding_ == nullptr) deepspeed_ = FindName(run, {kDeepSpeed}, for_data);
     unsized_ = FindName(run, {kOtherSplit, kFsdpOrTensorParallelism, kUnrecordedDeepSpeed}, for_model);
     if (unsized_ == nullptr && tensor_.fact == nullptr) unsized_ = FindName(run, {kTensorParallelism}, for_model);

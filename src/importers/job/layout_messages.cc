@@ -43,6 +43,8 @@ void NemoGroup(const Line& line, const Match& match) {
 
 // The last rank's coordinates, such as `pipe=1, data=3, model=1`, are each one less than their axis's size.
 void DeepSpeedTopology(const Line& line, const Match& match) {
+  // Under a pipeline, what DeepSpeed's config calls the world size is only the data axis.
+  line.Emit(kWorldSize, match.Number(2).value_or(0) + 1);
   for (const std::string_view part : Split(match[1], ","))
     EmitAxis(line, Before(part, "="), NumberAfter(part, "=").value_or(-1) + 1);
 }
@@ -132,7 +134,9 @@ constexpr Row kRows[] = {
     {"torchtitan", "Applied HSDP to the model", "", Name<kHybridSharding>},
     {"torchtitan", "Applied DDP to the model", "", Name<kDdp>},
     {"torchtitan", "Tensor Parallelism to the model", "", Name<kTensorParallelism>},
-    {"deepspeed", "Using topology: ", R"(ProcessCoord\(([\w=, ]+)\): \d+\})", DeepSpeedTopology},
+    {"deepspeed", "Using topology: ", R"(ProcessCoord\(([\w=, ]+)\): (\d+)\})", DeepSpeedTopology},
+    {"deepspeed", "CONFIG: micro_batches=", "", MaySplit},
+    {"deepspeed", " STAGE_PARAMS=", R"( STAGE=[1-9]\d* LAYERS=)", Name<kPipelineParallelism>},
     {"deepspeed", "ZeRO stage ", R"(Creating \S+ ZeRO stage (\d) optimizer)", ZeroStage},
     {"deepspeed", "After initializing ZeRO optimizer|DeepSpeedZeRoOffload initialize", "", Name<kZero>},
     {"deepspeed", "DeepSpeed info: version|initializing deepspeed distributed|CurrSamplesPerSec=", "",

@@ -57,6 +57,7 @@ bool EmitSize(const Line& line, std::string_view key, std::string_view value, Ba
   const auto* option = std::ranges::find(kSizeOptions, key, &SizeOption::name);
   if (option == std::end(kSizeOptions)) return false;
   const std::optional<int> size = ParseInt(value);
+  if (key == "tp_size" && size == 1) return false;  // DeepSpeed prints this default beside the size that it uses.
   if (value == "-1" && option->axis == kShardSize) {
     line.Emit(kShardSize, kRemainingRanks, basis);
     // A flag overrides a config file, which may set other axes.
