@@ -59,7 +59,8 @@ def test_fsdp_has_its_phases_and_says_what_is_not_seen(tmp_path):
     _, report = record(tmp_path, *TWO_RANKS, LOOPS, "sharded")
     assert report["runs"][0]["backward_seconds"] > 0
     assert "not-distributed" not in blamed_ids(report)
-    assert any("FSDP's own collectives" in step for step in report["next_steps"])
+    assert report["runs"][0]["layout"]["shard"] == 2
+    assert any("The job uses FSDP" in step for step in report["next_steps"])
     assert "FSDP" in report_of("predict", tmp_path / "out", "--link", "1gbit")["forecast"]["withheld"]
 
 

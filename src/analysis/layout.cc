@@ -200,4 +200,18 @@ class LayoutFacts {
 
 Parallelism LayoutOf(const Run& run) { return LayoutFacts(run).Conclude(); }
 
+void CountSharedBatchesOnce(const Parallelism& parallelism, Run& run) {
+  const std::optional<ParallelLayout>& layout = parallelism.layout;
+  if (parallelism.strategy != Strategy::kModelParallel || !run.global_batch || (layout && layout->RanksPerBatch() == 1))
+    return;
+  const Fact<Quantity>* given = run.facts.Find(Measure::kGlobalBatch);
+  const bool is_recorded = !run.facts.Of<Recording>().empty() && (given == nullptr || given->basis != Basis::kFlag);
+  if (!is_recorded && (given != nullptr || run.facts.Has(EventKind::kBatchIsGlobal))) return;
+  const std::optional<double> step = run.seconds[Phase::kStep];
+  const bool gave_rate = step && run.samples_per_second == *run.global_batch / *step;
+  // A recording counts the batches of a step. A log's batch may be one of several micro-batches.
+  run.global_batch = is_recorded && layout ? std::optional(*run.global_batch / layout->RanksPerBatch()) : std::nullopt;
+  if (gave_rate) run.samples_per_second = run.global_batch ? std::optional(*run.global_batch / *step) : std::nullopt;
+}
+
 }  // namespace paceline

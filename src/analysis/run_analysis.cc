@@ -11,6 +11,7 @@ RunAnalysis Analyze(Run observed) {
   RunAnalysis run{std::move(observed)};
   run.outcome = OutcomeOf(run);
   run.parallelism = LayoutOf(run);
+  CountSharedBatchesOnce(run.parallelism, run);
   run.hang = FindHang(run);
   run.matched = MatchRanks(run.Traces());
   if (!run.parallelism.SplitsModel()) {

@@ -16,7 +16,6 @@ struct Recording {
   std::string launch;   // Shared by the processes of one `paceline run`.
   std::string job;      // Shared by the processes of one group, once they have heard from rank 0.
   std::string master;
-  std::string sharding;  // FSDP or DeepSpeed, whose exchange is not seen.
   std::string dataset_digest;
   bool on_gpu = false;
   int group_size = 0;  // 0 if it joined none.

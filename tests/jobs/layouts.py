@@ -31,7 +31,7 @@ def make_mesh(**sizes):
 def train(model, replica=None, replicas=None, step=None, optimizer=None):
     dataset = tiny.make_dataset(STEPS)
     sampler = None if replicas == 1 else DistributedSampler(dataset, replicas, replica)
-    optimizer = optimizer or torch.optim.SGD(model.parameters(), lr=tiny.LEARNING_RATE, foreach=False)
+    optimizer = optimizer or torch.optim.SGD(model.parameters(), lr=tiny.LEARNING_RATE)
     if "--freeze" in sys.argv:
         gc.freeze()
     for inputs, _ in DataLoader(dataset, tiny.BATCH_SIZE, sampler=sampler):

@@ -51,7 +51,6 @@ class RecordedProcess {
     EmitLayout();
     recording_.job = Text("job");
     recording_.master = Text("master");
-    recording_.sharding = Text("sharding");
     recording_.dataset_digest = Text("dataset_digest");
     recording_.on_gpu = Text("device").starts_with("cuda");
     recording_.value_bytes = IsOneOf(Text("option.parameter_type"), {"float16", "bfloat16"}) ? 2 : 4;
