@@ -16,7 +16,7 @@
 #include "importers/registry.h"
 #include "importers/scanner.h"
 #include "importers/text/line_reader.h"
-#include "ingest/flight_jobs.h"
+#include "ingest/dump_segment.h"
 #include "ingest/runs.h"
 #include "ingest/trace_batch.h"
 #include "probe/messages.h"
@@ -65,18 +65,19 @@ void JudgeFiles(const std::string& bytes, Read read) {
 
 void ReadText(ByteSource& source, const std::string& name, Observations& out) {
   Segmenter segmenter(name, out);
-  ScanText(source, segmenter, SIZE_MAX);
-  segmenter.Finish();
+  ScanResult result = ScanText(source, segmenter, SIZE_MAX);
+  segmenter.Finish(result.limits);
 }
 
 void ReadTable(ByteSource& source, const std::string& name, Observations& out) {
   Segmenter segmenter(name, out);
   const std::unique_ptr<Importer> table = MakeTableImporter();
-  LineReader reader(segmenter, [&](const Line& line) { table->Read(line, {0}); });
+  LimitsPassed limits;
+  LineReader reader(segmenter, limits, [&](const Line& line) { table->Read(line, {0}); });
   for (std::string_view chunk = source.Next(); !chunk.empty(); chunk = source.Next()) reader.Add(chunk);
   reader.Finish();
   table->Finish();
-  segmenter.Finish();
+  segmenter.Finish(limits);
 }
 
 void ReadOneTrace(ByteSource& source, const std::string& name, Observations& out) {
@@ -84,7 +85,8 @@ void ReadOneTrace(ByteSource& source, const std::string& name, Observations& out
 }
 
 void ReadDump(ByteSource& source, const std::string& name, Observations& out) {
-  out.segments.push_back(SegmentOfDump(ReadFlightRecord(source), name));
+  LimitsPassed limits;
+  out.segments.push_back(ReadDumpSegment(source, name, limits));
 }
 
 // As frames from a socket, and then as the result that the first host sends.

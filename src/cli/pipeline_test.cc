@@ -42,8 +42,8 @@ std::vector<fs::path> InputsUnder(const fs::path& folder) {
 Study StudyOf(const std::string& bytes, size_t chunk_bytes = 1 << 20) {
   Observations observations;
   Segmenter segmenter("input", observations);
-  ScanText(*Decode(OpenMemory(bytes, chunk_bytes)), segmenter, bytes.size());
-  segmenter.Finish();
+  ScanResult result = ScanText(*Decode(OpenMemory(bytes, chunk_bytes)), segmenter, bytes.size());
+  segmenter.Finish(result.limits);
   return MakeStudy(MakeRuns(std::move(observations), {}));
 }
 

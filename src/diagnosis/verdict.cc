@@ -31,6 +31,8 @@ std::optional<std::string> HealthOf(const RunAnalysis& run) {
 }
 
 std::optional<std::string> FindHealth(const Study& study) {
+  // The trouble may be in what a limit cut off.
+  if (std::ranges::any_of(study.runs, &Run::is_cut)) return std::nullopt;
   std::optional<std::string> health;
   bool is_scaling = false;
   for (const RunAnalysis& run : study.runs) {

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "importers/limits.h"
 #include "model/fact.h"
 
 namespace paceline {
@@ -18,6 +19,7 @@ struct Line {
   Origin origin;
   std::optional<double> clock_seconds;  // From a container runtime's prefix.
   FactSink* sink = nullptr;
+  LimitsPassed* limits = nullptr;  // An importer that drops input at a limit notes it here.
 
   void Emit(const FactValue& value, Basis basis = Basis::kMeasured) const { sink->Add(value, origin, basis); }
   void Emit(EventKind kind, Basis basis = Basis::kMeasured) const { Emit(Event{kind}, basis); }

@@ -179,7 +179,7 @@ ScanResult ScanText(ByteSource& source, FactSink& sink, size_t patience_bytes) {
   Batch filling;
   Batch importing;
   std::future<void> imported;
-  LineReader reader(sink, [&](const Line& line) { filling.Add(line); });
+  LineReader reader(sink, result.limits, [&](const Line& line) { filling.Add(line); });
   try {
     size_t bytes_read = 0;
     size_t bytes_waiting = 0;
@@ -189,7 +189,11 @@ ScanResult ScanText(ByteSource& source, FactSink& sink, size_t patience_bytes) {
       if ((bytes_waiting += chunk.size()) < kBatchBytes) continue;
       while (IsRunning(imported) && filling.MatchMore()) continue;
       if (imported.valid()) imported.get();
-      if (bytes_read > patience_bytes && result.formats.empty()) break;
+      if (bytes_read > patience_bytes && result.formats.empty()) {
+        import(filling);
+        result.gave_up = result.formats.empty() && !source.Next().empty();
+        if (result.formats.empty()) break;
+      }
       std::swap(filling, importing);
       imported = std::async([&] { import(importing); });
       bytes_waiting = 0;
@@ -201,6 +205,7 @@ ScanResult ScanText(ByteSource& source, FactSink& sink, size_t patience_bytes) {
   if (imported.valid()) imported.get();
   import(filling);
   dispatcher.Finish();
+  result.limits.Merge(reader.limits());
   return result;
 }
 

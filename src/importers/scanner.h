@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/byte_source.h"
+#include "importers/limits.h"
 #include "model/fact.h"
 
 namespace paceline {
@@ -12,6 +13,8 @@ namespace paceline {
 struct ScanResult {
   std::vector<std::string> formats;
   std::optional<std::string> damage;  // Why the reading stopped early. The facts before that point were delivered.
+  LimitsPassed limits;
+  bool gave_up = false;  // Its patience ran out before the text did.
 };
 
 // Reads decoded text once and delivers the facts of every format in it. Gives up after `patience_bytes` in which it

@@ -108,7 +108,7 @@ void DeriveHosts(Run& run) {
   const Fact<Quantity>* given = run.facts.Find(Measure::kHosts);
   run.hosts = Count(given);
   if (given != nullptr && given->basis == Basis::kFlag) return;
-  if (all_located || seen > run.hosts.value_or(1)) run.hosts = seen;
+  if (all_located || (!run.is_cut && seen > run.hosts.value_or(1))) run.hosts = seen;
   const bool starts_own_ranks =
       run.launch() != nullptr && run.launch()->value.launcher == "python" && run.launched_size == run.world_size;
   if (!run.hosts && (run.world_size == 1 || (run.world_size && starts_own_ranks))) run.hosts = 1;

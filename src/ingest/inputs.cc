@@ -12,10 +12,11 @@
 #include "base/error.h"
 #include "base/pattern.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "importers/flight/flight_recorder.h"
 #include "importers/scanner.h"
 #include "importers/trace/trace_reader.h"
-#include "ingest/flight_jobs.h"
+#include "ingest/dump_segment.h"
 #include "ingest/trace_batch.h"
 
 namespace paceline {
@@ -60,6 +61,21 @@ bool IsToolFolder(const fs::path& path) {
          fs::exists(path / "pyvenv.cfg", ignored);
 }
 
+// One of many such may hold the only error, and it may come late.
+bool IsNamedAsLog(std::string_view name) { return ContainsAny(name, {".log", ".out", ".err", "stdout", "stderr"}); }
+
+std::optional<std::string> WarningOf(const ScanResult& result) {
+  if (result.gave_up) {
+    return fmt::format(
+        "nothing in its first {} MB is known, which is the limit in a folder. Name the file to read it all",
+        kPatienceBytes >> 20);
+  }
+  std::vector<std::string> losses;
+  if (result.damage) losses.push_back(*result.damage);
+  if (!result.limits.empty()) losses.push_back(result.limits.Describe());
+  return losses.empty() ? std::nullopt : std::optional(Join(losses, ", and "));
+}
+
 class InputReader {
  public:
   explicit InputReader(std::vector<InputSummary>& inputs) : inputs_(inputs) {}
@@ -89,6 +105,12 @@ class InputReader {
   }
 
  private:
+  // The files of a folder whose names differ only in their numbers.
+  struct Namesakes {
+    int misses = 0;  // In a row. A file that is read makes up for as many again.
+    size_t unopened = 0;
+  };
+
   // A file that is given twice, or reached through a link, must not count as two runs.
   bool IsNew(const fs::path& path) {
     std::error_code error;
@@ -114,7 +136,9 @@ class InputReader {
       const std::unique_ptr<PeekableSource> source = Decode(OpenFile(path));
       if (LooksLikeTrace(source->head())) return AddTrace(path, *source, input);
       if (LooksLikeFlightRecord(source->head())) {
-        observations_.segments.push_back(SegmentOfDump(ReadFlightRecord(*source), input.path));
+        LimitsPassed limits;
+        observations_.segments.push_back(ReadDumpSegment(*source, input.path, limits));
+        if (!limits.empty()) input.warning = limits.Describe();
         input.formats = {"flight-recorder"};
         return input;
       }
@@ -129,11 +153,11 @@ class InputReader {
       }
       Segmenter segmenter(input.path, observations_);
       ScanResult result = ScanText(*source, segmenter, patience_bytes);
-      segmenter.Finish();
+      segmenter.Finish(result.limits);
       if (result.formats.empty() && result.damage) throw Error(*result.damage);
       if (result.formats.empty()) input.skipped = "no known format";
+      input.warning = WarningOf(result);
       input.formats = std::move(result.formats);
-      input.warning = result.damage;
     } catch (const Error& error) {
       input.skipped = error.what();
       input.unreadable = true;
@@ -152,7 +176,7 @@ class InputReader {
     std::ranges::sort(entries, {},
                       [](const fs::directory_entry& entry) -> const std::string& { return entry.path().native(); });
 
-    std::map<std::string, int> misses;
+    std::map<std::string, Namesakes> namesakes;
     InputSummary unlisted{.path = folder.string(), .skipped = "more files with nothing to read", .files = 0};
     for (const fs::directory_entry& entry : entries) {
       const fs::path path = entry.path().lexically_normal();
@@ -160,17 +184,30 @@ class InputReader {
         if (!IsToolFolder(path)) ReadFolder(path);
         continue;
       }
-      const InputSummary input = ReadEntry(entry, path, misses);
-      if (input.skipped && !input.unreadable && ++skips_ > kMostSkipsListed) {
+      const InputSummary input = ReadEntry(entry, path, namesakes);
+      if (input.files == 0) continue;
+      if (input.skipped && !input.unreadable && !input.warning && ++skips_ > kMostSkipsListed) {
         ++unlisted.files;
       } else {
         inputs_.push_back(input);
       }
     }
     if (unlisted.files > 0) inputs_.push_back(unlisted);
+    for (const auto& [name, alike] : namesakes) {
+      if (alike.unopened == 0) continue;
+      const std::string warning = fmt::format(
+          "{} named like {} held nothing known, which is the limit, so {} more went unread. Name a file to read it",
+          Plural(kMissesOfOneKind, "file"), name, alike.unopened);
+      inputs_.push_back({.path = folder.string(),
+                         .skipped = "named like many with nothing to read",
+                         .warning = warning,
+                         .files = alike.unopened});
+    }
   }
 
-  InputSummary ReadEntry(const fs::directory_entry& entry, const fs::path& path, std::map<std::string, int>& misses) {
+  // A file that goes unread for its namesakes is counted there, and the result stands for no file.
+  InputSummary ReadEntry(const fs::directory_entry& entry, const fs::path& path,
+                         std::map<std::string, Namesakes>& namesakes) {
     static const Pattern digits(R"(\d+)");
     if (std::optional<std::string> reason = ReasonToPassOver(path))
       return {.path = path.string(), .skipped = std::move(reason)};
@@ -178,12 +215,15 @@ class InputReader {
     // Opening a pipe would wait for ever. A broken link is opened, for its error.
     if (!entry.is_regular_file(error) && !error) return {.path = path.string(), .skipped = "not a regular file"};
     const std::string name = path.filename().string();
-    int& missed = misses[digits.ReplaceAll(name, "#")];
-    if (missed >= kMissesOfOneKind) return {.path = path.string(), .skipped = "one of many like it"};
+    Namesakes& alike = namesakes[digits.ReplaceAll(name, "#")];
+    if (alike.misses >= kMissesOfOneKind && !IsNamedAsLog(name)) {
+      ++alike.unopened;
+      return {.files = 0};
+    }
     if (!IsNew(path)) return {.path = path.string(), .skipped = "already read"};
     InputSummary input =
-        ReadFile(path.string(), ContainsAny(name, {"log", ".out", ".err"}) ? kWholeFile : kPatienceBytes);
-    missed = input.skipped ? missed + 1 : -kMissesOfOneKind;
+        ReadFile(path.string(), IsNamedAsLog(name) || Contains(name, "log") ? kWholeFile : kPatienceBytes);
+    alike.misses = input.skipped ? alike.misses + 1 : -kMissesOfOneKind;
     return input;
   }
 
@@ -203,8 +243,9 @@ Observations ReadInputs(const std::vector<std::string>& paths, std::vector<Input
   Observations observations = reader.Finish();
   if (std::ranges::all_of(own, [](const InputSummary& input) { return input.skipped.has_value(); })) {
     std::string message = fmt::format("nothing usable in {}.\n", Join(paths, ", "));
+    std::ranges::stable_partition(own, [](const InputSummary& input) { return input.warning.has_value(); });
     for (size_t i = 0; i < std::min(own.size(), kMostSkipsListed); ++i)
-      message += fmt::format("  {}: {}\n", own[i].path, own[i].skipped.value_or(""));
+      message += fmt::format("  {}: {}\n", own[i].path, own[i].warning.value_or(own[i].skipped.value_or("")));
     throw Error(message.append(kWhatItReads));
   }
   inputs.insert(inputs.end(), own.begin(), own.end());
@@ -213,9 +254,9 @@ Observations ReadInputs(const std::vector<std::string>& paths, std::vector<Input
 
 InputSummary ReadText(const std::string& text, const std::string& name, Observations& observations) {
   Segmenter segmenter(name, observations);
-  InputSummary input{name, ScanText(*OpenMemory(text, text.size()), segmenter, text.size()).formats};
-  segmenter.Finish();
-  return input;
+  ScanResult result = ScanText(*OpenMemory(text, text.size()), segmenter, kWholeFile);
+  segmenter.Finish(result.limits);
+  return {.path = name, .formats = result.formats, .warning = WarningOf(result)};
 }
 
 }  // namespace paceline

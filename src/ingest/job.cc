@@ -63,6 +63,7 @@ void Job::Merge(const Job& part) {
   }
   if (!run_.label) run_.label = added.label;
   if (!run_.first_collective_call) run_.first_collective_call = added.first_collective_call;
+  run_.is_cut |= added.is_cut;
   run_.facts.Append(added.facts);
   run_.series.insert(run_.series.end(), added.series.begin(), added.series.end());
   run_.ranks.insert(added.ranks.begin(), added.ranks.end());

@@ -120,8 +120,15 @@ void InferWorldSizes(RunSet& set) {
   }
 }
 
+// Where a limit cut the file, only so many are known.
+std::string CountOfRuns(size_t count, bool is_cut) {
+  return fmt::format("{}{} runs", is_cut ? "at least " : "", count);
+}
+
 void NoteGrouping(RunSet& set) {
+  std::set<std::string> cut_files;
   for (const Run& run : set.runs) {
+    if (run.is_cut) cut_files.insert(run.files[0]);
     const size_t of_ranks = run.facts.Of<Recording>().size() + run.Traces().size() +
                             run.facts.Of<SharedFlightRecord>().size() + run.facts.Of<SharedWatch>().size();
     if (run.files.size() < 2 || of_ranks == run.files.size()) continue;
@@ -131,7 +138,8 @@ void NoteGrouping(RunSet& set) {
     set.decisions.push_back(fmt::format("{} goes with {}.", run.name, Join(others, ", ")));
   }
   for (const auto& [file, count] : CountRunsByFile(set.runs)) {
-    if (count > 1) set.decisions.push_back(fmt::format("{} holds {} runs.", file, count));
+    if (count > 1)
+      set.decisions.push_back(fmt::format("{} holds {}.", file, CountOfRuns(count, cut_files.contains(file))));
   }
 }
 
@@ -153,8 +161,9 @@ Run MainRun(Observations& side, std::string_view side_name, RunSet& set) {
   };
   Run& main = *std::ranges::max_element(runs, {}, weight);
   if (runs.size() > 1) {
-    set.decisions.push_back(fmt::format("Side {} holds {} runs; the longest, from {}:{}, was compared.", side_name,
-                                        runs.size(), main.files[0], main.first_line));
+    set.decisions.push_back(fmt::format("Side {} holds {}; the longest, from {}:{}, was compared.", side_name,
+                                        CountOfRuns(runs.size(), std::ranges::any_of(runs, &Run::is_cut)),
+                                        main.files[0], main.first_line));
   }
   return std::move(main);
 }

@@ -1,6 +1,7 @@
 #include "ingest/segmenter.h"
 
 #include <algorithm>
+#include <climits>
 #include <utility>
 
 #include "base/text.h"
@@ -12,12 +13,9 @@ namespace paceline {
 namespace {
 
 constexpr size_t kQuoteBytes = 300;
-constexpr size_t kMaxSegments = 256;  // Of one file; later runs are read as part of the last.
-constexpr size_t kMaxFacts = 30000;   // Of one segment. Enough for the start-up of a few thousand ranks.
-constexpr size_t kMaxSeries = 2048;
-constexpr size_t kDetailedSeries = 16;  // Further series keep fewer samples.
-constexpr size_t kDetailedSamples = 2048;
-constexpr size_t kCoarseSamples = 64;
+constexpr size_t kMostSegments = 10'000;  // Of one file.
+constexpr size_t kMostMachineFacts = 30'000;
+constexpr int kMostProfiles = 2048;  // Of one process.
 constexpr int64_t kHeadingReachLines = 4;
 constexpr int64_t kCommandReachLines = 25;  // Output further below a command may be someone else's.
 constexpr double kSmallCallBytes = 256 << 10;
@@ -45,32 +43,35 @@ void Segmenter::Add(const FactValue& value, const Origin& origin, Basis basis) {
     return Close(snapshot);
   }
   if (row_) return AddTo(*row_, value, origin, basis);
-  if (IsAboutMachine(value)) {
-    if (machine_repeats_.size() < kMaxFacts &&
-        machine_repeats_[IdentityOf(value, {.host = std::holds_alternative<GpuState>(value) ? origin.scope.host : ""},
-                                    basis)]++ == 0) {
-      Keep(out_.machine, value, origin, basis);
-    }
-    return;
-  }
+  if (IsAboutMachine(value)) return AddToMachine(value, origin, basis);
   if (heading_ && origin.line == heading_->last_line) return AddTo(*heading_, value, origin, basis);
   if (heading_ && origin.line > heading_->last_line + kHeadingReachLines) heading_.reset();
   const bool follows_heading = heading_ && origin.line > heading_->last_line;
 
-  if (((follows_heading && current_.has_output) || BeginsRun(value, origin, basis)) &&
-      out_.segments.size() - first_segment_ < kMaxSegments) {
+  if ((follows_heading && current_.has_output) || BeginsRun(value, origin, basis)) {
     Close(current_);
   }
   if (follows_heading) {
     current_.run.label = heading_->run.label;
     current_.run.facts.Append(heading_->run.facts);
+    if (!current_.torch) current_.torch = heading_->torch;
     heading_.reset();
   }
   AddTo(current_, value, origin, basis);
 }
 
+void Segmenter::AddToMachine(const FactValue& value, const Origin& origin, Basis basis) {
+  const size_t identity =
+      IdentityOf(value, {.host = std::holds_alternative<GpuState>(value) ? origin.scope.host : ""}, basis);
+  if (machine_facts_.contains(identity)) return;
+  if (machine_facts_.size() == kMostMachineFacts)
+    return limits_.Note("", kMostMachineFacts, "distinct facts about machines");
+  machine_facts_.insert(identity);
+  Keep(out_.machine, value, origin, basis);
+}
+
 void Segmenter::AddLabel(const RunLabel& label, const Origin& origin) {
-  if (row_ && out_.segments.size() - first_segment_ < kMaxSegments) Close(*row_);
+  if (row_) Close(*row_);
   row_.reset();
   if (label.name.empty()) return;
   std::optional<Segment>& labelled = label.is_table_row ? row_ : heading_;
@@ -90,9 +91,8 @@ bool Segmenter::BeginsRun(const FactValue& value, const Origin& origin, Basis ba
     return origin.line > current_.last_line + kCommandReachLines;
   }
   if (const auto* progress = std::get_if<Progress>(&value)) {
-    const auto continues = [&](const Series& series) { return series.Continues(*progress, origin.scope); };
-    const auto series = std::ranges::find_if(current_.series, continues);
-    return series != current_.series.end() && series->Restarts(*progress);
+    const size_t series = current_.FindSeries(*progress, origin.scope);
+    return series < current_.series.size() && current_.series[series].Restarts(*progress);
   }
   if (const auto* member = std::get_if<Member>(&value)) return BeginsRun(*member, origin.scope);
   if (const auto* event = std::get_if<Event>(&value)) {
@@ -105,8 +105,8 @@ bool Segmenter::BeginsRun(const FactValue& value, const Origin& origin, Basis ba
     return opens_run && basis == Basis::kMeasured && current_.has_outcome && !current_.series.empty();
   }
   if (const auto* setting = std::get_if<Setting>(&value); setting != nullptr && setting->key == kTorch) {
-    const Fact<Setting>* earlier = facts.Find(kTorch);
-    return earlier != nullptr && CompareVersions(earlier->value.value, setting->value) != 0 &&
+    const std::optional<Fact<Setting>>& earlier = current_.torch;
+    return earlier && CompareVersions(earlier->value.value, setting->value) != 0 &&
            earlier->scope.host == origin.scope.host && earlier->scope.task == origin.scope.task &&
            earlier->scope.rank == origin.scope.rank;
   }
@@ -123,9 +123,7 @@ bool Segmenter::BeginsRun(const Launch& launch) const {
   const bool same_job = launch.hosts > 1 && launch.hosts == first.hosts && launch.script == first.script &&
                         launch.launcher == first.launcher && launch.backend == first.backend;
   if (!same_job || std::ssize(earlier) >= launch.hosts) return true;
-  const bool index_is_new =
-      std::ranges::none_of(earlier, [&](const auto& other) { return other.value.host_index == launch.host_index; });
-  return !index_is_new && !current_.series.empty();
+  return current_.host_indices.contains(launch.host_index) && !current_.series.empty();
 }
 
 // A rank that starts again, after its run had an outcome. NCCL's ranks join new communicators at any time.
@@ -134,9 +132,7 @@ bool Segmenter::BeginsRun(const Member& member, const Scope& scope) const {
   const auto earlier = current_.members.find(scope.rank);
   if (!member.of_subgroup) return earlier != current_.members.end() || !current_.series.empty();
   if (earlier == current_.members.end() || scope.pid < 0) return false;
-  return std::ranges::none_of(current_.run.facts.Of<Member>(),
-                              [&](const auto& other) { return other.scope.pid == scope.pid; }) &&
-         earlier->second.pid >= 0 && earlier->second.host == scope.host;
+  return !current_.member_pids.contains(scope.pid) && earlier->second.pid >= 0 && earlier->second.host == scope.host;
 }
 
 void Segmenter::AddTo(Segment& segment, const FactValue& value, const Origin& origin, Basis basis) {
@@ -147,29 +143,49 @@ void Segmenter::AddTo(Segment& segment, const FactValue& value, const Origin& or
   if (const auto* progress = std::get_if<Progress>(&value)) return AddProgress(segment, *progress, origin);
   if (const auto* call = std::get_if<Collective>(&value)) return AddCall(segment, *call, origin);
 
-  int copies = std::holds_alternative<Launch>(value) || std::holds_alternative<Profile>(value) ? kMaxSeries : 1;
+  int copies = std::holds_alternative<Launch>(value)    ? INT_MAX
+               : std::holds_alternative<Profile>(value) ? kMostProfiles
+                                                        : 1;
   if (const auto* member = std::get_if<Member>(&value); member != nullptr && member->group_size > 0) {
-    if (segment.members.size() < kMaxFacts) segment.members.try_emplace(origin.scope.rank, origin.scope);
     segment.last_member_line = origin.line;
     if (!member->of_subgroup) copies = 2;  // A rank that two processes claim is evidence.
   }
-  // A failure at the end of a huge log is the fact most worth keeping.
-  if (segment.repeats.size() >= (IsOutcome(value) ? 2 * kMaxFacts : kMaxFacts)) return;
-  int& repeats = segment.repeats[IdentityOf(value, origin.scope, basis)];
-  if (repeats == copies) return;
-  ++repeats;
+  const size_t identity = IdentityOf(value, origin.scope, basis);
+  if (const auto known = segment.repeats.find(identity); known != segment.repeats.end() && known->second == copies) {
+    if (std::holds_alternative<Profile>(value)) limits_.Note("a run of", kMostProfiles, "profiler tables");
+    return;
+  }
+  if (!segment.room.TakeFact(origin.scope, IsOutcome(value) || std::holds_alternative<Member>(value), limits_)) return;
+  ++segment.repeats[identity];
+  segment.Index(value, origin.scope);
   Keep(segment.run.facts, value, origin, basis);
+}
+
+void Segmenter::Segment::Index(const FactValue& value, const Scope& scope) {
+  if (const auto* member = std::get_if<Member>(&value)) {
+    if (member->group_size > 0) members.try_emplace(scope.rank, scope);
+    member_pids.insert(scope.pid);
+  }
+  if (const auto* launch = std::get_if<Launch>(&value)) host_indices.insert(launch->host_index);
+  if (const auto* setting = std::get_if<Setting>(&value); setting != nullptr && setting->key == kTorch && !torch)
+    torch = {*setting, scope};
+}
+
+size_t Segmenter::Segment::FindSeries(const Progress& progress, const Scope& scope) const {
+  const auto found = series_index.find(std::tie(scope.rank, scope.task, progress.series));
+  return found == series_index.end() ? series.size() : found->second;
 }
 
 void Segmenter::AddProgress(Segment& segment, const Progress& progress, const Origin& origin) {
   segment.members_log_progress |= segment.last_member_line == origin.line && progress.statistic != Statistic::kBarRate;
-  auto series = std::ranges::find_if(segment.series,
-                                     [&](const Series& known) { return known.Continues(progress, origin.scope); });
-  if (series == segment.series.end()) {
-    if (segment.series.size() == kMaxSeries) return;
-    const size_t capacity = segment.series.size() < kDetailedSeries ? kDetailedSamples : kCoarseSamples;
-    series = segment.series.emplace(series, progress, origin.scope, capacity);
+  const size_t index = segment.FindSeries(progress, origin.scope);
+  if (index == segment.series.size()) {
+    const std::optional<size_t> capacity = segment.room.TakeSeries(origin.scope, limits_);
+    if (!capacity) return;
+    segment.series.emplace_back(progress, origin.scope, *capacity);
+    segment.series_index[{origin.scope.rank, origin.scope.task, progress.series}] = index;
   }
+  const auto series = segment.series.begin() + static_cast<ptrdiff_t>(index);
   series->Add(progress, origin, segment.tally);
 }
 
@@ -213,13 +229,19 @@ void Segmenter::Close(Segment& segment) {
   if (!run.facts.empty() || !run.series.empty()) {
     run.files = {file_};
     out_.segments.push_back(std::move(run));
+    if (out_.segments.size() - first_segment_ > kMostSegments) {
+      out_.segments.pop_back();
+      limits_.Note("", kMostSegments, "runs");
+    }
   }
   segment = {};
 }
 
-void Segmenter::Finish() {
+void Segmenter::Finish(LimitsPassed& limits) {
   Close(current_);
+  limits.Merge(limits_);
   const auto own = out_.segments.begin() + static_cast<ptrdiff_t>(first_segment_);
+  for (auto segment = own; segment != out_.segments.end(); ++segment) segment->is_cut = !limits.empty();
   std::stable_sort(own, out_.segments.end(), [](const Run& a, const Run& b) { return a.first_line < b.first_line; });
 }
 

@@ -1,10 +1,14 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
+#include <tuple>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
+#include "ingest/segment_room.h"
 #include "ingest/series.h"
 #include "model/facts.h"
 #include "model/run.h"
@@ -25,12 +29,18 @@ class Segmenter : public FactSink {
 
   void Add(const FactValue& value, const Origin& origin, Basis basis) override;
   Source SourceOf(int64_t line, std::string_view text) const override;
-  void Finish();
+  // Adds the limits that it passed to `limits`, which has those of the importers.
+  void Finish(LimitsPassed& limits);
 
  private:
   struct Segment {
     Run run;
     std::vector<Series> series;
+    std::map<std::tuple<int, int, std::string>, size_t, std::less<>> series_index;  // By rank, task and name.
+    SegmentRoom room;
+    std::set<int> member_pids;
+    std::set<int> host_indices;               // Of its commands.
+    std::optional<Fact<Setting>> torch;       // The first version that it names.
     std::unordered_map<size_t, int> repeats;  // By identity.
     std::map<int, Scope> members;             // By rank.
     CollectiveTally tally;
@@ -41,8 +51,14 @@ class Segmenter : public FactSink {
     bool members_log_progress = false;
     bool has_output = false;   // More than commands and settings.
     bool has_outcome = false;  // Progress, a profile or a failure.
+
+    // Remembers what BeginsRun() asks of a kept fact, so that it need not search them all.
+    void Index(const FactValue& value, const Scope& scope);
+    // The index of the series that the line continues; the number of series if there is none.
+    size_t FindSeries(const Progress& progress, const Scope& scope) const;
   };
 
+  void AddToMachine(const FactValue& value, const Origin& origin, Basis basis);
   void AddLabel(const RunLabel& label, const Origin& origin);
   void AddTo(Segment& segment, const FactValue& value, const Origin& origin, Basis basis);
   void AddProgress(Segment& segment, const Progress& progress, const Origin& origin);
@@ -58,8 +74,9 @@ class Segmenter : public FactSink {
   size_t first_segment_;
   Segment current_;
   std::optional<Segment> row_;
-  std::optional<Segment> heading_;  // Applies only if a run's lines follow it closely.
-  std::unordered_map<size_t, int> machine_repeats_;
+  std::optional<Segment> heading_;            // Applies only if a run's lines follow it closely.
+  std::unordered_set<size_t> machine_facts_;  // By identity.
+  LimitsPassed limits_;
 };
 
 }  // namespace paceline

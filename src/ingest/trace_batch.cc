@@ -41,6 +41,9 @@ TraceResult Read(ByteSource& source, const std::string& name, double most_bytes,
   if (events.is_cut) losses.push_back("it is cut off after " + Plural(static_cast<double>(events.count), "event"));
   if (events.damaged > 0)
     losses.push_back(Plural(static_cast<double>(events.damaged), "damaged event") + " had to be left out");
+  if (events.payloads.size() == kMostPayloads)
+    losses.push_back(
+        fmt::format("it has {} distinct sizes and call sites, which is the limit", FormatCount(kMostPayloads)));
   TraceResult result{{.path = name, .formats = {"profiler-trace"}}, SummarizeTrace(std::move(events), name)};
   if (!losses.empty()) result.input.warning = Join(losses, ", and ");
   return result;

@@ -20,6 +20,7 @@ struct Run {
   Facts facts;
   std::vector<RankSteps> series;
   std::optional<Source> first_collective_call;
+  bool is_cut = false;  // A limit cut one of its files, so it may have more than was counted.
 
   // Set by Derive().
   std::optional<int> world_size;

@@ -35,8 +35,8 @@ std::optional<int> WholeIn(const Record& record, std::string_view key) {
 
 RankState ToRank(const Record& record, const Source& source) {
   const std::string_view life = record.Text("life");
-  return {.rank = record.Find("rank") ? std::min(record.Whole("rank"), kMostRanks) : -1,
-          .group_size = std::min(record.Whole("size"), kMostRanks),
+  return {.rank = record.Find("rank") ? record.Whole("rank") : -1,
+          .group_size = record.Whole("size"),
           .pid = record.Whole("pid"),
           .backend = record.String("backend"),
           .life = life == "ended"     ? Life::kEnded
@@ -75,7 +75,24 @@ Call ToCall(const Record& record, const Source& source, const RankState& rank) {
 
 }  // namespace
 
-void WatchReader::Add(const Record& record, const Source& source) {
+std::optional<WatchReader::Limit> WatchReader::LimitPassedBy(const Record& record) const {
+  if (record.type == "rank") {
+    if (record.Whole("rank") >= kMostRanks || record.Whole("size") > kMostRanks) return Limit{kMostRanks, "ranks"};
+    if (next_->ranks.size() == kMostRanksOfOneHost) return Limit{kMostRanksOfOneHost, "ranks on one host"};
+  } else if (!next_->ranks.empty()) {
+    const RankState& rank = next_->ranks.back();
+    if (record.type == "call" && rank.calls.size() == kMostOfOneRank) return Limit{kMostOfOneRank, "calls of one rank"};
+    if (record.type == "frame" && rank.stack.size() == kMostOfOneRank)
+      return Limit{kMostOfOneRank, "frames of one rank"};
+  }
+  return std::nullopt;
+}
+
+std::optional<WatchReader::Limit> WatchReader::Add(const Record& record, const Source& source) {
+  if (const std::optional<Limit> limit = next_ ? LimitPassedBy(record) : std::nullopt) {
+    next_.reset();
+    return limit;
+  }
   if (record.type == kWatchMagic) {
     watch_.launch = record.Text("launch");
     host_ = record.Text("host");
@@ -94,15 +111,16 @@ void WatchReader::Add(const Record& record, const Source& source) {
   } else if (next_ && record.type == "complete") {
     if (next_->is_stall || !watch_.is_declared) watch_ = std::move(*next_);
     next_.reset();
-  } else if (next_ && record.type == "rank" && next_->ranks.size() < kMostRanksOfOneHost) {
+  } else if (next_ && record.type == "rank") {
     next_->ranks.emplace_back(ToRank(record, source)).host = host_;
   } else if (next_ && !next_->ranks.empty()) {
     AddToRank(record, source, next_->ranks.back());
   }
+  return std::nullopt;
 }
 
 void WatchReader::AddToRank(const Record& record, const Source& source, RankState& rank) {
-  if (record.type == "call" && rank.calls.size() < kMostOfOneRank) {
+  if (record.type == "call") {
     // The file lists the calls group by group.
     if (rank.calls.empty()) orders_.clear();
     const auto place =
@@ -112,7 +130,7 @@ void WatchReader::AddToRank(const Record& record, const Source& source, RankStat
     if (group.members.empty()) group.members = ParseMembers(record.Text("members"));
     if (std::none_of(call + 1, rank.calls.end(), [&](const Call& later) { return later.group == call->group; }))
       group.called = call->Blocks() ? std::nullopt : WholeIn(record, "after");
-  } else if (record.type == "frame" && rank.stack.size() < kMostOfOneRank) {
+  } else if (record.type == "frame") {
     rank.stack.push_back(record.String("at"));
     rank.stack_sources.push_back(source);
   }

@@ -16,11 +16,19 @@ constexpr int kWatchVersion = 1;
 // Keeps the snapshot that says most: a stall that did not end, or else the one from when the command ended.
 class WatchReader {
  public:
-  void Add(const Record& record, const Source& source);
+  struct Limit {
+    size_t most;
+    std::string_view unit;
+  };
+
+  // Returns the limit that the record goes past, if any. Its whole snapshot is then left out, since a rank or a call
+  // that is missing would be blamed for the hang.
+  std::optional<Limit> Add(const Record& record, const Source& source);
   // It has no ranks if there is no such snapshot.
   const Watch& watch() const { return watch_; }
 
  private:
+  std::optional<Limit> LimitPassedBy(const Record& record) const;
   void AddToRank(const Record& record, const Source& source, RankState& rank);
 
   Watch watch_;

@@ -89,9 +89,14 @@ void WriteRuns(const Report& report, Page& page) {
   const bool is_crowded = !report.comparisons.empty() && std::ranges::all_of(report.runs, [](const RunSummary& run) {
     return run.samples_per_second && run.seconds[Phase::kStep] && run.seconds[Phase::kData];
   });
+  std::vector<const Comparison*> compared(report.runs.size());
+  for (const Comparison& comparison : report.comparisons) {
+    if (comparison.speedup) compared[comparison.baseline] = compared[comparison.other] = &comparison;
+  }
   for (size_t i = 0; i < report.runs.size(); ++i) {
     const RunSummary& run = report.runs[i];
-    std::vector<std::string> row = {ShortName(report, run.name, page),
+    // A short name takes a pass over all runs, so rows that are only counted get none.
+    std::vector<std::string> row = {rows.size() > kMostRows ? "" : ShortName(report, run.name, page),
                                     Cell(run.world_size, Whole),
                                     Cell(run.hosts, Whole),
                                     Cell(run.seconds[Phase::kStep], FormatSeconds),
@@ -100,13 +105,15 @@ void WriteRuns(const Report& report, Page& page) {
                                     Cell(run.samples_per_second, FormatNumber),
                                     "",
                                     ""};
-    for (const Comparison& comparison : report.comparisons) {
-      if (comparison.baseline == i && comparison.speedup) row[7] = "baseline";
-      if (comparison.other != i || !comparison.speedup) continue;
+    if (compared[i] != nullptr && compared[i]->baseline == i) {
+      row[7] = "baseline";
+    } else if (compared[i] != nullptr) {
+      const Comparison& comparison = *compared[i];
       row[7] = fmt::format("{:.2f}x", *comparison.speedup);
       if (run.world_size != report.runs[comparison.baseline].world_size)
         row[8] = Cell(comparison.efficiency, FormatPercent);
-      if (std::ranges::find(methods, comparison.method) == methods.end()) methods.push_back(comparison.method);
+      if (rows.size() <= kMostRows && std::ranges::find(methods, comparison.method) == methods.end())
+        methods.push_back(comparison.method);
     }
     if (std::any_of(row.begin() + 1, row.end(), [](const std::string& cell) { return !cell.empty(); }))
       rows.push_back(std::move(row));
@@ -198,14 +205,17 @@ void WriteHarmless(const Report& report, Page& page) {
 void WriteInputs(const Report& report, Page& page) {
   double read = 0;
   double skipped = 0;
+  size_t cut = 0;
   page.Footer();
   for (const InputSummary& input : report.inputs) {
     (input.skipped ? skipped : read) += static_cast<double>(input.files);
     if (input.unreadable)
       page.Paragraph(fmt::format("Could not read {}: {}.", input.path, input.skipped.value_or("")), 0, Style::kYellow);
-    if (input.warning)
+    if (input.warning && ++cut <= kMostNotes)
       page.Paragraph(fmt::format("Read only part of {}: {}.", input.path, *input.warning), 0, Style::kYellow);
   }
+  if (cut > kMostNotes)
+    page.Paragraph(fmt::format("Read only part of {} more; --json says why.", cut - kMostNotes), 0, Style::kYellow);
   std::vector<std::string> notes = {
       fmt::format("Read {}{}.", Plural(read, "file"), skipped > 0 ? " and skipped " + Whole(skipped) : "")};
   notes.insert(notes.end(), report.decisions.begin(),

@@ -19,6 +19,8 @@ constexpr size_t kLatestEntriesKept = 128;
 constexpr size_t kMostPendingKept = 2000;
 constexpr size_t kMostGroups = 4096;
 constexpr size_t kMostMembers = 1 << 22;  // Of all groups together.
+constexpr size_t kMostTensors = 64;
+constexpr size_t kMostDimensions = 16;
 constexpr int kMostRanks = 1 << 20;
 
 using Items = std::span<const PlainValue* const>;
@@ -38,18 +40,23 @@ bool IsPickle(std::string_view head) { return head.size() > 2 && head[0] == '\x8
 std::vector<int> RanksOf(const PlainValue& list) {
   std::vector<int> ranks;
   const auto add = [&](std::optional<int64_t> rank) {
-    if (rank >= 0 && rank < kMostRanks) ranks.push_back(static_cast<int>(*rank));
+    if (rank >= kMostRanks)
+      throw Error(fmt::format("it has over {} ranks, which is the limit", FormatCount(kMostRanks)));
+    if (rank >= 0) ranks.push_back(static_cast<int>(*rank));
   };
   for (const PlainValue* item : list.items) add(item->Integer());
   for (const std::string_view item : Split(Trim(list.text, "[]"), ",")) add(IntegerAt(item));
   return ranks;
 }
 
+// Empty if it is unknown, or too long to add up.
 std::string PayloadOf(const PlainValue& entry) {
+  if (entry["input_sizes"].items.size() > kMostTensors) return "";
   double values = 0;
-  for (const PlainValue* shape : First(64, entry["input_sizes"])) {
+  for (const PlainValue* shape : entry["input_sizes"].items) {
+    if (shape->items.size() > kMostDimensions) return "";
     double product = 1;
-    for (const PlainValue* size : First(16, *shape)) product *= static_cast<double>(size->number);
+    for (const PlainValue* size : shape->items) product *= static_cast<double>(size->number);
     values += product;
   }
   const std::string type = TextOf(entry["input_dtypes"].At(0));
@@ -90,9 +97,14 @@ Call ReadEntry(const PlainValue& entry) {
   return call;
 }
 
+void CheckGroupCount(size_t groups) {
+  if (groups > kMostGroups) throw Error(fmt::format("it has over {} groups, which is the limit", kMostGroups));
+}
+
 void ReadGroups(const PlainValue& config, FlightRecord& record) {
+  CheckGroupCount(config.items.size() / 2);
   size_t members = 0;
-  for (size_t i = 0; i + 1 < std::min(config.items.size(), 2 * kMostGroups); i += 2) {
+  for (size_t i = 0; i + 1 < config.items.size(); i += 2) {
     const PlainValue& group = config.At(i + 1);
     if ((members += group["ranks"].text.size() / 2 + group["ranks"].items.size()) > kMostMembers)
       throw Error(fmt::format("its groups have over {} members, which is the limit", FormatCount(kMostMembers)));
@@ -102,14 +114,15 @@ void ReadGroups(const PlainValue& config, FlightRecord& record) {
   }
 }
 
-FlightRecord Convert(const PlainValue& dump) {
+FlightRecord Convert(const PlainValue& dump, LimitsPassed& limits) {
   const PlainValue& entries = dump.kind == PlainValue::kList ? dump : dump["entries"];
   if (entries.kind != PlainValue::kList && dump["pg_config"].kind != PlainValue::kDictionary)
     throw Error("it is not a dump of the Flight Recorder");
   FlightRecord record{.nccl_version = TextOf(dump["nccl_version"])};
   ReadGroups(dump["pg_config"], record);
   const PlainValue& status = dump["pg_status"];
-  for (size_t i = 0; i + 1 < std::min(status.items.size(), 2 * kMostGroups); i += 2)
+  CheckGroupCount(status.items.size() / 2);
+  for (size_t i = 0; i + 1 < status.items.size(); i += 2)
     record.enqueued_by_id[status.At(i).Integer().value_or(-1)] =
         status.At(i + 1)["last_enqueued_collective"].Integer().value_or(-1);
   size_t pending = 0;
@@ -117,15 +130,17 @@ FlightRecord Convert(const PlainValue& dump) {
     const PlainValue& item = entries.At(i);
     if (item.kind != PlainValue::kDictionary) continue;
     Call entry = ReadEntry(item);
-    if (record.state.groups.size() > kMostGroups)
-      throw Error(fmt::format("it has over {} groups, which is the limit", kMostGroups));
+    CheckGroupCount(record.state.groups.size());
     GroupState& group = record.state.groups[entry.group];
     if (group.description.empty()) group.description = TextOf(item["process_group"].At(1));
     if (record.state.backend.empty()) record.state.backend = Before(TextOf(item["profiling_name"]), ":");
     if (!entry.IsPointToPoint()) group.called = std::max(group.called, entry.sequence);
     record.enqueued_by_id.erase(record.group_ids[entry.group] = item["pg_id"].number);
     const bool is_kept = entry.state == CallState::kPending && ++pending <= kMostPendingKept;
-    if (!is_kept && i + kLatestEntriesKept < entries.items.size()) continue;
+    if (!is_kept && i + kLatestEntriesKept < entries.items.size()) {
+      if (entry.state == CallState::kPending) limits.Note("", kMostPendingKept, "pending calls");
+      continue;
+    }
     if (entry.SizesMustAgree()) entry.payload = PayloadOf(item);
     entry.line = LineOf(item);
     record.state.calls.push_back(std::move(entry));
@@ -146,14 +161,14 @@ bool LooksLikeFlightRecord(std::string_view head) {
          ContainsAny(head, {"\"pg_config\"", "\"pg_status\"", "\"collective_seq_id\""});
 }
 
-FlightRecord ReadFlightRecord(ByteSource& source) {
+FlightRecord ReadFlightRecord(ByteSource& source, LimitsPassed& limits) {
   std::string bytes;
   for (std::string_view chunk = source.Next(); !chunk.empty(); chunk = source.Next()) {
     if ((bytes += chunk).size() > kLargestDumpBytes)
       throw Error(fmt::format("it is over {}, which is the limit for a dump", FormatBytes(kLargestDumpBytes)));
   }
   PlainData data;
-  return Convert(IsPickle(bytes) ? ReadPickle(bytes, data) : ReadJson(bytes, data));
+  return Convert(IsPickle(bytes) ? ReadPickle(bytes, data) : ReadJson(bytes, data), limits);
 }
 
 }  // namespace paceline

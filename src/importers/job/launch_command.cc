@@ -13,7 +13,7 @@
 namespace paceline {
 namespace {
 
-constexpr size_t kMaxRemembered = 256;
+constexpr size_t kMostVariables = 1024;
 constexpr size_t kLongestCommandBytes = 64 << 10;
 enum Trigger { kDirective, kAssignment, kProgram };
 
@@ -39,7 +39,10 @@ class LaunchCommandImporter : public Importer {
     }
     static const Pattern windows_prompt(R"(^(?:\(\S+\) )?(?:PS )?[A-Z]:\\[^>]*>)");
     text_ += windows_prompt.ReplaceAll(line.text, "");
-    if (line.text.ends_with('\\') && text_.size() < kLongestCommandBytes) return kNotMine;
+    if (line.text.ends_with('\\')) {
+      if (text_.size() < kLongestCommandBytes) return kNotMine;
+      line.limits->Note("a command of", kLongestCommandBytes, "bytes");
+    }
     return ReadCommands();
   }
 
@@ -72,23 +75,38 @@ class LaunchCommandImporter : public Importer {
   std::string_view ReadCommands() {
     const KeptLine kept = std::exchange(first_line_, {});
     const Line line = *kept;
-    const std::vector<std::string> all_words = ShellWords(std::exchange(text_, {}), variables_);
+    const std::string text = std::exchange(text_, {});
+    const std::vector<std::string> all_words = ShellWords(text, variables_);
     std::span<const std::string> words = all_words;
     bool found = false;
     while (std::optional<Command> command = TakeCommand(words)) {
       EmitCommand(line, *command);
       found = true;
     }
-    if (found) return "launch-command";
+    if (found) {
+      NoteLongVariables(text, *line.limits);
+      return "launch-command";
+    }
     for (const std::string& word : all_words) {
-      if (!IsAssignment(word) || variables_.size() > kMaxRemembered) continue;
+      if (!IsAssignment(word)) continue;
       const std::string name(Before(word, "="));
+      if (variables_.size() >= kMostVariables && !variables_.contains(name)) {
+        line.limits->Note("", kMostVariables, "shell variables");
+        continue;
+      }
       variables_[name] = After(word, "=");
       std::erase_if(exported_, [&](const Exported& earlier) { return earlier.name == name; });
       exported_.push_back({kept, name});
       found |= StartsWithAny(name, {"NCCL_", "GLOO_", "TORCH_", "CUDA_", "OMP_", "MASTER_"});
     }
     return found ? "variables" : kNotMine;
+  }
+
+  void NoteLongVariables(std::string_view command, LimitsPassed& limits) const {
+    for (const auto& [name, value] : variables_) {
+      if (value.size() > kLongestExpansionBytes && ContainsAny(command, {"$" + name, "${" + name}))
+        limits.Note("a command with a variable of", kLongestExpansionBytes, "bytes");
+    }
   }
 
   // Completes the command from its script's #SBATCH lines and from the options of a script that starts its own ranks.

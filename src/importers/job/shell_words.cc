@@ -8,8 +8,6 @@
 namespace paceline {
 namespace {
 
-constexpr size_t kLongestExpansionBytes = 4096;  // `A=$A$A` on every line would otherwise double each time.
-
 // Takes `$NAME`, `${NAME}`, `${NAME:-default}` or `$(command)` from the front, and returns its value.
 std::string_view TakeExpansion(std::string_view& text, const ShellVariables& variables) {
   std::string_view written;

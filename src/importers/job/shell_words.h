@@ -7,6 +7,9 @@
 
 namespace paceline {
 
+// A longer value is not expanded: `A=$A$A` on every line would double each time.
+constexpr size_t kLongestExpansionBytes = 4096;
+
 using ShellVariables = std::map<std::string, std::string, std::less<>>;
 
 // Splits a command as a shell would, without running anything. Known variables are expanded and others kept as

@@ -15,7 +15,8 @@ class WatchImporter : public RecordImporter {
 
  private:
   void Add(const Line& line, const Record& record) override {
-    reader_.Add(record, line.sink->SourceOf(line.origin.line, line.origin.text));
+    if (const auto limit = reader_.Add(record, line.sink->SourceOf(line.origin.line, line.origin.text)))
+      line.limits->Note("a snapshot of", limit->most, limit->unit);
   }
 
   void Complete(const Line& header) override {

@@ -105,6 +105,8 @@ class IperfImporter : public Importer {
                                                            {"\"connect", "cpu_utilization", "_tcp_congestion", "\"sum_",
                                                             "\"streams", "\"test_start", "_bitrate", "\"cookie"});
     const bool is_closed = line.text == "}" || (line.text.starts_with('{') && line.text.ends_with('}'));
+    if (!is_closed && is_iperf && json_.size() > kLongestJsonBytes)
+      line.limits->Note("an iperf report of", kLongestJsonBytes, "bytes");
     if (is_closed || json_.size() > kLongestJsonBytes || !is_iperf) ReadJson();
     return is_iperf && !rate_line_.empty() ? "iperf" : kNotMine;
   }

@@ -19,7 +19,8 @@ class ProbeImporter : public RecordImporter {
 
  private:
   void Add(const Line& line, const Record& record) override {
-    AddToProbe(record, line.sink->SourceOf(line.origin.line, line.origin.text), probe_);
+    if (const size_t most = AddToProbe(record, line.sink->SourceOf(line.origin.line, line.origin.text), probe_))
+      line.limits->Note("a list of", most, "`" + record.type + "` records");
     // A later sample was taken under load.
     if (record.type == "gpu") gpus_[{record.String("host"), record.Whole("index")}] = KeptLine(line);
     if (record.type == "gpu_path") line.Emit(GpuPath{record.Whole("a"), record.Whole("b"), record.String("kind")});

@@ -48,7 +48,6 @@ class TableImporter : public Importer {
  private:
   // Log lines have figures all through them; a header has few.
   static bool MayBeHeader(std::string_view text) {
-    if (text.size() > kLongestRowBytes) return false;
     size_t decimals = 0;
     for (size_t i = 1; i + 1 < text.size(); ++i) {
       if (IsDigit(text[i + 1]) && (text[i] == '=' || (IsDigit(text[i - 1]) && (text[i] == '.' || text[i] == ':'))))
@@ -58,11 +57,14 @@ class TableImporter : public Importer {
   }
 
   void Begin(const Line& line) {
-    if (!MayBeHeader(line.text)) return;
+    const bool is_long = line.text.size() > kLongestRowBytes;
+    // Only at the top of a file is a long line likely to be a header.
+    if ((is_long && line.origin.line > 1) || !MayBeHeader(line.text)) return;
     for (const Separator separator : kSeparators) {
       if (line.text.find(CharacterOf(separator)) == std::string_view::npos) continue;
       std::vector<std::string> cells = SplitCells(line.text, separator);
       if (!IsTimingHeader(cells)) continue;
+      if (is_long) return line.limits->Note("a table row of", kLongestRowBytes, "bytes");
       table_.separator = separator;
       if (line.origin.line - title_line_ <= kTitleReach) table_.title = title_;
       table_.rows.push_back({KeptLine(line), std::move(cells)});
@@ -112,9 +114,10 @@ class TableImporter : public Importer {
   }
 
   bool AddRow(const Line& line) {
-    if (line.text.size() > kLongestRowBytes || table_.rows.size() >= kMaxRows) return false;
+    const bool is_long = line.text.size() > kLongestRowBytes;
     const std::vector<std::string>& header = table_.rows[0].cells;
     std::vector<std::string> cells = SplitCells(line.text, table_.separator);
+    if (is_long && (cells.size() != header.size() || !HasTiming(header, cells))) return false;
     AlignBars(line.text, cells);
     if (AddUnits(cells)) return true;
     // Commas and spaces are in every sentence, so there the cells must tally.
@@ -133,7 +136,13 @@ class TableImporter : public Importer {
       return (table_.rows.size() > 1 || (has_count && is_terse)) && cells.size() == header.size() &&
              !IsTimingHeader(cells) && !by_single_spaces;
     }
-    table_.rows.push_back({KeptLine(line), std::move(cells)});
+    if (is_long) {
+      line.limits->Note("a table row of", kLongestRowBytes, "bytes");
+    } else if (table_.rows.size() > kMaxRows) {  // The first is the header.
+      line.limits->Note("a table of", kMaxRows, "rows");
+    } else {
+      table_.rows.push_back({KeptLine(line), std::move(cells)});
+    }
     return true;
   }
 

@@ -205,7 +205,8 @@ class LoopImporter : public Importer {
   static constexpr size_t kLongestObjectBytes = 2000;
 
   void AddKey(const Line& line) {
-    if (object_.size() < kLongestObjectBytes) object_.append(Trim(line.text)) += ' ';
+    lost_keys_ = object_.size() >= kLongestObjectBytes;
+    if (!lost_keys_) object_.append(Trim(line.text)) += ' ';
     if (StartsWithAny(Trim(line.text), {"\"step\"", "\"iter\"", "\"iteration\"", "\"global_step\""}))
       counter_ = KeptLine(line);
   }
@@ -213,14 +214,17 @@ class LoopImporter : public Importer {
   std::string_view ReadObject() {
     const std::string text = "{" + std::exchange(object_, {});
     const KeptLine counter = std::exchange(counter_, {});
+    const bool lost_keys = std::exchange(lost_keys_, false);
     if (counter.empty()) return kNotMine;
     Line record = *counter;
+    if (lost_keys) record.limits->Note("a step's JSON object of", kLongestObjectBytes, "bytes");
     record.text = text;
     return ReadRecord(record);
   }
 
   std::string object_;
   KeptLine counter_;
+  bool lost_keys_ = false;
 };
 
 }  // namespace

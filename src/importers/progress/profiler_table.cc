@@ -76,7 +76,11 @@ class ProfilerTableImporter : public Importer {
       if (column == "# of Calls") row.calls = ParseNumber(*cell).value_or(0);
       cell += std::min<ptrdiff_t>(column.ends_with("Mem") ? 2 : 1, words.end() - cell);  // `1.2 Mb` is two words.
     }
-    if (profile_.rows.size() < kMaxRows) profile_.rows.push_back(std::move(row));
+    if (profile_.rows.size() < kMaxRows) {
+      profile_.rows.push_back(std::move(row));
+    } else {
+      line.limits->Note("a profiler table of", kMaxRows, "rows");
+    }
     return true;
   }
 

@@ -29,8 +29,10 @@ bool IsColourOrCursor(std::string_view escape) {
 
 }  // namespace
 
-LineReader::LineReader(FactSink& sink, std::function<void(const Line&)> on_record) : on_record_(std::move(on_record)) {
+LineReader::LineReader(FactSink& sink, LimitsPassed& limits, std::function<void(const Line&)> on_record)
+    : on_record_(std::move(on_record)) {
   line_.sink = &sink;
+  line_.limits = &limits;
   line_.origin.line = 1;
 }
 
@@ -47,6 +49,8 @@ void LineReader::Add(std::string_view chunk) {
   if (unfinished_.size() < kLongestLineBytes) return;
   const size_t redraw = unfinished_.rfind('\r');
   const size_t end = redraw == kNone || redraw == 0 ? unfinished_.size() : redraw;
+  // A log that was truncated while open has a long run of zeros, and nothing is lost with those.
+  if (end == unfinished_.size() && unfinished_.back() != '\0') limits_.Note("a line of", kLongestLineBytes, "bytes");
   ReadLine(std::string_view(unfinished_).substr(0, end));
   unfinished_.erase(0, end);
 }

@@ -13,10 +13,12 @@ namespace paceline {
 // messages that ran together; they share its number, and each is an unbroken piece of it, less colour.
 class LineReader {
  public:
-  LineReader(FactSink& sink, std::function<void(const Line&)> on_record);
+  LineReader(FactSink& sink, LimitsPassed& limits, std::function<void(const Line&)> on_record);
 
   void Add(std::string_view chunk);
   void Finish();
+  // Its own, apart from those that importers note through its lines, perhaps on another thread.
+  const LimitsPassed& limits() const { return limits_; }
 
  private:
   void ReadLine(std::string_view text);
@@ -27,6 +29,7 @@ class LineReader {
   std::function<void(const Line&)> on_record_;
   PrefixStripper prefixes_;
   Line line_;
+  LimitsPassed limits_;
   bool line_has_record_ = false;
   std::string unfinished_;
   std::string cleaned_;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "importers/trace/json_text.h"
+#include "importers/trace/trace_reader.h"
 
 namespace paceline {
 namespace {
@@ -15,7 +16,6 @@ constexpr int64_t kMostEvents = 200'000'000;
 constexpr size_t kLongestName = 4096;  // The rest is dropped. Some kernels' names are pages long.
 constexpr size_t kMostNameBytes = 256 << 20;
 constexpr size_t kMostTracks = 100'000;
-constexpr size_t kMostPayloads = 1'000'000;
 constexpr int kPatienceForStacks = 200;  // Operators carry them either all or none.
 
 // With the names of 2021, and of the profiler before that, whose events have no category.

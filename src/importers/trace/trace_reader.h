@@ -8,6 +8,9 @@
 
 namespace paceline {
 
+// Distinct sizes and call sites in one trace. Events with further ones are kept without them.
+constexpr size_t kMostPayloads = 1'000'000;
+
 bool LooksLikeTrace(std::string_view head);
 
 // Reads the JSON of torch.profiler in one pass. It keeps what precedes a cut, and counts the events that are damaged.
