@@ -155,9 +155,19 @@ set_up_fast_tests() {
 
 # Torch is installed while the compiler runs.
 set_up_tests() {
+  export PYTHONNOUSERSITE=1 # A background job's own export is lost.
   timed "installing Python's packages" need_python &
   timed "installing the system's packages" need_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" ccache \
     "${FAST_TEST_PROGRAMS[@]}" "${OTHER_TEST_PROGRAMS[@]}"
   timed building build_with_tests
   wait "$!"
+}
+
+# Sets `clang_release` to the ending of clang-tidy's name. Older releases also walk the system's headers, and take twice
+# as long.
+need_linters() {
+  need_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" clang-format git shellcheck
+  clang_release=-22
+  apt-cache show "clang-tidy$clang_release" &>/dev/null || clang_release=
+  need_packages "clang$clang_release" "clang-tidy$clang_release"
 }
