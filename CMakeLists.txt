@@ -42,7 +42,7 @@ paceline_layer(runtime USES model recording host codec simulator LIBRARIES Threa
 paceline_layer(control USES base host LIBRARIES Threads::Threads PkgConfig::sodium)
 paceline_layer(launch USES base control recording host LIBRARIES Threads::Threads)
 paceline_layer(importers USES base model recording LIBRARIES Threads::Threads simdjson::simdjson)
-paceline_layer(ingest USES base model importers LIBRARIES Threads::Threads)
+paceline_layer(ingest USES base model recording importers LIBRARIES Threads::Threads)
 paceline_layer(simulator USES base model codec)
 paceline_layer(analysis USES base model simulator)
 paceline_layer(probe USES base model recording host control analysis LIBRARIES Threads::Threads)

@@ -1,6 +1,7 @@
 """Real hangs of real DDP. bench/watchdog measures how soon they are named."""
 
 import os
+import re
 import signal
 import subprocess
 
@@ -17,6 +18,7 @@ from support import (
     blamed,
     blamed_ids,
     free_port,
+    paceline,
     report_of,
 )
 
@@ -75,13 +77,15 @@ def test_the_rank_on_another_host_is_named(fault, state, collective, tmp_path):
 @pytest.mark.parametrize(("fault", "torchrun"), [("die", WARM_TORCHRUN), ("raise", TORCHRUN)])
 def test_a_rank_that_dies_is_named(fault, torchrun, tmp_path):
     done, report = run_in_lab(tmp_path, fault, torchrun=torchrun)
-    assert first(report) == ("stuck-rank", "cause", [1]), done.stderr
-    assert "rank 1 ended first" in done.stderr
+    finding, words = {"die": ("killed", "received SIGKILL"), "raise": ("job-error", "raised ValueError")}[fault]
+    assert first(report) == (finding, "cause", [1]), done.stderr
+    assert f"rank 1 {words}" in re.sub(r" on \S+", "", done.stderr)
 
 
 def test_a_rank_that_dies_beside_the_others_is_named(tmp_path):
     run(*watcher(tmp_path), *WARM_TWO_RANKS, JOBS / "stalling.py", "die", 0)
-    assert first(report_of("diagnose", tmp_path)) == ("stuck-rank", "cause", [0])
+    assert first(report_of("diagnose", tmp_path)) == ("killed", "cause", [0])
+    assert paceline("diagnose", tmp_path, "--fail-on", "stuck-rank").returncode == 1
 
 
 def test_a_different_collective_is_named(tmp_path):

@@ -97,6 +97,30 @@ class AppliedFix(TypedDict):
     error_share: Optional[float]
 
 
+class Failure(TypedDict):
+    kind: Literal[
+        "exception",
+        "crash",
+        "exit",
+        "signal",
+        "cancellation",
+        "time-limit",
+        "host-memory",
+        "preemption",
+        "node-failure",
+        "known-error",
+        "hang",
+        "heartbeat",
+        "communication",
+    ]
+    error: Optional[str]
+    message: Optional[str]
+    frame: Optional[str]
+    ranks: List[int]
+    signal: Optional[str]
+    exit_status: Optional[int]
+
+
 class Layout(TypedDict):
     replicate: int
     shard: int
@@ -112,6 +136,8 @@ class Run(Phases):
     world_size: Optional[int]
     hosts: Optional[int]
     outcome: Literal["finished", "failed", "killed", "running", "unknown"]
+    failure: Optional[Failure]
+    attempt: Optional[int]
     layout: Optional[Layout]
     steps_per_epoch: Optional[float]
     epoch_seconds: Optional[float]

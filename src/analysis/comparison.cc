@@ -134,8 +134,14 @@ std::optional<double> PassesPerEpoch(const RunAnalysis& run) {
   return *run.steps_per_epoch * *batch * *run.world_size / *examples;
 }
 
+bool AreAttemptsOfOneJob(const RunAnalysis& a, const RunAnalysis& b) {
+  const auto own = a.facts.All({EventKind::kRestarted, EventKind::kLaterAttempt});
+  const auto others = b.facts.All({EventKind::kRestarted, EventKind::kLaterAttempt});
+  return !own.empty() && !others.empty() && own[0]->value.subject == others[0]->value.subject;
+}
+
 std::optional<Speedup> MeasureSpeedup(const RunAnalysis& baseline, const RunAnalysis& other) {
-  if (baseline.timed_by_profile != other.timed_by_profile) return std::nullopt;
+  if (AreAttemptsOfOneJob(baseline, other) || baseline.timed_by_profile != other.timed_by_profile) return std::nullopt;
   std::optional<Speedup> speedup;
   const bool has_epochs = baseline.epoch_seconds && other.epoch_seconds;
   const bool fixed_steps =

@@ -8,6 +8,8 @@
 
 namespace paceline {
 
+// A restart is no change of set-up, and its first steps are slow again.
+bool AreAttemptsOfOneJob(const RunAnalysis& a, const RunAnalysis& b);
 // Empty where the two runs have no measure of speed in common.
 std::optional<Speedup> MeasureSpeedup(const RunAnalysis& baseline, const RunAnalysis& other);
 

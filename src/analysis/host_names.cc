@@ -37,6 +37,7 @@ std::vector<std::string> HostNamesIn(const Study& study) {
   Collect(study.machine, names);
   for (const RunAnalysis& run : study.runs) {
     Collect(run.facts, names);
+    if (run.outcome.first_failure) names.insert(run.outcome.first_failure->host);
     for (const RankSteps& timing : run.series) names.insert(timing.scope.host);
   }
   return {names.begin(), names.end()};

@@ -1,13 +1,85 @@
 #include "analysis/outcome.h"
 
-namespace paceline {
+#include <algorithm>
 
-Outcome OutcomeOf(const Run& run) {
+#include "analysis/ending/first_failure.h"
+
+namespace paceline {
+namespace {
+
+using enum EventKind;
+
+constexpr size_t kMostWarnings = 3;
+
+// An error that lies with one rank, whatever the others then report of the network.
+bool IsLocalError(EventKind kind) {
+  return kind == kOutOfMemory || kind == kCudaError || kind == kSharedMemoryFailed || kind == kUnusedParametersError;
+}
+
+bool IsAboutConnection(EventKind kind) {
+  return (kind >= kStoreUnreachable && kind <= kGlooConnectFailed) || kind == kRanksMissedBarrier ||
+         kind == kPeerClosed;
+}
+
+bool FollowsFrom(EventKind kind, const FirstFailure& first, const Outcome& outcome) {
+  if (IsEnding(kind)) return true;  // The outcome holds what these say.
+  if (!outcome.first_failure) return true;
+  if (first.kind == FailureKind::kKnownError) return IsLocalError(first.mark->value.kind) && IsAboutConnection(kind);
+  return outcome.first_failure->ExplainsWaits() || outcome.first_failure->IsFromOutside();
+}
+
+void AddWarnings(const Run& run, const EndingSigns& signs, Outcome& outcome) {
+  Marks warnings = run.facts.All({kShutdownWarning});
+  if (outcome.ending == Ending::kFinished)
+    warnings.insert(warnings.end(), signs.backend_errors.begin(), signs.backend_errors.end());
+  for (size_t i = 0; i < std::min(warnings.size(), kMostWarnings); ++i)
+    outcome.shutdown_warnings.push_back(warnings[i]->source);
   for (const Fact<Event>& event : run.facts.Of<Event>()) {
-    if (IsFailure(event.value.kind))
-      return {event.value.kind == EventKind::kInterrupted ? Ending::kKilled : Ending::kFailed, event.source};
+    const bool was_outlived = event.value.kind == kException &&
+                              (signs.outlived.contains(&event) || outcome.ending == Ending::kFinished) &&
+                              event.value.traceback->origin != ExceptionOrigin::kBackend &&
+                              event.value.traceback->unwinding != Unwinding::kNotShown;
+    if (!outcome.ignored_exception && (was_outlived || event.value.kind == kIgnoredException))
+      outcome.ignored_exception = event.source;
   }
-  return {};
+}
+
+void AddAttempt(const Run& run, Outcome& outcome) {
+  if (const Mark restart = run.facts.Find(kRestarted)) {
+    outcome.restart = restart->source;
+    outcome.attempt = 1;
+  }
+  if (const Mark later = run.facts.Find(kLaterAttempt)) outcome.attempt = later->value.number;
+}
+
+}  // namespace
+
+Outcome ExtractOutcome(Run& run) {
+  const Timeline timeline(run.facts);
+  const EndingSigns signs(run, timeline);
+  const FirstFailure first = FindFirstFailure(run, timeline, signs);
+  Outcome outcome{.completed_training = signs.finish != nullptr && signs.finish->value.kind == kTrainingDone};
+  if (first.mark != nullptr) {
+    outcome.first_failure = Describe(first, run, timeline, signs);
+    outcome.ending = first.kill != nullptr ? Ending::kKilled : first.ended_job ? Ending::kFailed : Ending::kUnknown;
+    outcome.source = (first.kill != nullptr ? first.kill : first.mark)->source;
+  } else if (signs.finish != nullptr) {
+    outcome.ending = Ending::kFinished;
+    outcome.source = signs.finish->source;
+  }
+  if (outcome.ending == Ending::kUnknown && run.facts.Has(kStillRunning)) outcome.ending = Ending::kRunning;
+  AddWarnings(run, signs, outcome);
+  AddAttempt(run, outcome);
+
+  std::vector<Fact<Event>> kept;
+  for (const Fact<Event>& event : run.facts.Of<Event>()) {
+    const EventKind kind = event.value.kind;
+    if (!IsFailure(kind) || !(signs.outlived.contains(&event) || FollowsFrom(kind, first, outcome)))
+      kept.push_back(event);
+  }
+  if (outcome.first_failure && FollowsFrom(kCollectiveTimeout, first, outcome)) run.facts.Of<Call>().clear();
+  run.facts.Of<Event>() = std::move(kept);
+  return outcome;
 }
 
 }  // namespace paceline

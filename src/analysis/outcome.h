@@ -5,6 +5,8 @@
 
 namespace paceline {
 
-Outcome OutcomeOf(const Run& run);
+// Works out how the run ended. It removes the failures that training outlived or that follow from the first, so that
+// no check takes one of them for a cause.
+Outcome ExtractOutcome(Run& run);
 
 }  // namespace paceline

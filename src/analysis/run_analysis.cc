@@ -9,7 +9,7 @@ namespace paceline {
 // Each part may read those above it.
 RunAnalysis Analyze(Run observed) {
   RunAnalysis run{std::move(observed)};
-  run.outcome = OutcomeOf(run);
+  run.outcome = ExtractOutcome(run);
   run.parallelism = LayoutOf(run);
   CountSharedBatchesOnce(run.parallelism, run);
   run.hang = FindHang(run);

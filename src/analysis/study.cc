@@ -61,6 +61,7 @@ void Compare(Study& study, size_t baseline) {
     if (other == baseline) continue;
     const RunAnalysis& a = study.runs[baseline];
     const RunAnalysis& b = study.runs[other];
+    if (AreAttemptsOfOneJob(a, b)) continue;
     Comparison comparison{.baseline = baseline, .other = other, .differences = FindDifferences(a, b)};
     const bool are_comparable = study.sides_named || !TrainDifferentModels(a, b);
     if (const std::optional<Speedup> speedup = are_comparable ? MeasureSpeedup(a, b) : std::nullopt) {

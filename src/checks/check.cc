@@ -53,6 +53,11 @@ FindingBuilder& FindingBuilder::OnlySlows() {
   return *this;
 }
 
+FindingBuilder& FindingBuilder::Formerly(std::string id) {
+  finding_.former_id = std::move(id);
+  return *this;
+}
+
 FindingBuilder& FindingBuilder::Costs(std::optional<double> share_of_step) {
   if (share_of_step) finding_.lost_share = std::clamp(*share_of_step, 0.0, 1.0);
   return *this;

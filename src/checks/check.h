@@ -37,6 +37,8 @@ class FindingBuilder {
   FindingBuilder& Cite(const std::vector<Source>& sources);
   // For reasoning that holds only under plain data parallelism. Call it last: it says so where the layout is unknown.
   FindingBuilder& AssumesDataParallel(const RunAnalysis& run);
+  // --fail-on still accepts the id that an earlier release gave to this case.
+  FindingBuilder& Formerly(std::string id);
   FindingBuilder& Costs(std::optional<double> share_of_step);
   FindingBuilder& Fix(std::string text, std::vector<std::string> commands = {});
 

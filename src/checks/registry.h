@@ -27,6 +27,8 @@ Check WorldSizeMismatchCheck();
 Check P2pBrokenCheck();
 Check UnusedParametersErrorCheck();
 Check CollectiveMismatchCheck();
+Check JobErrorCheck();
+Check KilledCheck();
 Check StuckRankCheck();
 Check AccumulationSyncCheck();
 Check SocketFallbackCheck();

@@ -31,7 +31,8 @@ bool Fails(const Report& report, std::string_view level) {
   if (level == "undecided") return report.verdict != Verdict::kHealthy;
   return std::ranges::any_of(report.findings, [&](const Finding& finding) {
     if (finding.confidence == Confidence::kHarmless) return false;
-    return level == "suspect" || level == finding.id || (level == "cause" && finding.confidence == Confidence::kCause);
+    return level == "suspect" || level == finding.id || level == finding.former_id ||
+           (level == "cause" && finding.confidence == Confidence::kCause);
   });
 }
 

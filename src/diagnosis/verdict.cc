@@ -10,6 +10,7 @@
 #include "analysis/interface_plan.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "diagnosis/ending.h"
 
 namespace paceline {
 namespace {
@@ -204,9 +205,8 @@ void LeaveOpen(const Study& study, Report& report) {
 
 void SetVerdict(const Study& study, Report& report) {
   const Probe* probe = ProbeToJudge(study);
-  const auto failed = std::ranges::find_if(study.runs, [](const RunAnalysis& run) {
-    return run.Failed() && !(run.Trains() && run.facts.Has(EventKind::kInterrupted));
-  });
+  const auto failed = std::ranges::find_if(
+      study.runs, [](const RunAnalysis& run) { return run.Failed() || run.outcome.ending == Ending::kFailed; });
   // What slowed the job says nothing of why it now hangs.
   if (!report.findings.empty() && report.findings[0].confidence != Confidence::kHarmless &&
       (!report.stalled_seconds || report.findings[0].kind == FindingKind::kStops)) {
@@ -230,11 +230,6 @@ void SetVerdict(const Study& study, Report& report) {
             : fmt::format("The job has made no progress for {}, and no rank is to blame.", time);
   } else if (failed != study.runs.end() && !failed->facts.Of<SharedFlightRecord>().empty()) {
     report.headline = "Collectives are pending, but these dumps do not show a rank to blame.";
-  } else if (failed != study.runs.end()) {
-    report.headline = "The job failed, but these lines show only the consequences.";
-    report.next_steps.push_back(
-        {"What went wrong first?",
-         {"Run again with this set, and give the whole output of every host:", {"export NCCL_DEBUG=INFO"}}});
   } else if (probe != nullptr && HasMet(*probe)) {
     report.verdict = Verdict::kHealthy;
     report.headline = "Nothing is wrong. " + SumUp(*probe, report);
@@ -249,6 +244,7 @@ void SetVerdict(const Study& study, Report& report) {
   if (probe != nullptr) NoteWhatProbeLacks(*probe, report);
   NoteWhatIsNotSeen(study, report);
   WarnOfUnlikeRuns(study, report);
+  TellEnding(study, report);
 }
 
 }  // namespace paceline

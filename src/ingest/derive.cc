@@ -22,9 +22,11 @@ void ResolveRanks(Run& run) {
     if (member.value.group_size > size) std::tie(size, ranks) = std::pair(member.value.group_size, std::set<int>());
     if (member.value.group_size == size) ranks.insert(member.scope.rank);
   }
+  const bool torchrun_failed = std::ranges::any_of(run.facts.All({EventKind::kRankExited}),
+                                                   [](const auto* exit) { return exit->value.subject == "torchrun"; });
   const bool tasks_are_ranks = run.launch() != nullptr
                                    ? IsOneOf(run.launch()->value.launcher, {"srun", "mpirun", "mpiexec"})
-                                   : !run.facts.Has(EventKind::kLauncherBanner);
+                                   : !run.facts.Has(EventKind::kLauncherBanner) && !torchrun_failed;
   std::vector<Scope*> scopes = run.facts.Scopes();
   for (RankSteps& timing : run.series) scopes.push_back(&timing.scope);
   const bool has_own_ranks = std::ranges::any_of(

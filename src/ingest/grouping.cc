@@ -1,12 +1,15 @@
 #include "ingest/grouping.h"
 
 #include <algorithm>
+#include <csignal>
 #include <utility>
 
+#include "base/signal_names.h"
 #include "base/statistics.h"
 #include "ingest/derive.h"
 #include "ingest/owners.h"
 #include "ingest/process_jobs.h"
+#include "ingest/recorded_lives.h"
 #include "ingest/text_jobs.h"
 #include "model/watch.h"
 
@@ -43,9 +46,17 @@ Jobs* KindByFormat(const Run& segment, Kinds& kinds) {
 // A snapshot is one fact about all the ranks of a host. It places them, but claims no rank in a group: their own
 // recordings and logs do that, and a second claim would look like a second process.
 void AddRankStates(Run& segment) {
+  const bool was_interrupted = segment.facts.Of<SharedWatch>()[0].value->was_interrupted;
   for (const auto& rank : segment.facts.Of<SharedWatch>()[0].value->ranks) {
     if (rank.rank < 0) continue;
     segment.facts.Of<Member>().push_back({{}, {rank.host, rank.pid, rank.rank}, Basis::kMeasured, rank.source});
+    // A rank that dies in its first moments has written no recording. NCCL aborts a rank that merely waited.
+    if (rank.ended_first && !was_interrupted && rank.signal != SIGABRT &&
+        (rank.signal == SIGKILL || IsCrashSignal(rank.signal)))
+      segment.facts.Of<Event>().push_back({{.kind = EventKind::kRankExited, .number = -rank.signal},
+                                           {rank.host, rank.pid, rank.rank},
+                                           Basis::kMeasured,
+                                           rank.source});
     if (rank.group_size > 0 && segment.facts.Of<Quantity>().empty())
       segment.facts.Of<Quantity>().push_back(
           {{Measure::kWorldSize, 1.0 * rank.group_size}, {}, Basis::kStated, rank.source});
@@ -101,6 +112,7 @@ std::vector<Run> GroupIntoRuns(std::vector<Run> segments, std::vector<std::strin
   std::vector<Run> finished;
   finished.reserve(runs.size());
   for (Job& run : runs) finished.push_back(std::move(run).Finish());
+  MarkRecordedLives(finished);
   return finished;
 }
 

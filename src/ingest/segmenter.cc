@@ -6,12 +6,14 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "importers/text/timestamp.h"
 #include "ingest/fact_identity.h"
 #include "ingest/timing.h"
 
 namespace paceline {
 namespace {
 
+constexpr size_t kMostEndings = 200'000;
 constexpr size_t kQuoteBytes = 300;
 constexpr size_t kMostSegments = 10'000;  // Of one file.
 constexpr size_t kMostMachineFacts = 30'000;
@@ -25,7 +27,11 @@ bool IsOutput(const FactValue& value, Basis basis) {
 }
 
 bool IsOutcome(const FactValue& value) {
-  if (const auto* event = std::get_if<Event>(&value)) return IsFailure(event->kind);
+  if (const auto* event = std::get_if<Event>(&value)) {
+    // A traceback may be that of a tool which ran before the job.
+    const bool may_be_tools = event->traceback != nullptr && event->traceback->unwinding < Unwinding::kSummarized;
+    return IsFailure(event->kind) && !may_be_tools;
+  }
   if (const auto* progress = std::get_if<Progress>(&value)) return progress->figures.step.value_or(1) > 0;
   return std::holds_alternative<Call>(value) || std::holds_alternative<Profile>(value);
 }
@@ -48,7 +54,11 @@ void Segmenter::Add(const FactValue& value, const Origin& origin, Basis basis) {
   if (heading_ && origin.line > heading_->last_line + kHeadingReachLines) heading_.reset();
   const bool follows_heading = heading_ && origin.line > heading_->last_line;
 
-  if ((follows_heading && current_.has_output) || BeginsRun(value, origin, basis)) {
+  if (!follows_heading && BeginsAttempt(value, origin.scope, basis)) {
+    EndingTracker next = current_.ending.Restart(current_.run.facts, SourceOf(origin.line, origin.text));
+    Close(current_);
+    current_.ending = std::move(next);
+  } else if ((follows_heading && current_.has_output) || BeginsRun(value, origin, basis)) {
     Close(current_);
   }
   if (follows_heading) {
@@ -86,9 +96,11 @@ bool Segmenter::BeginsRun(const FactValue& value, const Origin& origin, Basis ba
   if (!current_.run.facts.Of<Recording>().empty()) return true;
   if (!current_.series.empty() && current_.series[0].name() == kRecordedSeries) return false;
   if (const auto* launch = std::get_if<Launch>(&value)) return BeginsRun(*launch);
+  if (BeginsAgain(value, origin.scope, basis)) return true;
   const Facts& facts = current_.run.facts;
   if (!current_.has_output && IsOutput(value, basis) && !facts.Of<Launch>().empty()) {
-    return origin.line > current_.last_line + kCommandReachLines;
+    const auto* event = std::get_if<Event>(&value);
+    return origin.line > current_.last_line + kCommandReachLines && (event == nullptr || !BearsOnEnding(event->kind));
   }
   if (const auto* progress = std::get_if<Progress>(&value)) {
     const size_t series = current_.FindSeries(*progress, origin.scope);
@@ -111,6 +123,35 @@ bool Segmenter::BeginsRun(const FactValue& value, const Origin& origin, Basis ba
            earlier->scope.rank == origin.scope.rank;
   }
   return false;
+}
+
+// A launcher that has ended, and prints its opening lines again.
+bool Segmenter::BeginsAgain(const FactValue& value, const Scope& scope, Basis basis) const {
+  if (!current_.ending.has_ended() || basis != Basis::kMeasured) return false;
+  const auto is_same_writer = [&](const Scope& other) { return other.host == scope.host && other.task == scope.task; };
+  const Facts& facts = current_.run.facts;
+  if (const auto* event = std::get_if<Event>(&value); event != nullptr && event->kind == EventKind::kLauncherBanner)
+    return std::ranges::any_of(facts.All({event->kind}),
+                               [&](const auto* earlier) { return is_same_writer(earlier->scope); });
+  const auto* size = std::get_if<Quantity>(&value);
+  return size != nullptr && (size->measure == Measure::kWorldSize || size->measure == Measure::kHosts) &&
+         std::ranges::any_of(facts.Of<Quantity>(), [&](const Fact<Quantity>& earlier) {
+           return earlier.value.measure == size->measure && earlier.basis == basis && is_same_writer(earlier.scope);
+         });
+}
+
+// At its usual log level torchrun does not announce a restart. Its ranks just start, or train, after it reported their
+// end.
+bool Segmenter::BeginsAttempt(const FactValue& value, const Scope& scope, Basis basis) const {
+  if (basis != Basis::kMeasured || !current_.ending.MayRestart(scope)) return false;
+  if (const auto* progress = std::get_if<Progress>(&value)) {
+    const size_t series = current_.FindSeries(*progress, scope);
+    return series == current_.series.size() || EndingTracker::Advances(current_.series[series], *progress);
+  }
+  if (const auto* event = std::get_if<Event>(&value))
+    return event->kind == EventKind::kGroupUp || event->kind == EventKind::kTrainerHeader;
+  const auto* quantity = std::get_if<Quantity>(&value);
+  return std::holds_alternative<Member>(value) || (quantity != nullptr && quantity->measure == Measure::kWorldSize);
 }
 
 // The commands of one job's hosts differ in their index, and may lie anywhere among its output.
@@ -150,6 +191,8 @@ void Segmenter::AddTo(Segment& segment, const FactValue& value, const Origin& or
     segment.last_member_line = origin.line;
     if (!member->of_subgroup) copies = 2;  // A rank that two processes claim is evidence.
   }
+  if (const auto* event = std::get_if<Event>(&value); event != nullptr && BearsOnEnding(event->kind))
+    return AddEnding(segment, *event, origin, basis);
   const size_t identity = IdentityOf(value, origin.scope, basis);
   if (const auto known = segment.repeats.find(identity); known != segment.repeats.end() && known->second == copies) {
     if (std::holds_alternative<Profile>(value)) limits_.Note("a run of", kMostProfiles, "profiler tables");
@@ -176,6 +219,16 @@ size_t Segmenter::Segment::FindSeries(const Progress& progress, const Scope& sco
   return found == series_index.end() ? series.size() : found->second;
 }
 
+// These have room of their own, since the end of a huge log is the part most worth keeping.
+void Segmenter::AddEnding(Segment& segment, Event event, const Origin& origin, Basis basis) {
+  const size_t stretch = segment.ending.NoteEvent(event, origin, segment.run.facts);
+  if (std::exchange(segment.stretch, stretch) != stretch) segment.endings.clear();
+  if (segment.endings.size() == kMostEndings) return limits_.Note("a run of", kMostEndings, "errors and exits");
+  if (!segment.endings.insert(IdentityOf(event, origin.scope, basis)).second) return;
+  if (!event.time_seconds) event.time_seconds = FindTimeOfYear(origin.text);
+  Keep(segment.run.facts, event, origin, basis);
+}
+
 void Segmenter::AddProgress(Segment& segment, const Progress& progress, const Origin& origin) {
   segment.members_log_progress |= segment.last_member_line == origin.line && progress.statistic != Statistic::kBarRate;
   const size_t index = segment.FindSeries(progress, origin.scope);
@@ -186,6 +239,7 @@ void Segmenter::AddProgress(Segment& segment, const Progress& progress, const Or
     segment.series_index[{origin.scope.rank, origin.scope.task, progress.series}] = index;
   }
   const auto series = segment.series.begin() + static_cast<ptrdiff_t>(index);
+  segment.ending.NoteProgress(index, *series, progress, origin.line);
   series->Add(progress, origin, segment.tally);
 }
 
@@ -226,8 +280,15 @@ void Segmenter::Close(Segment& segment) {
     RankSteps& timing = run.series.emplace_back(Summarize(series));
     timing.source = SourceOf(timing.source.line, timing.source.text);
   }
-  if (!run.facts.empty() || !run.series.empty()) {
-    run.files = {file_};
+  segment.ending.Finish(segment.series, file_, run.facts);
+  run.files = {file_};
+  if (segment.ending.WasNoRestart()) {
+    Run& earlier = out_.segments.back();
+    std::erase_if(earlier.facts.Of<Event>(),
+                  [](const auto& event) { return event.value.kind == EventKind::kRestarted; });
+    earlier.facts.Append(run.facts);
+    earlier.series.insert(earlier.series.end(), run.series.begin(), run.series.end());
+  } else if (!run.facts.empty() || !run.series.empty()) {
     out_.segments.push_back(std::move(run));
     if (out_.segments.size() - first_segment_ > kMostSegments) {
       out_.segments.pop_back();

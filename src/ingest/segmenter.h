@@ -8,6 +8,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "ingest/ending_tracker.h"
 #include "ingest/segment_room.h"
 #include "ingest/series.h"
 #include "model/facts.h"
@@ -43,6 +44,9 @@ class Segmenter : public FactSink {
     std::optional<Fact<Setting>> torch;       // The first version that it names.
     std::unordered_map<size_t, int> repeats;  // By identity.
     std::map<int, Scope> members;             // By rank.
+    EndingTracker ending;
+    std::unordered_set<size_t> endings;  // The identities of the events in the latest stretch.
+    size_t stretch = 0;
     CollectiveTally tally;
     Collective last_call;
     std::optional<Scope> tallied_process;
@@ -61,12 +65,15 @@ class Segmenter : public FactSink {
   void AddToMachine(const FactValue& value, const Origin& origin, Basis basis);
   void AddLabel(const RunLabel& label, const Origin& origin);
   void AddTo(Segment& segment, const FactValue& value, const Origin& origin, Basis basis);
+  void AddEnding(Segment& segment, Event event, const Origin& origin, Basis basis);
   void AddProgress(Segment& segment, const Progress& progress, const Origin& origin);
   void AddCall(Segment& segment, const Collective& call, const Origin& origin) const;
   void Keep(Facts& facts, const FactValue& value, const Origin& origin, Basis basis) const;
   bool BeginsRun(const FactValue& value, const Origin& origin, Basis basis) const;
   bool BeginsRun(const Launch& launch) const;
   bool BeginsRun(const Member& member, const Scope& scope) const;
+  bool BeginsAgain(const FactValue& value, const Scope& scope, Basis basis) const;
+  bool BeginsAttempt(const FactValue& value, const Scope& scope, Basis basis) const;
   void Close(Segment& segment);
 
   std::string file_;

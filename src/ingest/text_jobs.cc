@@ -1,7 +1,10 @@
 #include "ingest/text_jobs.h"
 
+#include <map>
+#include <tuple>
 #include <utility>
 
+#include "base/pattern.h"
 #include "base/statistics.h"
 #include "ingest/joining.h"
 
@@ -30,7 +33,17 @@ bool OneCompletesTheOther(const Job& job, const Job& part) {
          !(first.failed && second.trains && (HasCommand(part) || Overlap(a.ranks, b.ranks)));
 }
 
+// Schedulers end the names of a job's output files with its number.
+bool HaveDifferentJobNumbers(const FileName& a, const FileName& b) {
+  static const Pattern number(R"((?:^|[/_.-])(\d{5,})\.(?:out|err)$)");
+  const std::string_view first = number.Capture(a.path);
+  const std::string_view second = first.empty() ? "" : number.Capture(b.path);
+  return !second.empty() && first != second;
+}
+
 bool LogsMayBeOneJob(const Job& job, const Job& part) {
+  if (HaveDifferentJobNumbers(job.last_file(), part.first_file())) return false;
+  if (job.last_file().path == part.first_file().path && part.run().facts.Has(EventKind::kLaterAttempt)) return false;
   if (NamedAsTwoRuns(job.last_file(), part.first_file())) return false;
   const Run& a = job.run();
   const Run& b = part.run();
@@ -70,9 +83,26 @@ Keys NameOrAny(const Job& part) { return {"name " + part.first_file().job_patter
 
 Distance LatestFirst(const Job& job, const Job& /*part*/) { return {0, -static_cast<double>(job.run().order)}; }
 
+// A part joins the latest job that it fits. Where NAME.out holds several runs, the end of NAME.err is the last one's,
+// so its parts come after them, from the last to the first. Beside one run they stay in order.
+void PutErrorsAfterOutput(Jobs& logs) {
+  std::map<std::string, std::vector<size_t>> orders;  // By path.
+  for (const Job& log : logs) orders[log.first_file().path].push_back(log.run().order);
+  SortBy(logs, [&](const Job& log) {
+    const std::string& path = log.first_file().path;
+    const auto own = static_cast<ptrdiff_t>(log.run().order);
+    const auto output = path.ends_with(".err") ? orders.find(path.substr(0, path.size() - 3) + "out") : orders.end();
+    if (output == orders.end()) return std::tuple(log.run().order, false, own);
+    return std::tuple(output->second.back(), true, output->second.size() > 1 ? -own : own);
+  });
+}
+
 }  // namespace
 
-Jobs JoinLogs(Jobs logs) { return JoinParts(std::move(logs), {NameOrAny, LogsMayBeOneJob, LatestFirst}); }
+Jobs JoinLogs(Jobs logs) {
+  PutErrorsAfterOutput(logs);
+  return JoinParts(std::move(logs), {NameOrAny, LogsMayBeOneJob, LatestFirst});
+}
 
 Jobs JoinCommands(Jobs commands) {
   return JoinParts(std::move(commands), {NameOrAny, CommandsMayBeOneJob, LatestFirst});

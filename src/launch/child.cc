@@ -55,8 +55,10 @@ std::optional<int> Child::Wait(std::chrono::milliseconds longest) {
   // The terminal has sent Ctrl-C to the command too. A hang-up may have come to us alone, as the session's leader.
   if (signal > 0 && signal != SIGCHLD && (info.si_code != SI_KERNEL || (signal == SIGHUP && getsid(0) == getpid())))
     Signal(signal);
-  if (!interrupted_at_ && signal > 0 && signal != SIGCHLD && signal != SIGUSR1 && signal != SIGUSR2)
+  if (!interrupted_at_ && signal > 0 && signal != SIGCHLD && signal != SIGUSR1 && signal != SIGUSR2) {
     interrupted_at_ = std::chrono::steady_clock::now();
+    interrupting_signal_ = signal;
+  }
   int status = 0;
   return waitpid(pid_, &status, WNOHANG) == pid_ ? std::optional(status) : std::nullopt;
 }

@@ -23,11 +23,13 @@ class Child {
   pid_t pid() const { return pid_; }
   // When the user or a scheduler first asked for the end.
   std::optional<std::chrono::steady_clock::time_point> interrupted_at() const { return interrupted_at_; }
+  int interrupting_signal() const { return interrupting_signal_; }
 
  private:
   pid_t pid_ = -1;
   sigset_t watched_{};
   std::optional<std::chrono::steady_clock::time_point> interrupted_at_;
+  int interrupting_signal_ = 0;
 };
 
 // Replaces this process with the command, or exits as a shell does when it cannot.

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <csignal>
 #include <cstring>
 #include <fstream>
@@ -167,6 +168,23 @@ HeartbeatMonitor::Processes HeartbeatMonitor::Ranks() const {
   Processes ranks;
   for (const auto& [rank, process] : by_rank) ranks.push_back(process);
   return ranks;
+}
+
+std::map<int, ProcessEnd> HeartbeatMonitor::Ends() const {
+  std::map<int, ProcessEnd> ends;
+  for (const auto& [pid, process] : processes_) {
+    if (process.is_visible) ends[pid] = {process.wait_status, process.identity.Find("rank").has_value()};
+  }
+  const Processes ranks = Ranks();
+  for (const auto& [pid, process] : ranks) ends[pid].was_replaced = false;
+  // Of an earlier attempt only the status is known, so each of its failures may be the first.
+  for (auto& [pid, end] : ends) end.is_first = end.was_replaced;
+  const auto order = [](const auto& rank) {
+    return rank.second->end_order > 0 && rank.second->wait_status != 0 ? rank.second->end_order : INT_MAX;
+  };
+  if (const auto first = std::ranges::min_element(ranks, {}, order); first != ranks.end() && order(*first) < INT_MAX)
+    ends[first->first].is_first = true;
+  return ends;
 }
 
 bool HeartbeatMonitor::HasTrouble() const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "control/channel.h"
+#include "launch/end_records.h"
 #include "launch/rank_stacks.h"
 #include "recording/format.h"
 
@@ -27,6 +28,7 @@ class HeartbeatMonitor {
   bool Update(std::chrono::milliseconds wait);
   // For a child of our own, whose status no one else can read.
   void NoteEnd(int pid, int wait_status);
+  std::map<int, ProcessEnd> Ends() const;
   // Whether a rank has failed in a collective, or exited with an error.
   bool HasTrouble() const;
   // Whether ranks of the job run elsewhere.

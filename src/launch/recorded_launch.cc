@@ -8,8 +8,10 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/signal_names.h"
 #include "control/secrets.h"
 #include "launch/child.h"
+#include "launch/end_records.h"
 #include "launch/run_folder.h"
 
 namespace paceline {
@@ -19,6 +21,7 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 constexpr int kExitStalled = 124;  // As `timeout` gives.
+constexpr auto kLongestShutdown = 60s;
 constexpr auto kTick = 200ms;
 constexpr auto kLongestWaitForHosts = 8s;
 constexpr auto kWaitAfterLastStep = 10s;  // Ranks stop by themselves; this is for what else the command runs.
@@ -68,6 +71,15 @@ class CollectorSwitch {
   bool is_decided_ = false;
 };
 
+// A job under nohup ignores its signal and runs on to the end.
+void NoteInterruption(const Child& child, LaunchEnd& end) {
+  if (!child.interrupted_at()) return;
+  const bool ran_on = child.interrupting_signal() == SIGHUP || HasPassed(*child.interrupted_at() + kLongestShutdown);
+  if (end.wait_status == 0 && ran_on) return;
+  end.reason = SignalName(child.interrupting_signal());
+  end.told_at = *child.interrupted_at();
+}
+
 }  // namespace
 
 fs::path AgentFolder() {
@@ -102,6 +114,7 @@ LaunchResult RunRecorded(const LaunchOptions& options) {
   std::error_code ignored;
   std::optional<Deadline> stop_at;
   bool was_stopped = false;
+  Deadline told_at;
   std::optional<int> status;
   while (!(status = child.Wait(kTick))) {
     collector_switch.Update(result.folder, collector.get(), false);
@@ -109,6 +122,7 @@ LaunchResult RunRecorded(const LaunchOptions& options) {
       stop_at = In(kWaitAfterLastStep);
     if (watchdog && watchdog->wants_end() && !stop_at) stop_at = In(0s);
     if (stop_at && HasPassed(*stop_at)) {
+      if (!was_stopped) told_at = In(0s);
       child.Signal(std::exchange(was_stopped, true) ? SIGKILL : SIGTERM);
       stop_at = In(kWaitAfterLastStep);
     }
@@ -116,6 +130,10 @@ LaunchResult RunRecorded(const LaunchOptions& options) {
   if (watchdog) watchdog->Finish(child, *status, was_stopped);
   result.was_killed = watchdog && watchdog->wants_end();
   result.wait_status = result.was_killed ? W_EXITCODE(kExitStalled, 0) : was_stopped ? 0 : *status;
+  LaunchEnd end{child.pid(), *status, result.was_killed ? "hang" : was_stopped ? "steps" : "", told_at};
+  if (monitor != nullptr) end.processes = monitor->Ends();
+  if (end.reason.empty()) NoteInterruption(child, end);
+  AppendEndRecords(result.folder, launch, end);
   result.sent = sender.Finish();
 
   collector_switch.Update(result.folder, collector.get(), true);

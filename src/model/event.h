@@ -1,6 +1,10 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <string>
+
+#include "model/traceback.h"
 
 namespace paceline {
 
@@ -32,7 +36,18 @@ enum class EventKind {
   kGlooUsesLoopback,
   kNameNotResolved,
   kStoreConnectRetry,
-  kConnectRetry,  // NCCL's, with the fields of kConnectFailed.
+  kConnectRetry,      // NCCL's, with the fields of kConnectFailed.
+  kShutdownWarning,   // The store or the rendezvous was gone when a process wanted it.
+  kIgnoredException,  // Python went on after it: in a thread, a destructor or an exit handler.
+  // How far the job got.
+  kStepsGoOn,     // Training made progress after every earlier line. `number` is 1 if that loop reached its end.
+  kOutputGoesOn,  // Much ordinary output lies between the last traceback and this line.
+  kSaysDone,      // In a script's own words, which a shell may echo after a failure too.
+  kTrainingDone,  // The trainer's closing line, or its last step.
+  kExitedWell,    // By the launcher's account.
+  kStillRunning,  // A process is still writing this input.
+  kRestarted,     // The launcher started the ranks again after this attempt.
+  kLaterAttempt,  // `number` counts the attempts from 1.
   // Where a stack dump found a process.
   kStandsInCollective,
   kStandsElsewhere,
@@ -64,13 +79,32 @@ enum class EventKind {
   kMessageTruncated,
   kRanksMissedBarrier,  // `subject` lists them.
   kPeerClosed,
-  kRankExited,  // `number` is the exit code and `expected` the local rank.
   kUnusedParametersError,
-  kNcclError,  // The exception that follows a cause logged elsewhere.
-  kInterrupted,
+  kNcclError,          // The exception that follows a cause logged elsewhere.
+  kCollectiveTimeout,  // On this rank, or on another that told it so.
+  kHeartbeatLost,      // NCCL's heartbeat monitor found the watchdog blocked for `number` seconds.
+  // Endings, from here on. An exit status below zero is a signal.
+  kException,       // `subject` is its class and `detail` its message.
+  kCrashed,         // A process reports its own fatal signal, `number`.
+  kRankExited,      // The first on its host. `number` is the exit status and `expected` the local rank.
+  kPeerExited,      // Likewise, but not the first.
+  kCommandExited,   // A rank or a launcher. `number` is the exit status.
+  kLauncherGaveUp,  // It will not restart the ranks.
+  kSignalled,       // `subject`, or else the job, received the signal `number`.
+  kStepCancelled,   // One srun of a job, which Slurm also cancels when the batch script ends.
+  kCancelled,
+  kTimeLimit,
+  kHostOutOfMemory,
+  kPreempted,
+  kNodeFailed,
+  kEndedForHang,  // By --kill-on-stall.
 };
 
 constexpr bool IsFailure(EventKind kind) { return kind >= EventKind::kStoreUnreachable; }
+constexpr bool BearsOnEnding(EventKind kind) {
+  return IsFailure(kind) || (kind >= EventKind::kShutdownWarning && kind <= EventKind::kLaterAttempt);
+}
+constexpr bool IsEnding(EventKind kind) { return kind >= EventKind::kException; }
 
 // A known message.
 struct Event {
@@ -79,6 +113,8 @@ struct Event {
   std::string detail;
   int number = -1;
   int expected = -1;
+  std::optional<double> time_seconds;          // Since the year began, as many loggers leave the year out.
+  std::shared_ptr<const Traceback> traceback;  // Of an exception.
 };
 
 }  // namespace paceline

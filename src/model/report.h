@@ -38,6 +38,7 @@ struct Finding {
   std::optional<double> lost_share;
   Advice fix;
   std::vector<size_t> runs;  // Indices of the runs that it is about; empty if it is about the machines.
+  std::string former_id;     // That an earlier release gave to this case, and --fail-on still accepts.
 };
 
 // What the input could not decide, and the measurement that would.

@@ -21,7 +21,8 @@ std::vector<const Trace*> Run::Traces() const {
 
 bool Run::Trains() const {
   return std::ranges::any_of(series, &RankSteps::trains) || IsTimed() || !facts.Of<Profile>().empty() ||
-         !facts.Of<SharedTrace>().empty() || facts.Has(EventKind::kBenchmarkPassed);
+         !facts.Of<SharedTrace>().empty() || facts.Has(EventKind::kBenchmarkPassed) ||
+         facts.Has(EventKind::kTrainingDone);
 }
 
 bool Run::Failed() const {

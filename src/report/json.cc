@@ -3,6 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "base/signal_names.h"
 #include "base/text.h"
 #include "report/words.h"
 
@@ -150,12 +151,28 @@ Json FromLayout(const ParallelLayout& layout) {
           {"pipeline", layout.pipeline},   {"context", layout.context}, {"expert", layout.expert}};
 }
 
+Json FromFailure(const Failure& failure) {
+  constexpr std::array kKinds = {"exception",  "crash",       "exit",         "signal",       "cancellation",
+                                 "time-limit", "host-memory", "preemption",   "node-failure", "known-error",
+                                 "hang",       "heartbeat",   "communication"};
+  const auto text = [](std::string_view value) { return TextOrNull(value); };
+  return {{"kind", kKinds.at(static_cast<size_t>(failure.kind))},
+          {"error", text(failure.type)},
+          {"message", text(failure.message)},
+          {"frame", text(failure.frame)},
+          {"ranks", failure.ranks},
+          {"signal", text(failure.signal > 0 ? SignalName(failure.signal) : "")},
+          {"exit_status", Number(failure.exit_status)}};
+}
+
 Json FromRun(const RunSummary& run) {
   Json object = {{"name", Text(run.name)},
                  {"files", Array(run.files, Text)},
                  {"world_size", Number(run.world_size)},
                  {"hosts", Number(run.hosts)},
                  {"outcome", NameOf(run.outcome.ending)},
+                 {"failure", run.outcome.first_failure ? FromFailure(*run.outcome.first_failure) : Json()},
+                 {"attempt", Number(run.outcome.attempt)},
                  {"layout", run.parallelism.layout ? FromLayout(*run.parallelism.layout) : Json()}};
   AddPhases(run.seconds, object);
   object["steps_per_epoch"] = Number(run.steps_per_epoch);

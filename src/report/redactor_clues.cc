@@ -34,6 +34,13 @@ void Redactor::LearnHosts(std::string_view text) {
   static const Pattern by_place(
       R"(([\w.-]+):\d+:\d+ (?:\[\d+\]|NCCL)|\[([A-Za-z][\w.-]*)\]:\d{4,5}\b|(?:^|[\s=])([A-Za-z][\w.-]+):[/~]\w)"
       R"(|\b((?:node|host|server|worker|machine|dgx|ip)(?:-?\d+)+)\b)");
+  // In the words of Slurm, torchrun, mpirun and pdsh.
+  static const Pattern at_ending(
+      R"((?:srun: error: |pdsh@\S+ )([\w.-]+): |(?:\d ON|Node failure on|on node) ([\w.-]*\w)|The node '([\w.-]+?)_\d+_\d+')"
+      R"(|^([a-z][\w.-]*): \[rank\d)");
+  for (const Match& match : at_ending.FindAll(text)) {
+    for (size_t group = 1; group <= 4; ++group) AddHost(match[group]);
+  }
   for (const Match& match : named.FindAll(text)) {
     // Our own advice goes on with words, and a host's name is seldom one.
     const bool is_prose = std::ranges::all_of(match[1], IsLetter) && Contains(match[0], ": ");

@@ -11,6 +11,7 @@
 #include "report/forecast.h"
 #include "report/hosts.h"
 #include "report/traces.h"
+#include "report/words.h"
 
 namespace paceline {
 namespace {
@@ -83,12 +84,15 @@ void WriteFix(const AppliedFix& fix, Page& page) {
 }
 
 void WriteRuns(const Report& report, Page& page) {
-  Rows rows = {{"run", "ranks", "hosts", "step", "data", "epoch", "samples/s", "speed-up", "efficiency"}};
+  Rows rows = {{"run", "ranks", "hosts", "step", "data", "epoch", "samples/s", "speed-up", "efficiency", "outcome"}};
   std::vector<std::string> methods;
   // All columns do not fit beside a name, and these two say least once throughput is known.
   const bool is_crowded = !report.comparisons.empty() && std::ranges::all_of(report.runs, [](const RunSummary& run) {
     return run.samples_per_second && run.seconds[Phase::kStep] && run.seconds[Phase::kData];
   });
+  const bool shows_outcome = report.comparisons.empty() || std::ranges::any_of(report.runs, [](const RunSummary& run) {
+                               return run.outcome.EndedEarly();
+                             });
   std::vector<const Comparison*> compared(report.runs.size());
   for (const Comparison& comparison : report.comparisons) {
     if (comparison.speedup) compared[comparison.baseline] = compared[comparison.other] = &comparison;
@@ -96,15 +100,17 @@ void WriteRuns(const Report& report, Page& page) {
   for (size_t i = 0; i < report.runs.size(); ++i) {
     const RunSummary& run = report.runs[i];
     // A short name takes a pass over all runs, so rows that are only counted get none.
-    std::vector<std::string> row = {rows.size() > kMostRows ? "" : ShortName(report, run.name, page),
-                                    Cell(run.world_size, Whole),
-                                    Cell(run.hosts, Whole),
-                                    Cell(run.seconds[Phase::kStep], FormatSeconds),
-                                    is_crowded ? "" : Cell(run.seconds[Phase::kData], FormatSeconds),
-                                    is_crowded ? "" : Cell(run.epoch_seconds, FormatSeconds),
-                                    Cell(run.samples_per_second, FormatNumber),
-                                    "",
-                                    ""};
+    std::vector<std::string> row = {
+        rows.size() > kMostRows ? "" : ShortName(report, run.name, page),
+        Cell(run.world_size, Whole),
+        Cell(run.hosts, Whole),
+        Cell(run.seconds[Phase::kStep], FormatSeconds),
+        is_crowded ? "" : Cell(run.seconds[Phase::kData], FormatSeconds),
+        is_crowded ? "" : Cell(run.epoch_seconds, FormatSeconds),
+        Cell(run.samples_per_second, FormatNumber),
+        "",
+        "",
+        shows_outcome && run.outcome.ending != Ending::kUnknown ? std::string(NameOf(run.outcome.ending)) : ""};
     if (compared[i] != nullptr && compared[i]->baseline == i) {
       row[7] = "baseline";
     } else if (compared[i] != nullptr) {
@@ -115,7 +121,7 @@ void WriteRuns(const Report& report, Page& page) {
       if (rows.size() <= kMostRows && std::ranges::find(methods, comparison.method) == methods.end())
         methods.push_back(comparison.method);
     }
-    if (std::any_of(row.begin() + 1, row.end(), [](const std::string& cell) { return !cell.empty(); }))
+    if (std::any_of(row.begin() + 1, row.end() - 1, [](const std::string& cell) { return !cell.empty(); }))
       rows.push_back(std::move(row));
   }
   if (rows.size() == 1 || (rows.size() == 2 && report.runs.size() > 1)) return;

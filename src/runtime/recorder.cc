@@ -12,6 +12,7 @@
 
 #include "host/gpu_monitor.h"
 #include "host/host_facts.h"
+#include "recording/writer_lock.h"
 
 namespace paceline {
 namespace {
@@ -137,6 +138,7 @@ void Recorder::Write(const std::string& text) {
     const std::string path = folder_ + "/" + process_ + std::string(kRecordingExtension);
     descriptor_ = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666);
     if (descriptor_ < 0) error_ = errno;
+    if (descriptor_ >= 0) HoldWriterLock(descriptor_);
   }
   for (std::string_view rest = text; !rest.empty() && error_ == 0;) {
     const ssize_t written = write(descriptor_, rest.data(), rest.size());

@@ -65,6 +65,8 @@ def note_rank(session: Session) -> None:
         note("master", f"{os.environ.get('MASTER_ADDR', '')}:{os.environ.get('MASTER_PORT', '')}")
     if "GROUP_WORLD_SIZE" in os.environ:
         note("hosts", os.environ["GROUP_WORLD_SIZE"])
+    if os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0":
+        note("restarts", os.environ["TORCHELASTIC_RESTART_COUNT"])
 
 
 class _Handshake:

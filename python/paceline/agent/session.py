@@ -14,6 +14,7 @@ from typing import Any, Callable
 
 from .cuda_clock import CudaClock
 from .heartbeat import Heartbeat
+from .last_error import last_error_notes
 from .native import Recorder
 
 _LONGEST_BACKLOG = 3 * 512
@@ -49,9 +50,9 @@ class Session:
         """Opened at first use, so that launchers and loader workers leave no file."""
         if self._recorder is None:
             self._recorder = Recorder(self.folder, self.launch)
-            atexit.register(self.close)
+            atexit.register(self._close_at_exit)
             # multiprocessing ends a forked child without running atexit.
-            multiprocessing.util.Finalize(None, self.close, exitpriority=0)
+            multiprocessing.util.Finalize(None, self._close_at_exit, exitpriority=0)
         return self._recorder
 
     def guarded(self, action: Callable[..., object], *arguments: object) -> None:
@@ -97,6 +98,15 @@ class Session:
             self.guarded(self.flush)
             self.guarded(self._recorder.close)
             self.active = False
+
+    def _close_at_exit(self) -> None:
+        self.guarded(self._note_last_error)
+        self.close()
+
+    def _note_last_error(self) -> None:
+        if self._recorder is not None:
+            for key, value in last_error_notes().items():
+                self._recorder.note(key, value)
 
     def _fail(self, error: Exception) -> None:
         self.active = False

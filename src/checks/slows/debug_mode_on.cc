@@ -25,7 +25,7 @@ const Fact<Setting>* FindAid(const RunAnalysis& run) {
 
 void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   const Fact<Setting>* aid = FindAid(run);
-  if (aid == nullptr || run.Failed()) return;
+  if (aid == nullptr || run.Failed() || run.outcome.ending == Ending::kFailed) return;
   const std::string& name = aid->value.key;
   const auto control = ControlledLoss(study, run, [](const RunAnalysis& other) { return FindAid(other) == nullptr; });
   if (control && control->lost_share < kSmallestRealSlowdown) {

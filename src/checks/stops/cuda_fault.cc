@@ -37,24 +37,20 @@ void Advise(const Event& error, FindingBuilder& finding) {
 
 void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   std::vector<const Fact<Event>*> errors = run.facts.All({EventKind::kCudaError, EventKind::kOutOfMemory});
-  if (const auto* xid = study.machine.Find(EventKind::kXid); xid != nullptr && run.Failed()) errors.push_back(xid);
-  // Some trainers catch an out-of-memory error and go on with a smaller batch.
-  const RankSteps* timing = run.MainSteps();
-  std::erase_if(errors, [&](const Fact<Event>* error) {
-    return error->value.kind == EventKind::kOutOfMemory && timing != nullptr &&
-           timing->source.file == error->source.file && timing->source.line > error->source.line + 20 &&
-           !run.facts.Has(EventKind::kRankExited);
-  });
+  const std::optional<Failure>& failure = run.outcome.first_failure;
+  // The kernel's log may be days older than an exception of the script's own.
+  const bool may_be_xid =
+      failure ? failure->kind != FailureKind::kException && !failure->IsFromOutside() : run.Failed();
+  if (const auto* xid = study.machine.Find(EventKind::kXid); xid != nullptr && may_be_xid) errors.push_back(xid);
   if (errors.empty()) return;
 
   std::set<int> ranks;
   for (const auto* error : errors) {
     if (error->scope.rank >= 0) ranks.insert(error->scope.rank);
   }
-  // Old tracebacks name no rank, but on one host the launcher says which process ended.
-  const std::vector<const Fact<Event>*> exits = run.facts.All({EventKind::kRankExited});
-  if (ranks.empty() && exits.size() == 1 && exits[0]->value.number == 1 && !run.SpansHosts())
-    ranks.insert(exits[0]->value.expected);
+  const bool came_first =
+      failure && failure->kind == FailureKind::kKnownError && failure->evidence[0] == errors[0]->source;
+  if (came_first) ranks.insert(failure->ranks.begin(), failure->ranks.end());
 
   const Event& first = errors[0]->value;
   const std::string what = first.kind == EventKind::kOutOfMemory ? "ran out of GPU memory" : "hit a GPU error";
@@ -62,8 +58,11 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
       out.Add(&run, true,
               fmt::format("The job stopped because {} {}.",
                           ranks.empty() ? "a rank" : DescribeRanks({ranks.begin(), ranks.end()}), what));
-  finding.Because(fmt::format("{}Any NCCL errors and timeouts on the other ranks follow from it.",
-                              first.detail.empty() ? "" : "CUDA says: " + first.detail + ". "));
+  finding.Because(fmt::format("{}{}Any NCCL errors and timeouts on the other ranks follow from it.",
+                              first.detail.empty() ? "" : "CUDA says: " + first.detail + ". ",
+                              came_first && !failure->frame.empty()
+                                  ? fmt::format("{} was raised at {}. ", failure->type, failure->frame)
+                                  : ""));
   for (const auto* error : errors) finding.Cite(error);
   for (const int rank : ranks) finding.Blame(rank);
   Advise(first, finding);
@@ -73,7 +72,8 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
 
 Check CudaFaultCheck() {
   return {.explanation = kExplanation,
-          .explains = {"stuck-rank", "rdma-misconfigured", "p2p-broken", "firewall-blocked", "world-size-mismatch"},
+          .explains = {"stuck-rank", "rdma-misconfigured", "p2p-broken", "firewall-blocked", "world-size-mismatch",
+                       "job-error"},
           .check_run = CheckRun};
 }
 

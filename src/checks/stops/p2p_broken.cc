@@ -62,9 +62,8 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
       study.machine.Find(study.machine.Has(EventKind::kAcsEnabled) ? EventKind::kAcsEnabled : EventKind::kIommuFault);
   const Fact<Call>* wait = FindFirstCollectiveWait(run);
   const bool ends_in_silence =
-      run.facts.Of<Call>().empty() && std::ranges::none_of(run.facts.Of<Event>(), [](const Fact<Event>& event) {
-        return IsFailure(event.value.kind) && event.value.kind != EventKind::kInterrupted;
-      });
+      run.facts.Of<Call>().empty() &&
+      std::ranges::none_of(run.facts.Of<Event>(), [](const Fact<Event>& event) { return IsFailure(event.value.kind); });
   const bool hangs = wait != nullptr || (ends_in_silence && (run.HasGroup() || run.world_size > 1));
   const bool spins = study.machine.Of<GpuState>().size() > 1 &&
                      std::ranges::all_of(study.machine.Of<GpuState>(),

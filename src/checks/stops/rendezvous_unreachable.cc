@@ -25,7 +25,12 @@ constexpr Explanation kExplanation = {
 };
 
 void NoteHarmless(const RunAnalysis& run, Findings& out) {
-  if (const auto* event = run.facts.Find(EventKind::kIpv6Unavailable)) {
+  if (!run.outcome.shutdown_warnings.empty()) {
+    FindingBuilder finding = out.AddHarmless(&run,
+                                             "Processes warn of the store and the rendezvous when another has already "
+                                             "left, or is slow to answer. That does not show a fault of the network.");
+    for (const Source& warning : run.outcome.shutdown_warnings) finding.Cite(warning);
+  } else if (const auto* event = run.facts.Find(EventKind::kIpv6Unavailable)) {
     out.AddHarmless(&run, "errno 97 only means that IPv6 is off; c10d goes on over IPv4.").Cite(event);
   } else if (const auto* lookup = run.facts.Find(EventKind::kReverseLookupFailed)) {
     out.AddHarmless(&run, "A reverse look-up failed, which c10d needs only for its own messages.").Cite(lookup);

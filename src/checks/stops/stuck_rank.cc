@@ -13,8 +13,8 @@ constexpr Explanation kExplanation = {
     .kind = FindingKind::kStops,
     .title = "Some ranks never reach the collective",
     .detects =
-        "Ranks time out in a collective that others have not entered, or a rank is killed and its peers lose their "
-        "connections. In Flight Recorder dumps, the waits are followed across groups to the ranks that wait for "
+        "Ranks time out in a collective that others have not entered. In Flight Recorder dumps, the waits are followed "
+        "across groups to the ranks that wait for "
         "nobody. The watchdog of `paceline run` does the same while the job hangs.",
     .why =
         "A collective ends only when every rank has called it. The ranks that report the timeout are the healthy ones; "
@@ -22,12 +22,12 @@ constexpr Explanation kExplanation = {
     .fix =
         "Find what that rank is doing with py-spy, or why it died. If it is rightly busy, as when rank 0 alone "
         "evaluates, raise the group's timeout.",
-    .not_when = "The silent rank is itself waiting in another group, or its log is not in the input.",
+    .not_when =
+        "The silent rank is itself waiting in another group, or its log is not in the input. Where the input says why "
+        "a rank died, job-error or killed takes this finding's place.",
 };
 
 constexpr size_t kMostCulpritsTold = 3;
-constexpr int kKilled = -9;
-constexpr int kAborted = -6;  // What the watchdog does to a rank that waited.
 
 void AdviseToLook(FindingBuilder& finding) {
   finding.Fix(
@@ -63,34 +63,6 @@ bool CheckStacks(const RunAnalysis& run, Findings& out) {
       .Fix("Dump it once more. If it has not moved, its stack shows what holds it up:",
            {fmt::format("py-spy dump --locals --pid {}", elsewhere[0]->scope.pid)});
   return true;
-}
-
-bool CheckDeath(const RunAnalysis& run, Findings& out) {
-  const std::vector<const Fact<Event>*> closed = run.facts.All({EventKind::kPeerClosed});
-  for (const auto* exit : run.facts.All({EventKind::kRankExited})) {
-    const Event& event = exit->value;
-    const bool by_signal = (event.number < -1 && event.number != kAborted && event.number != -15) ||
-                           IsOneOf(event.detail, {"SIGKILL", "SIGSEGV"});
-    // A local rank is a rank only on the first host.
-    const int rank = run.SpansHosts() ? -1 : event.expected;
-    const bool is_victim =
-        std::ranges::any_of(closed, [&](const auto* peer) { return peer->scope.rank == rank || peer->scope.rank < 0; });
-    if (!by_signal && (closed.empty() || is_victim || rank < 0)) continue;
-    const bool was_killed = event.number == kKilled || event.detail == "SIGKILL";
-    out.Add(&run, by_signal,
-            fmt::format("The job stopped because {} died.", rank < 0 ? "a rank" : DescribeRanks({rank})))
-        .Because(
-            was_killed
-                ? "It was killed with SIGKILL, which is most often the kernel's answer to running out of host memory."
-                : "It ended first, and the others lost their connection to it.")
-        .Blame(rank)
-        .Cite(exit)
-        .Cite(closed.empty() ? nullptr : closed[0])
-        .Fix("Read the end of that rank's own log, and see what the kernel says on its host:",
-             {"sudo dmesg -T | grep -iE 'killed process|segfault'"});
-    return true;
-  }
-  return false;
 }
 
 void Advise(const Hang& hang, const RankState* culprit, FindingBuilder& finding) {
@@ -194,9 +166,10 @@ void AskAbout(const Hang& hang, Findings& out) {
 }
 
 void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
+  if (run.outcome.first_failure && run.outcome.first_failure->ExplainsWaits()) return;
   const bool has_culprits = run.hang && !run.hang->culprits.empty();
   // The state of the processes themselves outweighs their messages.
-  if (!(has_culprits && run.hang->idle_seconds) && (CheckBarrier(run, out) || CheckDeath(run, out))) return;
+  if (!(has_culprits && run.hang->idle_seconds) && CheckBarrier(run, out)) return;
   if (!(has_culprits && run.hang->is_certain) && CheckStacks(run, out)) return;
   if (has_culprits) {
     ReportCulprits(run, *run.hang, out);

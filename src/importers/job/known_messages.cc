@@ -23,6 +23,9 @@ using enum EventKind;
 
 // Where one line matches several rows of a kind, the first wins.
 constexpr Row kRows[] = {
+    {kShutdownWarning, "torchrun", "has failed to (?:shutdown the rendezvous|send a keep-alive heartbeat)",
+     "the (rendezvous)", "S"},
+    {kShutdownWarning, "c10d", R"(\[c10d\] (?:send|recv)\w+ failed on |Failed to check the "should dump" flag)"},
     {kLauncherBanner, "torchrun", "Setting OMP_NUM_THREADS environment variable for each process"},
     {kIpv6Unavailable, "c10d", "errno: 97 - Address family"},
     {kReverseLookupFailed, "c10d", "hostname of the client socket cannot be retrieved"},
@@ -90,15 +93,15 @@ constexpr Row kRows[] = {
     {kMessageTruncated, "nccl", "[Mm]essage truncated"},
     {kRanksMissedBarrier, "c10d", "failed to pass monitoredBarrier", R"(Ranks? ([\d, ]+) failed to pass)", "S"},
     {kPeerClosed, "c10d",
-     "Connection (?:closed by (?:remote )?peer|reset by peer)|Call to recv.* failed|Failed to recv, got 0 bytes"
-     "|remote process exited"},
+     "Connection closed by (?:remote )?peer|Call to recv.* failed|Failed to recv, got 0 bytes|remote process exited"
+     "|(?:RuntimeError|Dist[A-Za-z]+Error|Read error \\S+|NCCL WARN .*): Connection reset by peer"},
     {kUnusedParametersWarning, "ddp", "find_unused_parameters=True was specified"},
     {kUnusedParametersError, "ddp", "Expected to have finished reduction in the prior iteration"},
     {kFewWorkersWarning, "lightning", "does not have many workers", R"(The (?:dataloader, |')(\w+))", "S"},
-    {kNcclError, "nccl", "NCCL error in|nccl\\w+Error", "(unhandled \\w+ error|internal error|invalid usage)", "D"},
-    {kRankExited, "torchrun", "failed \\(exitcode: ", R"(exitcode: (-?\d+)\) local_rank: (\d+))", "NE"},
-    {kRankExited, "torch", "process \\d+ terminated with", R"(process (\d+) terminated with (?:signal (\w+))?)", "ED"},
-    {kInterrupted, "torchrun", "death signal, shutting down|^KeyboardInterrupt|DUE TO TIME LIMIT"},
+    {kNcclError, "nccl", "NCCL error in|nccl\\w+Error",
+     "(unhandled \\w+ error|internal error|invalid usage|invalid argument)", "D"},
+    {kHeartbeatLost, "watchdog", "watchdog got stuck for |Heartbeat monitor timed out", R"(stuck for (\d+) seconds)",
+     "N"},
     {kPortUnreachable, "nc", "(?:nc: connect to|unable to connect to server|Unable to connect to remote host|Ncat: )",
      R"((?:to (\S+) port (\d+).*)?(No route to host|timed out|TIMEOUT|Connection refused))", "SND"},
     {kAcsEnabled, "lspci", "ACSCtl:\\s+SrcValid\\+"},
@@ -113,8 +116,12 @@ class KnownMessageImporter : public Importer {
   }
 
   std::string_view Read(const Line& line, const Triggered& triggered) override {
+    // A traceback shows the source of an error's message, which need not be the error that was raised.
+    if (StartsWithAny(Trim(line.text), {"raise ", "except ", "class "})) return kNotMine;
     for (size_t i = 0; i < triggered.size(); ++i) {
       const Row& row = kRows[triggered[i]];
+      // Such a warning quotes the error that it met.
+      if (i > 0 && kRows[triggered[0]].kind == kShutdownWarning) break;
       if (i > 0 && IsShadowed(row, kRows[triggered[i - 1]])) continue;
       Event event{row.kind};
       if (!row.capture.empty()) Capture(row, line.text, event);

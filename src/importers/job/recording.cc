@@ -9,6 +9,7 @@
 #include "importers/job/layout_options.h"
 #include "importers/job/option_names.h"
 #include "importers/job/record_importer.h"
+#include "importers/job/recorded_end.h"
 #include "importers/job/recorded_steps.h"
 #include "importers/machine/gpu_fields.h"
 #include "importers/registry.h"
@@ -26,7 +27,10 @@ class RecordedProcess {
     if (record.type == kRecordingMagic) {
       Begin(line, record);
     } else if (record.type == "note") {
-      for (const auto& [key, value] : record.fields) notes_[key] = {value, KeptLine(line)};
+      for (const auto& [key, value] : record.fields) {
+        notes_[key] = {value, KeptLine(line)};
+        if (key.starts_with("error.")) end_.AddErrorNote(line, After(key, "."), value);
+      }
       for (const Method method : kMethods) {
         if (record.Text("fix.method") == std::to_string(static_cast<int>(method))) steps_.SetMethod(method);
       }
@@ -37,6 +41,8 @@ class RecordedProcess {
     } else if (record.type == "cpu") {
       cpu_seconds_ += record.Number("seconds");
       waiting_seconds_ += record.Number("seconds") * record.Number("threads_waiting");
+    } else if (record.type == "end") {
+      end_.SetEnd(line, record);
     } else if (record.type == "gpu") {
       Scoped(line).Emit(ToGpuState(record));
     }
@@ -49,6 +55,7 @@ class RecordedProcess {
     for (const auto& [key, note] : notes_) EmitNote(Scoped(*note.line), key, note.value);
     EmitSizes();
     EmitLayout();
+    end_.Emit(Scoped(*header_).origin.scope);
     recording_.job = Text("job");
     recording_.master = Text("master");
     recording_.dataset_digest = Text("dataset_digest");
@@ -135,6 +142,10 @@ class RecordedProcess {
       EmitAnyOption(line, name, IsOneOf(value, {"True", "False"}) ? Lower(value) : value, Basis::kMeasured);
     if (IsOneOf(key, {"script", "interface"})) EmitAnyOption(line, key, value, Basis::kMeasured);
     if (key == "fix.asked") line.Emit(Setting{SettingKind::kOption, "paceline", value});
+    if (key == "restarts")
+      line.Emit(Event{.kind = EventKind::kLaterAttempt,
+                      .subject = recording_.launch,
+                      .number = ToInt(ParseNumber(value).value_or(0) + 1)});
     if (key == "gpu") line.Emit(Setting{SettingKind::kHardware, std::string(kGpuModel), value});
     if (key == "cpus") line.Emit(Setting{SettingKind::kHardware, "usable CPUs", value});
     if (key == "device") line.Emit(value.starts_with("cuda") ? EventKind::kUsesGpu : EventKind::kUsesCpu);
@@ -203,6 +214,7 @@ class RecordedProcess {
   std::map<std::string, Note> notes_;
   Recording recording_;
   RecordedSteps steps_;
+  RecordedEnd end_;
   std::vector<std::pair<KeptLine, Progress>> held_;
   double cpu_seconds_ = 0;
   double waiting_seconds_ = 0;

@@ -13,6 +13,7 @@ enum Trigger { kTimeout, kStatus, kGlooTimeout };
 std::string_view Read(const Line& line, const Triggered& triggered) {
   if (triggered[0] == kGlooTimeout) {
     line.Emit(Call{{}, CallState::kRaised});
+    line.Emit(EventKind::kCollectiveTimeout);
     return "gloo";
   }
   static const Pattern label(R"(\[(?:PG (?:ID )?(\d+)(?: PG GUID (\w+))?[^\]]*?)?Rank (\d+)\])");
@@ -39,6 +40,7 @@ std::string_view Read(const Line& line, const Triggered& triggered) {
   }
   call.sequence = ParseInt(enqueued.Capture(line.text));
   if (call.sequence) quoted.Emit(call);
+  ranked.Emit(EventKind::kCollectiveTimeout);
   line.Emit(EventKind::kNcclActive);
   return "watchdog";
 }

@@ -84,16 +84,6 @@ bool StripRuntimeTimestamp(Line& line) {
   return Accept(line, line.text.substr(stamp.size()));
 }
 
-// `worker-1: `, from pdsh. Only names that are plainly hosts, since `key: value` looks the same.
-bool StripPdshHost(Line& line) {
-  const std::string_view name = LeadingName(line.text);
-  if (name.empty() || !IsDigit(name.back()) || !line.text.substr(name.size()).starts_with(": ")) return false;
-  const bool is_address = std::ranges::count(name, '.') == 3 && IsDigit(name[0]);
-  if (!is_address && !StartsWithAny(name, {"node", "worker", "host", "server", "compute", "gpu-", "ip-"})) return false;
-  line.origin.scope.host = name;
-  return Accept(line, line.text.substr(name.size() + 1));
-}
-
 bool StripNcclPrefix(Line& line) {
   const std::string_view host = LeadingName(line.text);
   std::string_view text = line.text.substr(host.size());
@@ -107,6 +97,27 @@ bool StripNcclPrefix(Line& line) {
 }
 
 }  // namespace
+
+// `worker-1: `, from pdsh. `key: value` looks the same, so the name must be plainly a host's, or have stood before a
+// line of DeepSpeed's launcher or of a rank.
+bool PrefixStripper::StripPdshHost(Line& line) {
+  constexpr size_t kMostHosts = 4096;
+  const std::string_view name = LeadingName(line.text);
+  const std::string_view rest = line.text.substr(name.size());
+  if (name.empty() || !(rest.starts_with(": ") || rest == ":")) return false;
+  const bool is_address = std::ranges::count(name, '.') == 3 && IsDigit(name[0]);
+  const bool is_plain =
+      IsDigit(name.back()) &&
+      (is_address || StartsWithAny(name, {"node", "worker", "host", "server", "compute", "gpu-", "ip-"}));
+  if (!is_plain && !pdsh_hosts_.contains(name)) {
+    const bool labels_job = rest.starts_with(": [") && !IsUpper(name[0]) && !name.starts_with("std") &&
+                            (rest.starts_with(": [rank") || Contains(rest.substr(0, 60), "] [launch.py:"));
+    if (!labels_job || pdsh_hosts_.size() == kMostHosts) return false;
+    pdsh_hosts_.emplace(name);
+  }
+  line.origin.scope.host = name;
+  return Accept(line, rest.substr(1));
+}
 
 // `trainer-1  | `, from docker compose. A table's first cell looks the same, so the name must end in a replica number
 // or repeat.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -13,8 +14,10 @@ class PrefixStripper {
   void Strip(Line& line);
 
  private:
+  bool StripPdshHost(Line& line);
   bool StripServiceName(Line& line);
 
+  std::set<std::string, std::less<>> pdsh_hosts_;
   std::string last_service_;
 };
 

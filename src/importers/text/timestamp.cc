@@ -19,7 +19,7 @@ int TwoDigits(std::string_view text, size_t at) {
 }
 
 // The date that `text` ends with: Y-M-D, M/D/Y, D/M/Y, M/D or glog's MMDD.
-double DaysOfDate(std::string_view text) {
+std::chrono::year_month_day DateAtEnd(std::string_view text) {
   std::array<int, 3> parts{};  // Last first.
   size_t count = 0;
   size_t end = text.size();
@@ -36,13 +36,19 @@ double DaysOfDate(std::string_view text) {
   if (count == 3 && day > 31) std::tie(year, month, day) = std::tuple(day, year, month);
   if (month > 12) std::swap(month, day);
   if (year < 100) year += kLeapYear;
-  const std::chrono::year_month_day date{std::chrono::year(year), std::chrono::month(month), std::chrono::day(day)};
-  return date.ok() ? static_cast<double>(std::chrono::sys_days(date).time_since_epoch().count()) : 0;
+  return {std::chrono::year(year), std::chrono::month(month), std::chrono::day(day)};
 }
 
-}  // namespace
+struct Stamp {
+  std::chrono::year_month_day date;  // Not ok() if the line has none.
+  double seconds_of_day;
 
-std::optional<double> FindTimestamp(std::string_view text) {
+  double SecondsSince(std::chrono::sys_days origin) const {
+    return seconds_of_day + std::chrono::duration<double>(std::chrono::sys_days(date) - origin).count();
+  }
+};
+
+std::optional<Stamp> FindStamp(std::string_view text) {
   for (size_t colon = 2; colon < std::min(text.size(), kSearchBytes); ++colon) {
     if (text[colon] != ':' || colon + 3 >= text.size() || text[colon + 3] != ':') continue;
     const int hours = TwoDigits(text, colon - 2);
@@ -57,10 +63,25 @@ std::optional<double> FindTimestamp(std::string_view text) {
       for (double scale = 0.1; ++at < text.size() && IsDigit(text[at]); scale /= 10)
         seconds += (text[at] - '0') * scale;
     }
-    const double days = before.empty() ? 0 : DaysOfDate(before.substr(0, before.size() - 1));
-    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds;
+    return Stamp{DateAtEnd(before.substr(0, before.size() - 1)), (hours * 60 + minutes) * 60 + seconds};
   }
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<double> FindTimestamp(std::string_view text) {
+  const std::optional<Stamp> stamp = FindStamp(text);
+  if (!stamp) return std::nullopt;
+  return stamp->date.ok() ? stamp->SecondsSince({}) : stamp->seconds_of_day;
+}
+
+std::optional<double> FindTimeOfYear(std::string_view text) {
+  std::optional<Stamp> stamp = FindStamp(text);
+  if (!stamp || !stamp->date.ok()) return std::nullopt;
+  const std::chrono::year year(kLeapYear);
+  stamp->date = year / stamp->date.month() / stamp->date.day();
+  return stamp->SecondsSince(year / 1 / 1);
 }
 
 }  // namespace paceline

@@ -1,0 +1,34 @@
+"""The exception that is ending this process, as notes for its recording."""
+
+from __future__ import annotations
+
+import datetime
+import sys
+import traceback
+
+_LONGEST_MESSAGE = 300
+_MOST_FRAMES = 40
+
+
+def _fatal_exception() -> BaseException | None:
+    # torch.multiprocessing catches a rank's exception, hands it to the parent and calls sys.exit.
+    leaving = sys.exc_info()[1]
+    if isinstance(leaving, SystemExit):
+        return leaving.__context__ if leaving.code else None
+    return getattr(sys, "last_value", None)
+
+
+def last_error_notes() -> dict[str, str]:
+    error = _fatal_exception()
+    if error is None:
+        return {}
+    frames = [
+        f"{frame.f_code.co_filename}:{line} in {frame.f_code.co_name}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    message = str(error).strip().partition("\n")[0][:_LONGEST_MESSAGE]
+    return {
+        "error.time": datetime.datetime.now().isoformat(timespec="milliseconds"),
+        "error.stack": "\n".join(reversed(frames[-_MOST_FRAMES:])),
+        "error.exception": f"{type(error).__name__}: {message}",
+    }

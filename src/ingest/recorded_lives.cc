@@ -1,0 +1,34 @@
+#include "ingest/recorded_lives.h"
+
+#include <algorithm>
+#include <map>
+
+#include "recording/writer_lock.h"
+
+namespace paceline {
+
+void MarkRecordedLives(std::vector<Run>& runs) {
+  std::map<std::pair<std::string, int>, Source> attempts;  // By launch and number.
+  for (const Run& run : runs) {
+    for (const auto* later : run.facts.All({EventKind::kLaterAttempt}))
+      attempts[{later->value.subject, later->value.number}] = later->source;
+  }
+  for (Run& run : runs) {
+    const Fact<Event>* own = run.facts.Find(EventKind::kLaterAttempt);
+    const int attempt = own == nullptr ? 1 : own->value.number;
+    std::optional<Fact<Event>> restart;
+    std::optional<Fact<Event>> life;
+    for (const Fact<Recording>& recording : run.facts.Of<Recording>()) {
+      const std::string& launch = recording.value.launch;
+      const auto next = attempts.upper_bound({launch, attempt});
+      if (!restart && next != attempts.end() && next->first.first == launch)
+        restart = {{.kind = EventKind::kRestarted, .subject = launch}, {}, Basis::kMeasured, next->second};
+      if (!life && HasLiveWriter(recording.source.file))
+        life = {{EventKind::kStillRunning}, {}, Basis::kMeasured, recording.source};
+    }
+    if (restart) run.facts.Of<Event>().push_back(*restart);
+    if (life) run.facts.Of<Event>().push_back(*life);
+  }
+}
+
+}  // namespace paceline
