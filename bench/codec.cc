@@ -21,7 +21,7 @@ struct Buffers {
 };
 
 template <typename Work>
-void Add(const std::string& name, Work work) {
+void Add(const std::string& name, const Work& work) {
   benchmark::RegisterBenchmark(name.c_str(), [work](benchmark::State& state) {
     while (state.KeepRunning()) {
       work();

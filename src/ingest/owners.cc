@@ -87,7 +87,7 @@ Jobs GiveOut(Jobs& parts, Jobs& runs, OwnersOf owners_of, void (Job::*merge)(con
 }
 
 // Keeps the run that follows a command in its file, or else the runs that are named most like the part.
-Owners Nearest(const Job& part, Owners candidates) {
+Owners Nearest(const Job& part, const Owners& candidates) {
   Job* beside = nullptr;
   for (Job* run : candidates) {
     if (run->first_file().path == part.first_file().path && !run->run().IsTableRow() &&
