@@ -114,7 +114,6 @@ def test_auto_adds_bits_when_the_hosts_gradients_hardly_differ(tmp_path):
     assert "error neared the gradients' own spread" in report["runs"][0]["fix"]["reason"]
 
 
-@pytest.mark.alone
 def test_fix_sums_inside_each_host_before_a_slow_link(tmp_path):
     job = (JOBS / "exchange_job.py", "plain")
     recorder = (BINARY, "run", "--out", tmp_path / "{host}", "--fix", "--", "env", "JOB_STEPS=9", "JOB_CHECK_FROM=7")

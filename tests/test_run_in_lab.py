@@ -104,7 +104,6 @@ def test_a_host_without_the_agent_holds_nothing_up(tmp_path):
     assert "Only 1 of 2" in done.stderr
 
 
-@pytest.mark.alone
 def test_a_slow_rank_does_not_hide_a_slower_link(tmp_path):
     assert blamed_ids(report_of("diagnose", run_in_lab(tmp_path, "slow-rank", "30mbit"))) == [
         "slow-network",
