@@ -11,10 +11,6 @@ Series::Series(const Progress& first, Scope scope, size_t capacity)
       counts_whole_run_(first.counts_whole_run),
       capacity_(capacity) {}
 
-bool Series::Continues(const Progress& progress, const Scope& scope) const {
-  return scope.rank == scope_.rank && scope.task == scope_.task && progress.series == name_;
-}
-
 bool Series::Restarts(const Progress& progress) const {
   const ProgressFigures& last = samples_.back().figures;
   const ProgressFigures& next = progress.figures;

@@ -19,7 +19,6 @@ class Series {
  public:
   Series(const Progress& first, Scope scope, size_t capacity);
 
-  bool Continues(const Progress& progress, const Scope& scope) const;
   // Whether the line belongs to a new run of the same loop.
   bool Restarts(const Progress& progress) const;
   void Add(const Progress& progress, const Origin& origin, const CollectiveTally& tally);
