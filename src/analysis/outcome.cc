@@ -22,8 +22,8 @@ bool IsAboutConnection(EventKind kind) {
 }
 
 bool FollowsFrom(EventKind kind, const FirstFailure& first, const Outcome& outcome) {
-  if (IsEnding(kind)) return true;  // The outcome holds what these say.
-  if (!outcome.first_failure) return true;
+  // The outcome holds what the endings say.
+  if (IsEnding(kind) || !outcome.first_failure) return true;
   if (first.kind == FailureKind::kKnownError) return IsLocalError(first.mark->value.kind) && IsAboutConnection(kind);
   return outcome.first_failure->ExplainsWaits() || outcome.first_failure->IsFromOutside();
 }
@@ -41,6 +41,18 @@ void AddWarnings(const Run& run, const EndingSigns& signs, Outcome& outcome) {
                               event.value.traceback->unwinding != Unwinding::kNotShown;
     if (!outcome.ignored_exception && (was_outlived || event.value.kind == kIgnoredException))
       outcome.ignored_exception = event.source;
+  }
+}
+
+void AddPause(const Run& run, Outcome& outcome) {
+  constexpr double kShortestPauseSeconds = 30;
+  constexpr double kShortestPauseSteps = 20;
+  const std::optional<double> step = run.seconds[Phase::kStep];
+  if (!step || (outcome.ending != Ending::kUnknown && outcome.ending != Ending::kRunning)) return;
+  for (const Mark pause : run.facts.All({kStepsStopped})) {
+    const double seconds = pause->value.number;
+    if (seconds >= std::max(kShortestPauseSeconds, kShortestPauseSteps * *step))
+      outcome.seconds_without_step = std::max(seconds, outcome.seconds_without_step.value_or(0));
   }
 }
 
@@ -69,6 +81,7 @@ Outcome ExtractOutcome(Run& run) {
   }
   if (outcome.ending == Ending::kUnknown && run.facts.Has(kStillRunning)) outcome.ending = Ending::kRunning;
   AddWarnings(run, signs, outcome);
+  AddPause(run, outcome);
   AddAttempt(run, outcome);
 
   std::vector<Fact<Event>> kept;

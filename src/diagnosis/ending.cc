@@ -65,6 +65,16 @@ void DropLesserFindings(bool all_failed, std::vector<Finding>& findings) {
   });
 }
 
+void NotePause(const Study& study, Report& report) {
+  for (const RunAnalysis& run : study.runs) {
+    if (!run.outcome.seconds_without_step || report.verdict != Verdict::kHealthy) continue;
+    report.verdict = Verdict::kUndecided;
+    report.headline = fmt::format("The job has made no step for at least {}. It may be evaluating, saving or hanging.",
+                                  FormatSeconds(*run.outcome.seconds_without_step));
+    report.next_steps.push_back({"Does it hang?", {kWatchAdvice, {kWatchCommand}}});
+  }
+}
+
 void NoteRestarts(const Study& study, Report& report) {
   for (const RunAnalysis& run : study.runs) {
     const Outcome& outcome = run.outcome;
@@ -106,6 +116,7 @@ void TellEnding(const Study& study, Report& report) {
     if (report.verdict == Verdict::kUndecided && report.next_steps.empty())
       report.next_steps.push_back({"Was it hanging when it ended?", {kWatchAdvice, {kWatchCommand}}});
   }
+  NotePause(study, report);
   NoteRestarts(study, report);
 }
 

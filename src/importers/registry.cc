@@ -20,6 +20,8 @@ std::vector<std::unique_ptr<Importer>> MakeImporters() {
       MakeLargeModelImporter,
       MakeProfilerTableImporter,
       MakeTracebackImporter,
+      MakeFaulthandlerImporter,
+      MakeCppTerminateImporter,
       MakeTorchrunSummaryImporter,
       MakeEndingRuleImporter,
       MakeEnvironmentImporter,

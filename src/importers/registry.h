@@ -18,6 +18,8 @@ std::unique_ptr<Importer> MakePySpyImporter();
 std::unique_ptr<Importer> MakeAnnouncementImporter();
 std::unique_ptr<Importer> MakeKnownMessageImporter();
 std::unique_ptr<Importer> MakeTracebackImporter();
+std::unique_ptr<Importer> MakeFaulthandlerImporter();
+std::unique_ptr<Importer> MakeCppTerminateImporter();
 std::unique_ptr<Importer> MakeTorchrunSummaryImporter();
 std::unique_ptr<Importer> MakeEndingRuleImporter();
 std::unique_ptr<Importer> MakeBarImporter();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <csignal>
+#include <map>
+#include <tuple>
 #include <utility>
 
 #include "base/signal_names.h"
@@ -63,11 +65,30 @@ void AddRankStates(Run& segment) {
   }
 }
 
+// A log joins the latest job that it fits. Where NAME.out holds several runs, the end of NAME.err is the last one's, so
+// its segments come after them, from the last to the first. Beside one run they stay in order.
+std::vector<Run*> PutErrorsAfterOutput(std::vector<Run>& segments) {
+  std::map<std::string, std::vector<ptrdiff_t>> outputs;  // By path.
+  std::vector<Run*> order;
+  for (Run& segment : segments) {
+    if (segment.files[0].ends_with(".out")) outputs[segment.files[0]].push_back(std::ssize(order));
+    order.push_back(&segment);
+  }
+  std::ranges::stable_sort(order, {}, [&](const Run* segment) {
+    const std::string& path = segment->files[0];
+    const ptrdiff_t own = segment - segments.data();
+    const auto output = path.ends_with(".err") ? outputs.find(path.substr(0, path.size() - 3) + "out") : outputs.end();
+    if (output == outputs.end()) return std::tuple(own, false, own);
+    return std::tuple(output->second.back(), true, output->second.size() > 1 ? -own : own);
+  });
+  return order;
+}
+
 Kinds SortByKind(std::vector<Run> segments) {
   Kinds kinds;
-  for (size_t i = 0; i < segments.size(); ++i) {
-    Run& segment = segments[i];
-    segment.order = i;
+  for (size_t order = 0; Run * next : PutErrorsAfterOutput(segments)) {
+    Run& segment = *next;
+    segment.order = order++;
     Jobs* kind = KindByFormat(segment, kinds);
     if (kind == nullptr) ApplyFileName(segment);
     if (kind == &kinds.watches) AddRankStates(segment);

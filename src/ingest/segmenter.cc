@@ -224,7 +224,11 @@ void Segmenter::AddEnding(Segment& segment, Event event, const Origin& origin, B
   const size_t stretch = segment.ending.NoteEvent(event, origin, segment.run.facts);
   if (std::exchange(segment.stretch, stretch) != stretch) segment.endings.clear();
   if (segment.endings.size() == kMostEndings) return limits_.Note("a run of", kMostEndings, "errors and exits");
-  if (!segment.endings.insert(IdentityOf(event, origin.scope, basis)).second) return;
+  // A known message says which error a traceback is, so one that was caught must not use it up.
+  const size_t tracebacks =
+      IsFailure(event.kind) && event.kind < EventKind::kPeerClosed && origin.scope.pid < 0 ? segment.tracebacks : 0;
+  if (!segment.endings.insert(IdentityOf(event, origin.scope, basis) + tracebacks).second) return;
+  segment.tracebacks += event.kind == EventKind::kException;
   if (!event.time_seconds) event.time_seconds = FindTimeOfYear(origin.text);
   Keep(segment.run.facts, event, origin, basis);
 }

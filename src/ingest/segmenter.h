@@ -47,6 +47,7 @@ class Segmenter : public FactSink {
     EndingTracker ending;
     std::unordered_set<size_t> endings;  // The identities of the events in the latest stretch.
     size_t stretch = 0;
+    size_t tracebacks = 0;
     CollectiveTally tally;
     Collective last_call;
     std::optional<Scope> tallied_process;

@@ -1,7 +1,5 @@
 #include "ingest/text_jobs.h"
 
-#include <map>
-#include <tuple>
 #include <utility>
 
 #include "base/pattern.h"
@@ -83,26 +81,9 @@ Keys NameOrAny(const Job& part) { return {"name " + part.first_file().job_patter
 
 Distance LatestFirst(const Job& job, const Job& /*part*/) { return {0, -static_cast<double>(job.run().order)}; }
 
-// A part joins the latest job that it fits. Where NAME.out holds several runs, the end of NAME.err is the last one's,
-// so its parts come after them, from the last to the first. Beside one run they stay in order.
-void PutErrorsAfterOutput(Jobs& logs) {
-  std::map<std::string, std::vector<size_t>> orders;  // By path.
-  for (const Job& log : logs) orders[log.first_file().path].push_back(log.run().order);
-  SortBy(logs, [&](const Job& log) {
-    const std::string& path = log.first_file().path;
-    const auto own = static_cast<ptrdiff_t>(log.run().order);
-    const auto output = path.ends_with(".err") ? orders.find(path.substr(0, path.size() - 3) + "out") : orders.end();
-    if (output == orders.end()) return std::tuple(log.run().order, false, own);
-    return std::tuple(output->second.back(), true, output->second.size() > 1 ? -own : own);
-  });
-}
-
 }  // namespace
 
-Jobs JoinLogs(Jobs logs) {
-  PutErrorsAfterOutput(logs);
-  return JoinParts(std::move(logs), {NameOrAny, LogsMayBeOneJob, LatestFirst});
-}
+Jobs JoinLogs(Jobs logs) { return JoinParts(std::move(logs), {NameOrAny, LogsMayBeOneJob, LatestFirst}); }
 
 Jobs JoinCommands(Jobs commands) {
   return JoinParts(std::move(commands), {NameOrAny, CommandsMayBeOneJob, LatestFirst});

@@ -45,6 +45,7 @@ enum class EventKind {
   kSaysDone,      // In a script's own words, which a shell may echo after a failure too.
   kTrainingDone,  // The trainer's closing line, or its last step.
   kExitedWell,    // By the launcher's account.
+  kStepsStopped,  // The process lived on for `number` seconds after its last step.
   kStillRunning,  // A process is still writing this input.
   kRestarted,     // The launcher started the ranks again after this attempt.
   kLaterAttempt,  // `number` counts the attempts from 1.
@@ -85,7 +86,7 @@ enum class EventKind {
   kHeartbeatLost,      // NCCL's heartbeat monitor found the watchdog blocked for `number` seconds.
   // Endings, from here on. An exit status below zero is a signal.
   kException,       // `subject` is its class and `detail` its message.
-  kCrashed,         // A process reports its own fatal signal, `number`.
+  kCrashed,         // A process reports its own fatal signal, `number`. `detail` is the user's innermost frame.
   kRankExited,      // The first on its host. `number` is the exit status and `expected` the local rank.
   kPeerExited,      // Likewise, but not the first.
   kCommandExited,   // A rank or a launcher. `number` is the exit status.

@@ -59,7 +59,8 @@ struct Outcome {
   Ending ending = Ending::kUnknown;
   std::optional<Source> source;
   std::optional<Failure> first_failure;
-  bool completed_training = false;  // It may have failed afterwards.
+  bool completed_training = false;             // It may have failed afterwards.
+  std::optional<double> seconds_without_step;  // Of a job that has not ended, where that is far longer than a step.
   std::vector<Source> shutdown_warnings;
   std::optional<Source> ignored_exception;  // One that the job outlived.
 

@@ -68,7 +68,11 @@ std::set<int> AddSignal(Mark first, const Marks& alike, const Run& run, Failure&
       same, [&](Mark mark) { return mark != first && mark->value.kind == kCommandExited && failure.IsFromOutside(); });
   for (const Mark mark : same) {
     if (failure.host.empty()) failure.host = mark->scope.host;
-    if (mark->scope.rank >= 0 && failure.evidence.size() < 2) failure.evidence.push_back(mark->source);
+    if (mark->value.kind == kCrashed && failure.frame.empty() && !mark->value.detail.empty()) {
+      failure.frame = mark->value.detail;
+      failure.evidence.push_back(mark->source);
+    }
+    if (mark->scope.rank >= 0 && failure.evidence.size() < 3) failure.evidence.push_back(mark->source);
   }
   return RanksOfExits(same, run);
 }

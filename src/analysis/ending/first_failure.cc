@@ -179,11 +179,6 @@ class Search {
       if (IsPartOf(known, error)) return {FailureKind::kKnownError, known, error};
       if (is_lasting && timeline_.Precedes(known, error)) return FromKnownError(known);
     }
-    // A known message is kept only once, however many ranks have it in torchrun's summary.
-    const Mark twin = known_ == nullptr ? nullptr : ExceptionAround(known_);
-    if (twin != nullptr && twin->value.subject == error->value.subject &&
-        twin->value.traceback->unwinding == Unwinding::kSummarized)
-      return {FailureKind::kKnownError, known_, error};
     return {.kind = FailureKind::kException, .mark = error, .exception = error, .is_certain = is_certain};
   }
 

@@ -97,8 +97,9 @@ bool WasOutlived(Mark mark, const Survival& survival) {
   if (survival.StepsAfter(mark) == nullptr) return false;
   // Output that was buffered, or another rank's log, may lie below a process's last words.
   if (event.kind == kException) return event.traceback->unwinding < Unwinding::kToTheTop;
-  return event.kind < kCollectiveTimeout || event.kind == kCommandExited || event.kind == kStepCancelled ||
-         event.kind == kHostOutOfMemory;
+  // Where the next launch appends to the log, Ctrl-C is the end of an earlier one.
+  return event.kind < kCollectiveTimeout || SignalOf(mark) == SIGINT || event.kind == kCommandExited ||
+         event.kind == kStepCancelled || event.kind == kHostOutOfMemory;
 }
 
 // A script's own words count only at the end. Evaluation may follow a trainer's, but not a loop that was cut short.

@@ -49,7 +49,8 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
     if (error->scope.rank >= 0) ranks.insert(error->scope.rank);
   }
   const bool came_first =
-      failure && failure->kind == FailureKind::kKnownError && failure->evidence[0] == errors[0]->source;
+      failure && failure->kind == FailureKind::kKnownError &&
+      std::ranges::any_of(errors, [&](const auto* error) { return error->source == failure->evidence[0]; });
   if (came_first) ranks.insert(failure->ranks.begin(), failure->ranks.end());
 
   const Event& first = errors[0]->value;

@@ -69,19 +69,24 @@ void DescribeException(const Failure& failure, const RunAnalysis& run, FindingBu
 }
 
 void DescribeCrash(const Failure& failure, FindingBuilder& finding) {
-  finding
-      .Because(fmt::format("It died of {}{}, in native code, so Python printed no exception.{}",
-                           SignalName(failure.signal), failure.host.empty() ? "" : " on " + failure.host,
-                           failure.signal == SIGABRT ? " NCCL also aborts a rank whose collective timed out." : ""))
-      .Fix("Read that process's last lines. With this set, Python prints its stack when it crashes:",
-           {"export PYTHONFAULTHANDLER=1"});
+  finding.Because(
+      fmt::format("It died of {}{}, in native code, so Python raised no exception.{}{}", SignalName(failure.signal),
+                  failure.host.empty() ? "" : " on " + failure.host,
+                  failure.frame.empty() ? "" : " The innermost frame of your code is " + failure.frame + ".",
+                  failure.signal == SIGABRT ? " NCCL also aborts a rank whose collective timed out." : ""));
+  if (failure.frame.empty()) {
+    finding.Fix("Read that process's last lines. With this set, Python prints its stack when it crashes:",
+                {"export PYTHONFAULTHANDLER=1"});
+  } else {
+    finding.Fix("Look at the library that this line calls, and check that it was built for this version of torch.");
+  }
 }
 
 std::string WhatHappened(const Failure& failure) {
   if (failure.kind == FailureKind::kCrash) return "crashed with " + SignalName(failure.signal);
   if (failure.kind == FailureKind::kExit)
     return failure.exit_status ? fmt::format("exited with status {}", *failure.exit_status) : "exited with an error";
-  return failure.type.empty() ? "rejected its command line" : "raised " + failure.type;
+  return failure.type.empty() ? "was given a bad command line" : "raised " + failure.type;
 }
 
 void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
@@ -95,7 +100,7 @@ void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   const Failure& failure = *outcome.first_failure;
   const std::string job = outcome.restart ? fmt::format("Attempt {}", *outcome.attempt) : "The job";
   FindingBuilder finding =
-      out.Add(&run, failure.is_certain,
+      out.Add(&run, failure.is_certain || (failure.kind == FailureKind::kExit && run.world_size == 1),
               fmt::format("{} failed{} because {} {}.", job, outcome.completed_training ? " after training," : "",
                           Subject(failure, run), WhatHappened(failure)));
   if (failure.left_peers) finding.Formerly("stuck-rank");

@@ -1,19 +1,11 @@
 // How a Python process dies without a traceback: a fatal signal, or an error in its command line.
 
-#include <csignal>
-
 #include "base/signal_names.h"
 #include "importers/endings/exception.h"
 #include "importers/endings/rules.h"
 
 namespace paceline {
 namespace {
-
-// From faulthandler. Other fatal errors of the interpreter end in abort().
-void ReadFatalError(const Line& line, const Match& match) {
-  const int number = match[1].starts_with("Floating") ? SIGFPE : SignalNumber(match[1]);
-  line.Emit(Event{.kind = EventKind::kCrashed, .number = IsCrashSignal(number) ? number : SIGABRT});
-}
 
 // From the handlers that UCX and Open MPI install.
 void ReadCaughtSignal(const Line& line, const Match& match) {
@@ -25,12 +17,12 @@ void ReadUsageError(const Line& line, const Match& match) {
 }
 
 constexpr EndingRule kRules[] = {
-    {"python", "Fatal Python error: ", "Fatal Python error: (.+)", ReadFatalError},
     {"python", R"((?:Caught signal |\] Signal: [A-Za-z ]+\()(\d+))", "", ReadCaughtSignal},
     {"python", ": error: (?:unrecognized arguments|argument |the following arguments|ambiguous option)",
      R"(^(?:\S+\.py|torchrun|deepspeed|accelerate.*|[\w-]*train[\w-]*): error: (.+))", ReadUsageError},
     {"python", ": (?:can't open file|No module named|Error while finding module)", R"(^\S*python[\d.]*: (.+))",
      ReadUsageError},
+    {"slurm", R"(error: execve\(\): (.+))", "", ReadUsageError},
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
-// Python's tracebacks, and the C++ runtime's report of an uncaught exception. Ranks print them into one file at once,
-// so each writer, as the line's prefixes name it, is followed by itself.
+// Python's tracebacks. Ranks print them into one file at once, so each writer, as the line's prefixes name it, is
+// followed by itself.
 
 #include <map>
 #include <set>
@@ -52,8 +52,8 @@ class Writer {
  public:
   // True if the line belongs to a traceback.
   bool Read(const Line& line) {
-    const bool is_mine = ReadRestOfMessage(line) || ReadHeading(line) || ReadHead(line) || ReadFrame(line) ||
-                         ReadException(line) || ReadTerminate(line);
+    const bool is_mine =
+        ReadRestOfMessage(line) || ReadHeading(line) || ReadHead(line) || ReadFrame(line) || ReadException(line);
     const std::string_view text = Unindented(line);
     if (!is_mine && open_ > 0 && Trim(text, " ^~").empty()) return !text.empty();
     after_frame_ = is_mine ? after_frame_ : open_ > 0 && after_frame_ && (text.empty() || text[0] == ' ');
@@ -112,8 +112,9 @@ class Writer {
       margin_ = 2;
     } else if (is_nested) {
       chain_.joint = Joint::kNested;
-    } else if (!continues_ && open_ == 0) {
+    } else if (!continues_ && (open_ == 0 || (chain_.is_ignored && idle_lines_ > 0))) {
       Begin(line, Unwinding::kPartway);
+      open_ = 0;
       margin_ = 0;
     }
     head_offset_ = at;
@@ -182,11 +183,12 @@ class Writer {
     after_frame_ = continues_ = false;
     if (IsWrapper(*exception)) return true;
     Emit(line.ForRank(chain_.rank), *exception);
-    if (exception->message.empty()) message_lead_ = text.ends_with(':') ? "" : ":";
+    if (exception->message.empty() || text.ends_with(':')) message_lead_ = text.ends_with(':') ? "" : ":";
     return true;
   }
 
-  // NCCL gives its reason some lines down, and unbuffered output may break a line after the class.
+  // A message may go on after a colon, NCCL's some lines down. Unbuffered output may also break the line after the
+  // class.
   bool ReadRestOfMessage(const Line& line) {
     const std::optional<std::string_view> lead = std::exchange(message_lead_, std::nullopt);
     const std::string_view text = Trim(Unindented(line));
@@ -197,7 +199,10 @@ class Writer {
       return message_lead_.has_value();
     Link link = *chain_.last;
     std::string& message = link.exception.message;
-    message += (message.empty() ? "" : ": ") + ToUtf8(WithoutCarets(Trim(text, ": ")), kLongestFrameBytes);
+    message += (message.empty()          ? ""
+                : message.ends_with(':') ? " "
+                                         : ": ") +
+               ToUtf8(WithoutCarets(Trim(text, ": ")), kLongestFrameBytes);
     link.traceback.replaced_line = 0;
     EmitException(*link.line, link.exception, link.traceback, chain_.local_rank);
     return true;
@@ -232,22 +237,6 @@ class Writer {
     return next;
   }
 
-  bool ReadTerminate(const Line& line) {
-    constexpr std::string_view kTerminate = "terminate called after throwing an instance of '";
-    if (Contains(line.text, kTerminate)) {
-      const std::string_view type = Before(After(line.text, kTerminate), "'");
-      thrown_ = ToUtf8(type.starts_with("c10::Dist") || type.starts_with("gloo::Io") ? After(type, "::") : type,
-                       kLongestFrameBytes);
-      return true;
-    }
-    if (!thrown_ || !Trim(line.text).starts_with("what():")) return false;
-    Exception exception{*std::exchange(thrown_, {}), ToUtf8(Trim(After(line.text, "what():")), kLongestFrameBytes)};
-    const ExceptionOrigin origin = OriginOf({"RuntimeError", exception.message});
-    EmitException(line, exception,
-                  {.unwinding = Unwinding::kUncaught, .origin = origin, .first_line = line.origin.line});
-    return true;
-  }
-
   static constexpr size_t kLongestFrameBytes = 300;
   static constexpr int kMessageLines = 2;
 
@@ -262,17 +251,15 @@ class Writer {
   bool is_first_frame_ = false;
   bool after_frame_ = false;
   std::optional<std::string_view> message_lead_;  // The next line goes on with the message if it begins so.
-  std::optional<std::string> thrown_;
 };
 
 class TracebackImporter : public Importer {
  public:
   std::vector<std::string> Triggers() const override {
-    return {
-        R"(Traceback \(most recent call last\)|^ *File "[^"]+", line \d+(?:,|$))",
-        R"(^[\w.]*[a-zS](?:Error|Exception)(?::|$)|^Exception: |^KeyboardInterrupt$|terminate called after throwing)",
-        R"(Exception (?:ignored|in thread) |--- Logging error|Error in atexit\.|^Process [\w-]+-[\d:]+:$)",
-        R"(^Error executing job with overrides|^-- Process \d|^ +rank *: \d+ \(local_rank)"};
+    return {R"(Traceback \(most recent call last\)|^ *File "[^"]+", line \d+(?:,|$))",
+            R"(^[\w.]*[a-zS](?:Error|Exception)(?::|$)|^Exception: |^KeyboardInterrupt$)",
+            R"(Exception (?:ignored|in thread) |--- Logging error|Error in atexit\.|^Process [\w-]+-[\d:]+:$)",
+            R"(^Error executing job with overrides|^-- Process \d|^ +rank *: \d+ \(local_rank)"};
   }
 
   bool InBlock() const override { return other_lines_ < kGoingOnLines; }

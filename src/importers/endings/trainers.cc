@@ -38,6 +38,7 @@ constexpr EndingRule kRules[] = {
      R"(\[rank: (\d+)\] Child process with PID \d+ terminated with code (-?\d+))", ReadLightningChild},
     {"fairseq", R"(done training in [\d.]+ seconds)", "", EmitKind<kTrainingDone>},
     {"ultralytics", R"(\d epochs completed in [\d.]+ hours)", "", EmitKind<kTrainingDone>},
+    {"trainer", R"((?:Training time|Total training time:) (?:\d+ days?, )?\d+:\d\d:\d\d)", "", EmitKind<kSaysDone>},
     {"mllog", R"("key": "run_stop")", R"("status": "success")", EmitKind<kTrainingDone>},
     {"trainer",
      "[Tt]raining (?:is |has |was )?(?:[Cc]omplete|[Ff]inished|[Dd]one)|(?:[Ff]inished|[Dd]one) [Tt]raining|TRAINING "

@@ -81,7 +81,9 @@ constexpr Row kRows[] = {
     {kRdmaCompletionError, "nccl", "Got completion (?:with|from peer)", R"((?:error |status=(?:\w+\()?)(\d+))", "N"},
     {kRdmaCallFailed, "nccl", "Call to ibv_\\w+ failed|async fatal event",
      R"((ibv_\w+) failed(?: with (?:error )?(.+))?)", "SD"},
-    {kOutOfMemory, "cuda", "(?:CUDA|HIP) out of memory|(?:CUDA error: |Cuda failure (?:\\d+ )?')out of memory"},
+    {kOutOfMemory, "cuda",
+     "(?:CUDA|HIP|XPU|\\[CUDA\\]:) out of memory|torch\\.(?:cuda\\.)?OutOfMemoryError:|"
+     "(?:CUDA error: |Cuda failure (?:\\d+ )?')out of memory"},
     {kCudaError, "nccl", "Cuda failure (?:\\d+ )?'", "Cuda failure (?:\\d+ )?'([^']+)", "D"},
     {kCudaError, "cuda", "CUDA error: \\w|cuda runtime error \\(\\d|cuDNN error: ", R"((?:error: |\) : )([\w -]+))",
      "D"},

@@ -32,6 +32,9 @@ class LaunchCommandImporter : public Importer {
   std::string_view Read(const Line& line, const Triggered& triggered) override {
     if (!InBlock()) {
       if (triggered[0] == kDirective) return ReadDirective(line);
+      // A shell repeats the command in its notice that the command has died.
+      static const Pattern notice(R"(: line \d+: +\d+ [A-Z][a-z]+)");
+      if (notice.Matches(line.text)) return kNotMine;
       const std::string_view text = Trim(line.text);
       if (StartsWithAny(text, {"File ", "#", "usage:"}) || ContainsAny(text, {"echo ", "cmd = ", "Command '"}))
         return kNotMine;

@@ -5,6 +5,7 @@
 #include "base/python_frames.h"
 #include "base/signal_names.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "importers/endings/exception.h"
 #include "importers/endings/rules.h"
 #include "importers/text/timestamp.h"
@@ -19,6 +20,12 @@ Line WithScope(Line line, const Scope& scope) {
 
 }  // namespace
 
+void RecordedEnd::AddStep() { seconds_after_step_.reset(); }
+
+void RecordedEnd::AddTime(double seconds) {
+  seconds_after_step_ = seconds_after_step_ ? *seconds_after_step_ + seconds : 0;
+}
+
 void RecordedEnd::AddErrorNote(const Line& line, std::string_view key, std::string_view value) {
   error_.Add(key, value);
   if (key == "exception") error_line_ = KeptLine(line);
@@ -29,7 +36,10 @@ void RecordedEnd::SetEnd(const Line& line, const Record& record) {
   end_ = record;
 }
 
-void RecordedEnd::Emit(const Scope& scope) const {
+void RecordedEnd::Emit(const Line& last_step) const {
+  const Scope& scope = last_step.origin.scope;
+  if (seconds_after_step_ > 0)
+    last_step.Emit(Event{.kind = EventKind::kStepsStopped, .number = ToInt(*seconds_after_step_)});
   const std::string_view reason = end_.Text("reason");
   // What a rank raises once the job is told to end follows from that.
   const bool is_late = !reason.empty() && error_.Text("time").substr(0, end_.Text("time").size()) >= end_.Text("time");

@@ -38,8 +38,10 @@ class RecordedProcess {
       recording_.layout = ToLayout(record);
     } else if (record.type == "step") {
       ReadStep(line, ToStep(record));
+      end_.AddStep();
     } else if (record.type == "cpu") {
       cpu_seconds_ += record.Number("seconds");
+      end_.AddTime(record.Number("seconds"));
       waiting_seconds_ += record.Number("seconds") * record.Number("threads_waiting");
     } else if (record.type == "end") {
       end_.SetEnd(line, record);
@@ -55,7 +57,7 @@ class RecordedProcess {
     for (const auto& [key, note] : notes_) EmitNote(Scoped(*note.line), key, note.value);
     EmitSizes();
     EmitLayout();
-    end_.Emit(Scoped(*header_).origin.scope);
+    end_.Emit(Scoped(*(last_step_.empty() ? header_ : last_step_)));
     recording_.job = Text("job");
     recording_.master = Text("master");
     recording_.dataset_digest = Text("dataset_digest");
