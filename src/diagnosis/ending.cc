@@ -20,7 +20,8 @@ bool AsksForTiming(const NextStep& step) {
 void AskForFirstError(const RunAnalysis& run, Report& report) {
   const bool logs_nccl =
       !run.facts.Of<Transport>().empty() || IsOneOf(run.facts.Value("NCCL_DEBUG"), {"INFO", "TRACE"});
-  const bool uses_nccl = run.facts.Value(kBackend) != "gloo" && !run.facts.Has(EventKind::kUsesCpu);
+  const bool is_of_store = StartsWithAny(run.outcome.first_failure->type, {"Rendezvous", "DistStore", "DistNetwork"});
+  const bool uses_nccl = !is_of_store && run.facts.Value(kBackend) != "gloo" && !run.facts.Has(EventKind::kUsesCpu);
   report.next_steps.push_back(
       {"What went wrong first?",
        logs_nccl || !uses_nccl

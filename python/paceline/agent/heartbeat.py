@@ -14,12 +14,12 @@ import faulthandler
 import mmap
 import os
 import signal
-import sys
 import threading
 from pathlib import Path
 from typing import Any, Callable
 
 from . import frames
+from .last_error import fatal_exception
 
 _SLOT_BYTES = 512
 RINGS, RING_SLOTS = 8, 4
@@ -77,7 +77,7 @@ class Heartbeat:
         self.counters[2] = _EXITS_CLEANLY
 
     def _note_exit(self) -> None:
-        self.counters[2] = _EXITS_BY_EXCEPTION if hasattr(sys, "last_value") else _EXITS_CLEANLY
+        self.counters[2] = _EXITS_CLEANLY if fatal_exception() is None else _EXITS_BY_EXCEPTION
 
     def _write(self, slot: int, record: str) -> None:
         if self._memory is not None:

@@ -10,7 +10,7 @@ _LONGEST_MESSAGE = 300
 _MOST_FRAMES = 40
 
 
-def _fatal_exception() -> BaseException | None:
+def fatal_exception() -> BaseException | None:
     # torch.multiprocessing catches a rank's exception, hands it to the parent and calls sys.exit.
     leaving = sys.exc_info()[1]
     if isinstance(leaving, SystemExit):
@@ -19,7 +19,7 @@ def _fatal_exception() -> BaseException | None:
 
 
 def last_error_notes() -> dict[str, str]:
-    error = _fatal_exception()
+    error = fatal_exception()
     if error is None:
         return {}
     frames = [

@@ -46,6 +46,7 @@ std::set<int> AddException(Mark first, const Run& run, const EndingSigns& signs,
   }
   ranks.insert(RankOf(first, run));
   ranks.erase(-1);
+  if (IsLaunchersError(first)) ranks.clear();
   const Traceback& traceback = *(first->value.traceback->frame.empty() ? fullest : first)->value.traceback;
   failure.type = fullest->value.subject;
   failure.message = fullest->value.detail;

@@ -68,8 +68,10 @@ class Search {
  private:
   // A script may echo its closing words after a failure too.
   bool FinishedBefore(Mark mark) const {
-    return signs_.finish != nullptr &&
-           (signs_.finish->value.kind != kSaysDone || exit_ == nullptr || timeline_.Precedes(signs_.finish, mark));
+    if (signs_.finish == nullptr) return false;
+    const bool only_agent_failed = backend_error_ != nullptr && IsLaunchersError(backend_error_) && run_.Trains();
+    return signs_.finish->value.kind != kSaysDone || exit_ == nullptr || only_agent_failed ||
+           timeline_.Precedes(signs_.finish, mark);
   }
 
   // Standard output and standard error, in files of their own, do not show which line came first.

@@ -122,6 +122,8 @@ int SignalOf(Mark mark) {
   return has_status && event.number < 0 && event.number > -NSIG ? -event.number : 0;
 }
 
+bool IsLaunchersError(Mark exception) { return exception->value.subject.starts_with("Rendezvous"); }
+
 bool IsPartOf(Mark message, Mark exception) {
   const int rank = message->scope.rank;
   return message->source.line >= exception->value.traceback->first_line &&

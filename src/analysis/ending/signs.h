@@ -33,6 +33,8 @@ struct EndingSigns {
 
 // The signal that a mark reports; 0 if it reports none.
 int SignalOf(Mark mark);
+// Whether torchrun's agent raised this exception, and no rank.
+bool IsLaunchersError(Mark exception);
 // Whether the message is part of that exception's traceback.
 bool IsPartOf(Mark message, Mark exception);
 

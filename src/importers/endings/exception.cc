@@ -80,6 +80,8 @@ ExceptionOrigin OriginOf(const Exception& exception) {
       R"(NCCL (?:[Ee]rror|communicator)|nccl[A-Z]\w+Error|ncclUniqueId|[Ww]atchdog|gloo/transport|Gloo connect)"
       R"(|onitoredBarrier|Socket Timeout|store based barrier|^(?:Connection re|Broken pipe|connect\(\) timed|Stop_waiting))");
   const auto& [type, message] = exception;
+  if (ContainsAny(message, {"built without", "not supported"}) && !Contains(message, "Address family"))
+    return ExceptionOrigin::kScript;
   if (StartsWithAny(type, {"DistBackendError", "DistNetworkError", "DistStoreError", "Rendezvous", "IoException"}) ||
       (type == "RuntimeError" && backend.Matches(message)))
     return ExceptionOrigin::kBackend;

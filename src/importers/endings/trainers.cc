@@ -21,7 +21,9 @@ void ReadLightningChild(const Line& line, const Match& match) {
 }
 
 void ReadOwnWords(const Line& line, const Match& /*match*/) {
-  if (!ContainsAny(line.text, {"echo ", "print(", "info("})) line.Emit(kSaysDone);
+  static const Pattern of_one_part(
+      R"((?i)\b(?:epoch|fold|round|stage|phase|step|iter\w*|trial|task)\W{0,3}\d[\d/]*\W{0,4}(?:training|finished|done))");
+  if (!ContainsAny(line.text, {"echo ", "print(", "info("}) && !of_one_part.Matches(line.text)) line.Emit(kSaysDone);
 }
 
 constexpr EndingRule kRules[] = {
