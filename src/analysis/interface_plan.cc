@@ -62,7 +62,7 @@ class Planner {
     return slower > 0 && CardRate(probe_, a) >= kMuchFasterCard * slower;
   }
 
-  // What the job would use anyway, or else the way by which the hosts met, unless another is much faster.
+  // What the job would use anyway, or else the address of the rendezvous, unless another is much faster.
   void ChooseBest() {
     const Reach* blocked = FailureAt(host_.path_address);
     if (blocked != nullptr && !host_.IsBehindNat() && blocked->result != Contact::kRoute &&
@@ -211,7 +211,7 @@ std::vector<HostPlan> PlanInterfaces(const Probe& probe) {
   return plans;
 }
 
-bool HasMet(const Probe& probe) {
+bool HasJoined(const Probe& probe) {
   std::set<int> indices;
   for (const ProbedHost& host : probe.hosts) {
     if (host.rendezvous != Contact::kOk || host.expected_hosts != probe.expected_hosts ||

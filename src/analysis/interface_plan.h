@@ -32,9 +32,9 @@ struct Choice {
 struct HostPlan {
   std::optional<InterfaceAddress> best;  // Empty if the others have no way to this host.
   std::vector<InterfaceAddress> usable;  // One address of each interface that all reach.
-  const Reach* firewall = nullptr;       // A failure at the very address through which the host has met the others.
+  const Reach* firewall = nullptr;       // A failure at the very address that the host used for the rendezvous.
   std::array<Choice, 2> choices;
-  std::map<std::string, std::string> settings;  // The variables that would mend the faults.
+  std::map<std::string, std::string> settings;  // The variables that would fix the faults.
 
   const Choice& operator[](Library library) const { return choices[static_cast<size_t>(library)]; }
 };
@@ -51,7 +51,7 @@ double CardRate(const Probe& probe, const InterfaceAddress& address);
 std::vector<HostPlan> PlanInterfaces(const Probe& probe);
 
 // Whether every host came, once, and none was lost.
-bool HasMet(const Probe& probe);
+bool HasJoined(const Probe& probe);
 // `ok`, `hung` or `failed`, over all hosts; empty if no such all-reduce was tried.
 std::string TrialResult(const Probe& probe, bool has_p2p_off);
 // The links that fall far short of the others, the slowest first; and what the others carry.

@@ -98,7 +98,7 @@ std::string NameHosts(const std::vector<FaultyChoice>& faults) {
   return NameHosts(std::move(names));
 }
 
-const ProbedHost* FailedToMeet(const Probe& probe, std::initializer_list<Contact> reasons) {
+const ProbedHost* FailedToJoin(const Probe& probe, std::initializer_list<Contact> reasons) {
   return std::ranges::find(reasons, probe.hosts[0].rendezvous) == reasons.end() ? nullptr : probe.hosts.data();
 }
 

@@ -37,7 +37,7 @@ class ProbedHosts {
 // `host1`, `host1 and host2`, `host1, host2 and 5 more`
 std::string NameHosts(std::vector<std::string> names);
 std::string NameHosts(const std::vector<FaultyChoice>& faults);
-// The first host, if it did not meet the others for one of these reasons.
-const ProbedHost* FailedToMeet(const Probe& probe, std::initializer_list<Contact> reasons);
+// The first host, if it did not join the others for one of these reasons.
+const ProbedHost* FailedToJoin(const Probe& probe, std::initializer_list<Contact> reasons);
 
 }  // namespace paceline

@@ -61,7 +61,7 @@ void AddSharingOptions(CLI::App& command, ReportOptions& options, bool has_json 
   CLI::Option* markdown =
       command.add_flag("--markdown", options.markdown, "Print the report as Markdown, for a bug report");
   if (has_json) command.add_flag("--json", options.json, "Print the report as JSON")->excludes(markdown);
-  command.add_option("--html", options.html, "Also write it as a page with pictures")
+  command.add_option("--html", options.html, "Also write it as a page with charts")
       ->type_name("FILE")
       ->check(kNamesFile);
   AddRedact(command, options);
@@ -104,7 +104,7 @@ void AddRun(CLI::App& app, LaunchOptions& options, ReportOptions& output) {
   run.add_flag("--fix", options.fix, "Make it faster in ways that keep its mathematics");
   AddCompress(run, options.compression, "Also send fewer bits between hosts. This is lossy");
   AddDuration(run, "--stall-timeout", options.watch.stall_timeout, 0,
-              "Say where each rank stands if none moves for this long; 0 for never");
+              "Say where each rank is if none makes progress for this long; 0 for never");
   run.add_flag("--kill-on-stall", options.watch.kills_on_stall, "Then also end the job, with status 124");
   AddSharingOptions(run, output, false);
   AddExamples(run, {"paceline run --steps 50 -- torchrun --nproc-per-node 2 train.py",

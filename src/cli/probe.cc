@@ -35,7 +35,7 @@ fs::path ChooseFile(const fs::path& out) {
 }
 
 bool CouldNotStart(const Study& study, const Report& report) {
-  return !HasMet(*study.machine.Of<SharedProbe>().back().value) ||
+  return !HasJoined(*study.machine.Of<SharedProbe>().back().value) ||
          std::ranges::any_of(report.findings, [](const Finding& finding) {
            return finding.kind == FindingKind::kStops && finding.confidence == Confidence::kCause &&
                   finding.runs.empty();

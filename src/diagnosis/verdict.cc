@@ -153,7 +153,7 @@ std::string SumUp(const Probe& probe, const Report& report) {
 }
 
 void NoteWhatProbeLacks(const Probe& probe, Report& report) {
-  if (!HasMet(probe)) return;
+  if (!HasJoined(probe)) return;
   const auto untried = std::ranges::find_if(probe.hosts, [](const ProbedHost& host) { return !host.untried.empty(); });
   if (untried != probe.hosts.end()) {
     report.next_steps.push_back({fmt::format("Do the versions agree, and does a real all-reduce work? On {}, {}.",
@@ -230,7 +230,7 @@ void SetVerdict(const Study& study, Report& report) {
             : fmt::format("The job has made no progress for {}, and no rank is to blame.", time);
   } else if (failed != study.runs.end() && !failed->facts.Of<SharedFlightRecord>().empty()) {
     report.headline = "Collectives are pending, but these dumps do not show a rank to blame.";
-  } else if (probe != nullptr && HasMet(*probe)) {
+  } else if (probe != nullptr && HasJoined(*probe)) {
     report.verdict = Verdict::kHealthy;
     report.headline = "Nothing is wrong. " + SumUp(*probe, report);
     report.next_steps.clear();

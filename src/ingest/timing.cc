@@ -79,7 +79,7 @@ void AddClockIntervals(const Samples& samples, size_t begin, size_t end, Interva
     double seconds = *to.clock_seconds - *from->clock_seconds;
     if (seconds < -kSecondsPerDay / 2 && seconds > -kSecondsPerDay)
       seconds += kSecondsPerDay;  // Midnight, with no date.
-    // A count that stands still is a pause, such as validation.
+    // A count that does not rise is a pause, such as validation.
     const bool paused = i > begin && to.step == samples[i - 1].figures.step && from == &samples[i - 1].figures;
     if (seconds < 0 || paused) from = &to;
     if (steps <= 0 || seconds <= 0) continue;

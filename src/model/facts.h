@@ -12,7 +12,7 @@
 
 namespace paceline {
 
-// Facts by type, each in the order read. Conflicts between them are settled here and nowhere else: the most trusted
+// Facts by type, each in the order read. Conflicts between them are resolved here and nowhere else: the most trusted
 // basis wins, and then the first, since trainers print their training settings before those for validation.
 class Facts {
  public:

@@ -118,7 +118,7 @@ class Coordinator {
       if (!host.untried.empty() || RanksOn(host) < (group_.size() == 1 ? 2 : 1)) return false;
       if (group_.size() > 1 && (plans[i].usable.empty() || plans[i].firewall != nullptr)) return false;
     }
-    return HasMet(probe_) && std::ranges::none_of(probe_.links, &Transfer::needs_small_packets);
+    return HasJoined(probe_) && std::ranges::none_of(probe_.links, &Transfer::needs_small_packets);
   }
 
   void AllReduce(bool has_p2p_off) {

@@ -16,7 +16,7 @@ class HtmlPage : public Page {
   void Quote(std::string_view label, std::string_view text, size_t indent) override;
   void Listing(const std::vector<std::string>& lines, size_t indent) override;
   void Table(Rows rows, size_t first_figure) override;
-  bool HasPictures() const override { return true; }
+  bool HasCharts() const override { return true; }
 
   // For an element's content or a quoted attribute.
   std::string Escape(std::string_view text) const;

@@ -42,8 +42,8 @@ class Page {
   virtual void Commands(const std::vector<std::string>& commands, size_t indent) { Listing(commands, indent); }
   // The first row is the header. Columns from `first_figure` on are set flush right.
   virtual void Table(Rows rows, size_t first_figure) = 0;
-  // If so, pictures made of letters are left out.
-  virtual bool HasPictures() const { return false; }
+  // If so, charts made of letters are left out.
+  virtual bool HasCharts() const { return false; }
 
   std::string Clean(std::string_view text) const { return filter_ ? Printable(filter_(text)) : Printable(text); }
   const std::string& text() const { return text_; }

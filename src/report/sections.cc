@@ -251,7 +251,7 @@ void WriteFindings(const Report& report, Page& page) {
 
 void WriteDetails(const Report& report, Page& page) {
   if (report.IsForecast()) {
-    if (page.HasPictures() && !report.forecast->withheld) page.Section("Set-ups");
+    if (page.HasCharts() && !report.forecast->withheld) page.Section("Set-ups");
     return WriteForecast(*report.forecast, page);
   }
   if (report.hosts.empty() || report.runs.size() > 1) WriteRuns(report, page);

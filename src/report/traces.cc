@@ -81,7 +81,7 @@ void WriteTracedRanks(const RunSummary& run, Page& page) {
                     matched->bits_per_second ? ", at " + FormatBitsPerSecond(*matched->bits_per_second) : ""),
         2, Style::kDim);
   }
-  if (!page.HasPictures()) WriteTimelines(ranks, page);
+  if (!page.HasCharts()) WriteTimelines(ranks, page);
 }
 
 void WriteChanges(const TraceChanges& changes, Page& page) {

@@ -122,8 +122,9 @@ std::vector<int> InferMembers(const std::map<int, int>& rank_by_index, const std
   const auto [last_index, last] = *rank_by_index.rbegin();
   const int64_t stride = (last - first) / (last_index - first_index);
   const int64_t base = first - stride * first_index;
+  const bool is_mostly_silent = last_index >= 2 * std::ssize(rank_by_index);  // Then logs are more likely missing.
   const auto fits = [&](const auto& member) { return member.second == base + stride * member.first; };
-  if (stride < 1 || base < 0 || last_index >= kMostRanks || !std::ranges::all_of(rank_by_index, fits)) return users;
+  if (stride < 1 || base < 0 || is_mostly_silent || !std::ranges::all_of(rank_by_index, fits)) return users;
   std::vector<int> members;
   for (int index = 0; index <= last_index; ++index) members.push_back(static_cast<int>(base + stride * index));
   return members;

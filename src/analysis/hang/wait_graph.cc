@@ -8,6 +8,7 @@
 namespace paceline {
 namespace {
 
+constexpr size_t kMostWholeGroups = 64;  // Of all ranks. A job has a few, and each takes memory for every rank.
 constexpr int64_t kNeverCalled = -1;
 constexpr int64_t kMayHaveCalledAll = std::numeric_limits<int64_t>::max();
 
@@ -53,7 +54,7 @@ WaitGraph::Group& WaitGraph::GroupOf(const std::string& name) {
   };
   if (const auto members = members_.find(name); members != members_.end()) {
     std::ranges::for_each(*members->second, add);
-  } else {
+  } else if (++whole_groups_ <= kMostWholeGroups) {
     std::ranges::for_each(std::views::keys(snapshot_.ranks), add);
     std::ranges::for_each(snapshot_.unheard, add);
   }
@@ -116,6 +117,7 @@ std::map<int, Call> WaitGraph::FindStalled() const {
   std::map<int, Call> stalled;
   for (const auto& [name, pending] : oldest) {
     const Group& group = groups_.at(std::string(name));
+    if (group.progress.empty()) continue;
     std::vector<int64_t> ended;  // The latest collective that has ended for each member.
     for (const auto& [called, rank] : group.progress)
       ended.push_back(pending.contains(rank) ? std::min(called, *pending.at(rank)->sequence - 1) : called);

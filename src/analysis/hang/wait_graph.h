@@ -47,6 +47,7 @@ class WaitGraph {
   const Snapshot& snapshot_;
   std::map<std::string, const std::vector<int>*> members_;  // All ranks are members of a group that is not here.
   std::map<std::string, Group> groups_;
+  size_t whole_groups_ = 0;
   std::vector<std::pair<int, const Call*>> open_calls_;
   std::map<int, const Call*> waits_;
   std::set<int> awaited_;

@@ -9,7 +9,7 @@ constexpr Explanation kExplanation = {
     .kind = FindingKind::kSlows,
     .title = "Another process computes on a GPU",
     .detects = "In a probe, NVML lists a process on a GPU that the job would see.",
-    .why = "The two take turns on it and share its memory, and every rank waits for the one that has to share.",
+    .why = "The two take turns on it and share its memory, and every rank waits for the rank on that GPU.",
     .fix = "End it if it is left over from an earlier job, or leave that GPU out with CUDA_VISIBLE_DEVICES.",
     .not_when = "The process only draws the desktop, or it holds memory and is idle.",
 };

@@ -11,7 +11,7 @@ constexpr Explanation kExplanation = {
     .title = "The job waits for its data",
     .detects = "The mean wait for data, after warm-up, is a quarter of the step or more, on all ranks or on some.",
     .why =
-        "The GPU idles while workers read and decode, and when one rank's loader is late all ranks wait. More GPUs on "
+        "The GPU idles while workers read and decode, and all ranks wait for the slowest loader. More GPUs on "
         "the same CPUs and disk make it worse.",
     .fix =
         "Add loader workers up to the CPUs that each rank has, move the data to a local SSD, and decode or resize it "

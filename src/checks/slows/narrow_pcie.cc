@@ -14,7 +14,7 @@ constexpr Explanation kExplanation = {
         "Gradients and batches pass through that link, and a ring runs at the pace of its slowest hop. One lane of "
         "generation 3 carries 0.8 GB/s.",
     .fix = "Move the card to a slot wired for 8 or 16 lanes, and take out any x1 riser.",
-    .not_when = "The GPU is idle, when it lowers its link to save power; or the job scales well.",
+    .not_when = "The GPU is idle, and so has narrowed its link to save power; or the job scales well.",
 };
 
 constexpr double kWidestNarrowLink = 4;

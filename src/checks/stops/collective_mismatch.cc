@@ -20,7 +20,8 @@ constexpr Explanation kExplanation = {
         "Make every rank call the same collectives in the same order: no collective under `if rank == 0`, and the same "
         "number of batches on each.",
     .not_when =
-        "A rank makes no call at all: it is stuck. Or the sizes differ in a gather or an all-to-all, where they may.",
+        "A rank makes no call at all: it is stuck. Or only the sizes differ, in a gather or an all-to-all, which allow "
+        "that.",
 };
 
 constexpr std::string_view kHeadline = "The job stopped because its ranks called different collectives.";

@@ -11,7 +11,7 @@ constexpr Explanation kExplanation = {
     .detects = "A CUDA failure, an out-of-memory error or an Xid on some rank.",
     .why = "The rank stops, and the others then report closed connections and timeouts that look like a network fault.",
     .fix =
-        "Mend the error on that rank. CUDA reports errors late, so run once with CUDA_LAUNCH_BLOCKING=1 to see the "
+        "Fix the error on that rank. CUDA reports errors late, so run once with CUDA_LAUNCH_BLOCKING=1 to see the "
         "line that caused it.",
     .not_when = "The error only says that peer access is not supported.",
 };

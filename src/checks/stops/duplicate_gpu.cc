@@ -11,8 +11,7 @@ constexpr Explanation kExplanation = {
     .kind = FindingKind::kStops,
     .title = "Several ranks use one GPU",
     .detects = "NCCL reports \"Duplicate GPU detected\", or the ranks of one host all announce the same device.",
-    .why =
-        "NCCL refuses two ranks on one device. Where it is not asked, they take turns on it while the other GPUs idle.",
+    .why = "NCCL refuses two ranks on one device. Without NCCL, they take turns on it while the other GPUs idle.",
     .fix =
         "Select the device from LOCAL_RANK before the first collective, and start no more ranks on a host than it has "
         "GPUs.",

@@ -16,8 +16,8 @@ constexpr Explanation kExplanation = {
         "The hosts reach each other by ping or at the rendezvous, but a connection to another port ends in \"No route "
         "to host\" or a timeout.",
     .why =
-        "NCCL and gloo listen on ports that the kernel picks at random. Opening only the master's port lets the ranks "
-        "meet and then strands them.",
+        "NCCL and gloo listen on ports that the kernel picks at random. Opening only the master's port lets the "
+        "rendezvous succeed, and the job then hangs.",
     .fix = "Allow all TCP traffic between the job's hosts.",
     .not_when =
         "The address is a container's, link-local or loopback, or lies on another network than the master's: then the "
@@ -70,17 +70,17 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   FindingBuilder finding =
       out.Add(&run, is_rejected || ping != nullptr, "The job cannot start: a firewall blocks its ports.");
   finding.Because(fmt::format("{}, yet a connection to {} {}. The job also needs ports that are picked at random.",
-                              met ? "The ranks met at the rendezvous" : "The host answers ping", peer,
+                              met ? "The rendezvous succeeded" : "The host answers ping", peer,
                               is_rejected ? "is rejected as a firewall rejects it" : "gets no answer"));
   for (const auto* failure : failures) finding.Cite(failure);
   Advise("OTHER_HOST_ADDRESS", finding.Cite(ping));
 }
 
 void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
-  const ProbedHost* outsider = FailedToMeet(probe, {Contact::kBlocked, Contact::kFiltered});
+  const ProbedHost* outsider = FailedToJoin(probe, {Contact::kBlocked, Contact::kFiltered});
   if (outsider != nullptr && (outsider->rendezvous == Contact::kBlocked || probe.launcher_has_met)) {
     Advise("OTHER_HOST_ADDRESS",
-           out.Add(nullptr, true, "The hosts cannot meet: a firewall blocks the way to the master.")
+           out.Add(nullptr, true, "The rendezvous fails: a firewall blocks the way to the master.")
                .Because(fmt::format("{} is there, but connections from {} to its port {} are filtered.", probe.master,
                                     outsider->name, probe.port))
                .Cite(outsider->rendezvous_source));
@@ -100,10 +100,10 @@ void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
   FindingBuilder finding = out.Add(nullptr, !may_pass,
                                    may_pass ? "A firewall blocks one host's ports, which gloo may not need."
                                             : "The job cannot start: a firewall blocks its ports.");
-  finding.Because(
-      fmt::format("The hosts meet on port {}, but connections to {} on other ports do not get through. NCCL and gloo "
-                  "need ports that are picked at random.",
-                  probe.port, NameHosts(names)));
+  finding.Because(fmt::format(
+      "The rendezvous on port {} succeeds, but connections to {} on other ports do not get through. NCCL and gloo "
+      "need ports that are picked at random.",
+      probe.port, NameHosts(names)));
   for (const HostPlan* plan : blocked) finding.Cite(plan->firewall->source);
   const InterfaceAddress* dialler = probe.hosts[first.from].network.Find(probe.hosts[first.from].path_address);
   Advise(dialler == nullptr                               ? "OTHER_HOST_ADDRESS"

@@ -35,7 +35,7 @@ const Fact<Setting>* FindP2pOff(const RunAnalysis& run) {
   return level == "LOC" || level == "0" || level == "NVL" ? run.facts.Find("NCCL_P2P_LEVEL") : nullptr;
 }
 
-// The wait of ranks that all stand in the same early collective.
+// The wait of ranks that are all in the same early collective.
 const Fact<Call>* FindFirstCollectiveWait(const RunAnalysis& run) {
   const Fact<Call>* first = nullptr;
   std::set<int> waiting;
@@ -53,9 +53,10 @@ const Fact<Call>* FindFirstCollectiveWait(const RunAnalysis& run) {
 
 void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (run.Trains() || FindP2pOff(run) != nullptr) return;
-  const auto control = std::ranges::find_if(
-      study.runs, [](const RunAnalysis& other) { return other.Trains() && FindP2pOff(other) != nullptr; });
-  const Fact<Setting>* cure = control == study.runs.end() ? nullptr : FindP2pOff(*control);
+  const Fact<Setting>* cure = nullptr;
+  for (const RunAnalysis& other : study.PeersOf(run)) {
+    if (cure == nullptr && other.Trains()) cure = FindP2pOff(other);
+  }
   const auto* transport = run.FindTransport(TransportKind::kPeerToPeer, true);
   const auto* refused = run.facts.Find(EventKind::kPeerAccessFailed);
   const auto* redirect =

@@ -27,9 +27,9 @@ void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
 }
 
 void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
-  const ProbedHost* host = FailedToMeet(probe, {Contact::kPortTaken, Contact::kStranger});
+  const ProbedHost* host = FailedToJoin(probe, {Contact::kPortTaken, Contact::kStranger});
   if (host == nullptr) return;
-  out.Add(nullptr, !probe.launcher_has_met, "The hosts cannot meet: the master's port is taken.")
+  out.Add(nullptr, !probe.launcher_has_met, "The rendezvous fails: the master's port is taken.")
       .Because(
           fmt::format("Something that is not this probe listens on port {} of {}.{}", probe.port, probe.master,
                       probe.launcher_has_met ? " Under torchrun, the probe needs the port after the master's." : ""))

@@ -14,7 +14,7 @@ constexpr Explanation kExplanation = {
     .title = "A process cannot reach the master",
     .detects = "c10d cannot resolve or connect to the master's address, and no group has formed.",
     .why =
-        "Every rank first meets the others at a store on the master host. Until it answers, the job waits in silence, "
+        "Every rank first connects to a store on the master host. Until it answers, the job waits in silence, "
         "for up to half an hour.",
     .fix =
         "Give every host the same master address and port, one that the first host really has, and start that host "
@@ -120,7 +120,7 @@ std::pair<std::string, std::string> Account(const Probe& probe, const ProbedHost
     case Contact::kToken:
       return {fmt::format("The probe at {} has another token.", place), "Give every host the same --token, or none."};
     case Contact::kLost:
-      return {fmt::format("The hosts met, but then the connection {} was lost.",
+      return {fmt::format("The rendezvous succeeded, but then the connection {} was lost.",
                           &host == probe.hosts.data() ? "to the first host" : "to " + host.name),
               "See whether that probe was ended, or its link went down, and run the probe again."};
     default: break;
@@ -146,7 +146,7 @@ void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
     // On loopback, the others may as well be probes on this machine that were never started.
     const bool decides = host.rendezvous != Contact::kOk || !IsLoopback(probe.master);
     out.Add(nullptr, decides,
-            is_lost ? "A host dropped out of the probe." : "The hosts cannot meet: the master is out of reach.")
+            is_lost ? "A host dropped out of the probe." : "The rendezvous fails: the master is out of reach.")
         .Because(summary)
         .Cite(host.rendezvous_source)
         .Cite(probe.source)

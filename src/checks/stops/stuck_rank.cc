@@ -57,10 +57,10 @@ bool CheckStacks(const RunAnalysis& run, Findings& out) {
       &run, false, fmt::format("The job hangs because the others wait for process {}.", elsewhere[0]->scope.pid));
   for (const auto* stack : elsewhere) finding.Blame(stack->scope.rank).Cite(stack);
   finding
-      .Because(fmt::format("{} of {} processes stand in a collective, and the rest somewhere else.", waiting.size(),
+      .Because(fmt::format("{} of {} processes wait in a collective, and the rest are elsewhere.", waiting.size(),
                            waiting.size() + elsewhere.size()))
       .Cite(waiting[0])
-      .Fix("Dump it once more. If it has not moved, its stack shows what holds it up:",
+      .Fix("Dump it once more. If its stack is the same, that shows what holds it up:",
            {fmt::format("py-spy dump --locals --pid {}", elsewhere[0]->scope.pid)});
   return true;
 }

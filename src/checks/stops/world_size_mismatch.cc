@@ -79,7 +79,7 @@ bool CheckClaims(const RunAnalysis& run, Findings& out) {
   return false;
 }
 
-void CheckAttendance(const RunAnalysis& run, Findings& out) {
+void CheckRanksPresent(const RunAnalysis& run, Findings& out) {
   const auto* missing = run.facts.Find(EventKind::kMembersMissing);
   const auto* script = run.facts.Find(EventKind::kBatchScript);
   const Fact<Launch>* launch = run.launch();
@@ -125,7 +125,7 @@ void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   }
   const bool all_joined = run.facts.Has(EventKind::kGroupUp) || run.facts.Has(EventKind::kNcclInitComplete) ||
                           !run.facts.Of<Call>().empty();
-  if (!all_joined && !CheckCommands(run, out) && !CheckClaims(run, out)) CheckAttendance(run, out);
+  if (!all_joined && !CheckCommands(run, out) && !CheckClaims(run, out)) CheckRanksPresent(run, out);
 }
 
 void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {

@@ -12,7 +12,7 @@ constexpr Explanation kExplanation = {
         "Collectives take a quarter of the step or more, and the input cannot tell a slow link from a straggler.",
     .why = "A collective's time on one rank is the transfer plus the wait for the last rank to arrive.",
     .fix = "Time every rank. If all have long collectives, it is the link; if one has short ones, it is a straggler.",
-    .not_when = "It is hidden behind backward, so that the step is no longer for it.",
+    .not_when = "It is hidden behind backward, so it adds nothing to the step.",
 };
 
 constexpr double kLargeShare = 0.25;

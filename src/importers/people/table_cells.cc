@@ -92,7 +92,7 @@ std::vector<std::string> SplitCells(std::string_view text, Separator separator) 
   return cells;
 }
 
-void SettleMarks(const std::vector<std::vector<std::string*>>& columns, Separator separator) {
+void ResolveMarks(const std::vector<std::vector<std::string*>>& columns, Separator separator) {
   Marks table;
   std::vector<Marks> own(columns.size());
   for (size_t i = 0; i < columns.size(); ++i) {

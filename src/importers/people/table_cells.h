@@ -16,6 +16,6 @@ constexpr char CharacterOf(Separator separator) { return "|\t;,  "[static_cast<s
 std::vector<std::string> SplitCells(std::string_view text, Separator separator);
 
 // Rewrites `1,250` and `1.250` as `1250` or `1.250`, going by the other figures of their column, or else of the table.
-void SettleMarks(const std::vector<std::vector<std::string*>>& columns, Separator separator);
+void ResolveMarks(const std::vector<std::vector<std::string*>>& columns, Separator separator);
 
 }  // namespace paceline

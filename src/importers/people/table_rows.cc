@@ -79,7 +79,7 @@ Table Transposed(const Table& table) {
 }
 
 // Decides what a column called only `time` measures.
-void SettleTimeColumns(const Table& table, std::vector<Column>& columns) {
+void ResolveTimeColumns(const Table& table, std::vector<Column>& columns) {
   const Column titled = ClassifyColumn(table.title + " time");
   for (size_t i = 0; i < columns.size(); ++i) {
     if (columns[i].kind != Column::kTime || columns[i].measure) continue;
@@ -94,7 +94,7 @@ void SettleTimeColumns(const Table& table, std::vector<Column>& columns) {
 }
 
 // `GPUs` counts them. Beside it, `GPU` or `GPU power` does not, and nor does a lone `GPU` of 3090.
-void SettleSizeColumns(const Table& table, std::vector<Column>& columns) {
+void ResolveSizeColumns(const Table& table, std::vector<Column>& columns) {
   const auto is_size = [](const Column& column) { return column.measure == Measure::kWorldSize; };
   bool has_size =
       std::ranges::any_of(columns, [&](const Column& column) { return is_size(column) && column.says_count; });
@@ -224,7 +224,7 @@ bool HasTiming(const std::vector<std::string>& header, const std::vector<std::st
 void EmitTable(Table table) {
   if (IsSideways(table.rows[0].cells)) table = Transposed(table);
   std::vector<Column> columns = ColumnsOf(table.rows[0].cells);
-  SettleSizeColumns(table, columns);
+  ResolveSizeColumns(table, columns);
   // GPUs counted from 0 are an index, not a count.
   if (columns[0].measure == Measure::kWorldSize && table.rows[1].cells[0] == "0")
     columns[0] = {.kind = Column::kRankIndex};
@@ -238,8 +238,8 @@ void EmitTable(Table table) {
       columns[i] = ClassifyColumn("step time");
     }
   }
-  SettleMarks(FiguresOf(table, columns), table.separator);
-  SettleTimeColumns(table, columns);
+  ResolveMarks(FiguresOf(table, columns), table.separator);
+  ResolveTimeColumns(table, columns);
   for (auto row = table.rows.begin() + 1; row != table.rows.end(); ++row) {
     is_one_run ? EmitProgressRow(columns, *row) : EmitRunRow(table, columns, *row);
   }
