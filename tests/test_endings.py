@@ -5,7 +5,7 @@ import subprocess
 import time
 
 import pytest
-from support import BINARY, CASES, JOBS, WARM_PYTHON, WARM_TORCHRUN, blamed_ids, paceline, report_of
+from support import BINARY, CASES, JOBS, PYTHON, WARM_PYTHON, WARM_TORCHRUN, blamed_ids, paceline, report_of
 
 JOB = JOBS / "ending.py"
 
@@ -23,7 +23,7 @@ def run(folder, *command, flags=()):
 
 @pytest.mark.needs_torch
 def test_an_exception_is_recorded_with_its_line(tmp_path):
-    done, report = run(tmp_path, WARM_PYTHON, JOB, "raise")
+    done, report = run(tmp_path, PYTHON, JOB, "raise")
     assert done.returncode == 1 and "Nothing is wrong" not in done.stderr
     assert "ended with status 1" in " ".join(done.stderr.split())
     (job,) = report["runs"]

@@ -8,7 +8,7 @@
 namespace paceline {
 namespace {
 
-void Collect(Facts facts, std::set<std::string>& names) {
+void Collect(const Facts& facts, std::set<std::string>& names) {
   for (const Scope* scope : facts.Scopes()) names.insert(scope->host);
   for (const Fact<Launch>& launch : facts.Of<Launch>()) names.insert(launch.value.master);
   for (const Fact<HostAlias>& alias : facts.Of<HostAlias>()) names.insert(alias.value.name);

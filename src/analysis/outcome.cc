@@ -84,14 +84,16 @@ Outcome ExtractOutcome(Run& run) {
   AddPause(run, outcome);
   AddAttempt(run, outcome);
 
-  std::vector<Fact<Event>> kept;
-  for (const Fact<Event>& event : run.facts.Of<Event>()) {
+  // Decided before any is removed, since `first` and `signs` point at the events.
+  std::vector<Fact<Event>>& events = run.facts.Of<Event>();
+  std::vector<bool> is_dropped;
+  is_dropped.reserve(events.size());
+  for (const Fact<Event>& event : events) {
     const EventKind kind = event.value.kind;
-    if (!IsFailure(kind) || !(signs.outlived.contains(&event) || FollowsFrom(kind, first, outcome)))
-      kept.push_back(event);
+    is_dropped.push_back(IsFailure(kind) && (signs.outlived.contains(&event) || FollowsFrom(kind, first, outcome)));
   }
   if (outcome.first_failure && FollowsFrom(kCollectiveTimeout, first, outcome)) run.facts.Of<Call>().clear();
-  run.facts.Of<Event>() = std::move(kept);
+  std::erase_if(events, [&](const Fact<Event>& event) { return is_dropped[&event - events.data()]; });
   return outcome;
 }
 

@@ -10,7 +10,7 @@ namespace paceline {
 namespace {
 
 constexpr KnownFlag kFlags[] = {
-    {"--params", "22M", "Trainable parameters"},
+    {"--params", "22M", "Trainable parameters, whose gradients DDP all-reduces"},
     {"--link", "1gbit", "Rate of the link between hosts"},
     {"--batch", "32", "Batch size of each rank"},
     {"--global-batch", "128", "Batch size of all ranks together"},

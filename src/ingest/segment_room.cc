@@ -36,11 +36,14 @@ size_t ProcessOf(const Scope& scope) {
 }  // namespace
 
 bool SegmentRoom::Admit(const Scope& scope, LimitsPassed& passed) {
-  if (scope.rank >= static_cast<int>(kMostRanks)) {
+  // A line may name its process only by pid.
+  const bool is_new_pid = scope.pid >= 0 && !processes_.contains(ProcessOf(scope));
+  if (scope.rank >= static_cast<int>(kMostRanks) || (is_new_pid && pids_ == kMostRanks)) {
     passed.Note("a job of", kMostRanks, "ranks");
     return false;
   }
-  if (processes_.size() < kMostRanks && std::max({scope.pid, scope.rank, scope.task}) >= 0)
+  pids_ += is_new_pid;
+  if (is_new_pid || (processes_.size() < kMostRanks && std::max(scope.rank, scope.task) >= 0))
     processes_.insert(ProcessOf(scope));
   return true;
 }

@@ -23,6 +23,7 @@ class SegmentRoom {
   bool Admit(const Scope& scope, LimitsPassed& passed);
 
   std::unordered_set<size_t> processes_;
+  size_t pids_ = 0;
   size_t facts_ = 0;
   size_t series_ = 0;
 };

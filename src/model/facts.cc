@@ -45,6 +45,11 @@ std::vector<Scope*> Facts::Scopes() {
   return scopes;
 }
 
+std::vector<const Scope*> Facts::Scopes() const {
+  const std::vector<Scope*> scopes = const_cast<Facts*>(this)->Scopes();
+  return {scopes.begin(), scopes.end()};
+}
+
 const Fact<Quantity>* Facts::Find(Measure measure) const {
   return MostTrusted(Of<Quantity>(), [&](const auto& fact) { return fact.value.measure == measure; });
 }

@@ -36,6 +36,7 @@ class Facts {
   bool empty() const;
   // For filling in what is learnt about a process later.
   std::vector<Scope*> Scopes();
+  std::vector<const Scope*> Scopes() const;
 
   const Fact<Quantity>* Find(Measure measure) const;
   const Fact<Quantity>* Find(Measure measure, Basis basis) const;

@@ -84,8 +84,10 @@ void CheckArithmetic(const Study& study, const RunAnalysis& run, const LinkRate&
   if (run.communication) measured_share = run.communication->exposed_seconds / run.communication->step_seconds;
   if (loss) measured_share = loss->lost_share;
   // The arithmetic rests on the layout, and on an exchange in every step, which accumulation may leave out. Where those
-  // are unknown, a measured loss must agree with it.
-  const bool is_grounded = run.parallelism.IsDataParallel() && run.facts.Value(Measure::kAccumulation).value_or(1) <= 1;
+  // are unknown, a measured loss must agree with it. `--params` is the user's word on what is all-reduced.
+  const bool is_data_parallel =
+      run.parallelism.IsDataParallel() || run.facts.Find(Measure::kParameters, Basis::kFlag) != nullptr;
+  const bool is_grounded = is_data_parallel && run.facts.Value(Measure::kAccumulation).value_or(1) <= 1;
   const bool decides = is_grounded || measured_share;
   FindingBuilder finding = out.Add(&run, decides, Headline(run, decides));
   finding
