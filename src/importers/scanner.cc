@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "importers/registry.h"
 #include "importers/text/line_reader.h"
+#include "importers/text/timestamp.h"
 
 namespace paceline {
 namespace {
@@ -72,6 +73,15 @@ class Batch {
       ends_of_matches_.push_back(matched_.size());
     }
     return end < records_.size();
+  }
+
+  // Only the last few records are searched, since most logs stamp every line or none.
+  std::optional<double> FindLastTime() {
+    constexpr size_t kRecordsSearched = 20;
+    for (size_t back = 1; back <= std::min(records_.size(), kRecordsSearched); ++back) {
+      if (const std::optional<double> time = FindTimeOfYear(LineAt(records_.size() - back).text)) return time;
+    }
+    return std::nullopt;
   }
 
   template <typename Visit>
@@ -174,6 +184,7 @@ ScanResult ScanText(ByteSource& source, FactSink& sink, size_t patience_bytes) {
   ScanResult result;
   Dispatcher dispatcher(result.formats);
   const auto import = [&](Batch& batch) {
+    if (const std::optional<double> time = batch.FindLastTime()) result.last_time = time;
     batch.Drain([&](const Line& line, std::span<const int> matched) { dispatcher.Dispatch(line, matched); });
   };
   Batch filling;

@@ -14,7 +14,8 @@ struct ScanResult {
   std::vector<std::string> formats;
   std::optional<std::string> damage;  // Why the reading stopped early. The facts before that point were delivered.
   LimitsPassed limits;
-  bool gave_up = false;  // Its patience ran out before the text did.
+  std::optional<double> last_time;  // Of the last timestamp, in seconds since the year began.
+  bool gave_up = false;             // Its patience ran out before the text did.
 };
 
 // Reads decoded text once and delivers the facts of every format in it. Gives up after `patience_bytes` in which it

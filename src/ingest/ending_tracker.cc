@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/units.h"
 #include "importers/text/timestamp.h"
 
 namespace paceline {
@@ -95,6 +96,18 @@ void EndingTracker::Finish(const std::vector<Series>& series, const std::string&
     if (EndsTraining(series[i]) && !std::exchange(has_finished, true)) add({.kind = kTrainingDone}, {file, last.line});
   }
   if (attempt_ > 1 && !WasNoRestart()) add({.kind = kLaterAttempt, .subject = job_, .number = attempt_}, {file});
+}
+
+void NoteTimeAfterSteps(const std::vector<Series>& series, double last_time, const std::string& file, Facts& facts) {
+  constexpr double kShortestPauseSeconds = 600;  // A log shows only some steps, and none while the job evaluates.
+  const auto latest = std::ranges::max_element(series, {}, [](const Series& own) { return own.last_source().line; });
+  if (latest == series.end() || IsAtTotal(*latest)) return;
+  const std::optional<double> last_step = FindTimeOfYear(latest->last_source().text);
+  if (!last_step || last_time - *last_step < kShortestPauseSeconds) return;
+  facts.Of<Event>().push_back({{.kind = kStepsStopped, .number = ToInt(last_time - *last_step)},
+                               {},
+                               Basis::kMeasured,
+                               {file, latest->last_source().line}});
 }
 
 }  // namespace paceline

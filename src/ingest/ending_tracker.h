@@ -53,4 +53,7 @@ class EndingTracker {
   std::string job_;  // Shared by the attempts.
 };
 
+// Adds the fact that the steps stopped, if the log goes on until `last_time`, long after a step in mid-epoch.
+void NoteTimeAfterSteps(const std::vector<Series>& series, double last_time, const std::string& file, Facts& facts);
+
 }  // namespace paceline

@@ -153,7 +153,7 @@ class InputReader {
       }
       Segmenter segmenter(input.path, observations_);
       ScanResult result = ScanText(*source, segmenter, patience_bytes);
-      segmenter.Finish(result.limits);
+      segmenter.Finish(result.limits, result.last_time);
       if (result.formats.empty() && result.damage) throw Error(*result.damage);
       if (result.formats.empty()) input.skipped = "no known format";
       input.warning = WarningOf(result);

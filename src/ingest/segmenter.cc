@@ -302,7 +302,8 @@ void Segmenter::Close(Segment& segment) {
   segment = {};
 }
 
-void Segmenter::Finish(LimitsPassed& limits) {
+void Segmenter::Finish(LimitsPassed& limits, std::optional<double> last_time) {
+  if (last_time) NoteTimeAfterSteps(current_.series, *last_time, file_, current_.run.facts);
   Close(current_);
   limits.Merge(limits_);
   const auto own = out_.segments.begin() + static_cast<ptrdiff_t>(first_segment_);

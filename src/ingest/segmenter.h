@@ -31,7 +31,7 @@ class Segmenter : public FactSink {
   void Add(const FactValue& value, const Origin& origin, Basis basis) override;
   Source SourceOf(int64_t line, std::string_view text) const override;
   // Adds the limits that it passed to `limits`, which has those of the importers.
-  void Finish(LimitsPassed& limits);
+  void Finish(LimitsPassed& limits, std::optional<double> last_time = std::nullopt);
 
  private:
   struct Segment {

@@ -18,7 +18,12 @@ constexpr Explanation kExplanation = {
 
 void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   const auto* event = run.facts.Find(EventKind::kPortInUse);
-  if (event == nullptr || run.Trains() || run.facts.Has(EventKind::kNcclActive)) return;
+  if (event == nullptr) return;
+  // The steps beside an error that ended a launch are those of the job that holds the port.
+  const std::optional<Failure>& failure = run.outcome.first_failure;
+  const bool ended_job =
+      run.outcome.ending == Ending::kFailed && run.outcome.source == event->source && !failure->type.empty();
+  if (!ended_job && (run.Trains() || run.facts.Has(EventKind::kNcclActive))) return;
   const std::string port = event->value.number > 0 ? std::to_string(event->value.number) : "PORT";
   out.Add(&run, true, "The job cannot start: the master's port is taken.")
       .Because("Another process already listens where the rendezvous store should.")

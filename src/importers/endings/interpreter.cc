@@ -22,6 +22,7 @@ constexpr EndingRule kRules[] = {
      R"(^(?:\S+\.py|torchrun|deepspeed|accelerate.*|[\w-]*train[\w-]*): error: (.+))", ReadUsageError},
     {"python", ": (?:can't open file|No module named|Error while finding module)", R"(^\S*python[\d.]*: (.+))",
      ReadUsageError},
+    {"python", "│ (?:Unrecognized|Required) options", R"(│ (\w+ options.*?)\s*│)", ReadUsageError},  // tyro's.
     {"slurm", R"(error: execve\(\): (.+))", "", ReadUsageError},
 };
 

@@ -75,7 +75,8 @@ void ReadMessage(const Line& line, std::string_view text) {
   } else if (StartsWithAny(text, {"NET/Socket : Using ", "NET : Using interface "})) {
     ReadInterfaces(line, After(text, "Using "), InterfaceRole::kData);
   } else if (text.starts_with("NET/IB : Using ")) {
-    line.Emit(RdmaDevice{std::string(Before(After(text, "]"), ":")), true});
+    // With no device, the list is empty: `Using [RO]; OOB eth0`.
+    if (text.starts_with("NET/IB : Using [0]")) line.Emit(RdmaDevice{std::string(Before(After(text, "]"), ":")), true});
     ReadInterfaces(line, After(text, " OOB "), InterfaceRole::kBootstrap);
   } else if (StartsWithAny(text, {"Using network ", "Using internal Network "})) {
     line.Emit(Transport{text.ends_with("Socket") ? TransportKind::kSocket : TransportKind::kRdma, false});
