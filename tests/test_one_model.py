@@ -24,6 +24,7 @@ def diagnose_both(folder, traces):
     report = report_of("diagnose", folder)
     (run,) = report["runs"]
     assert abs(run["step_seconds"] - 0.130) < 1e-9
+    assert run["communication_seconds"] is None  # The recording does not see FSDP's.
     return report
 
 

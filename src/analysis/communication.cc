@@ -140,6 +140,15 @@ bool RecordingSeesCollectives(const RunAnalysis& run) {
 
 }  // namespace
 
+void DropUnseenCommunication(RunAnalysis& run) {
+  constexpr double kNegligibleShare = 0.01;  // Such as the all-reduce of a loss.
+  if (RecordingsOf(run).empty() || RecordingSeesCollectives(run) ||
+      run.seconds[Phase::kCommunication] > kNegligibleShare * run.seconds[Phase::kStep].value_or(0))
+    return;
+  run.seconds[Phase::kCommunication].reset();
+  for (RankSteps& steps : run.series) steps.seconds[Phase::kCommunication].reset();
+}
+
 std::optional<Communication> CommunicationOf(const RunAnalysis& run) {
   if (run.replay && run.seconds[Phase::kStep]) return FromReplay(run, *run.replay);
   if (!run.Traces().empty()) {

@@ -42,6 +42,9 @@ struct Communication {
   std::vector<Source> evidence;
 };
 
+// Makes the time of communication unknown, and not 0, where a recording cannot see the job's collectives.
+void DropUnseenCommunication(RunAnalysis& run);
+
 // From the best informed source: a replay, the traces of all ranks, timers, some traces, or a profiler's table.
 std::optional<Communication> CommunicationOf(const RunAnalysis& run);
 

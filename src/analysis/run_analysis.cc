@@ -12,6 +12,7 @@ RunAnalysis Analyze(Run observed) {
   run.outcome = ExtractOutcome(run);
   run.parallelism = LayoutOf(run);
   CountSharedBatchesOnce(run.parallelism, run);
+  DropUnseenCommunication(run);
   run.hang = FindHang(run);
   run.matched = MatchRanks(run.Traces());
   if (!run.parallelism.SplitsModel()) {
