@@ -243,7 +243,7 @@ Observations ReadInputs(const std::vector<std::string>& paths, std::vector<Input
   Observations observations = reader.Finish();
   if (std::ranges::all_of(own, [](const InputSummary& input) { return input.skipped.has_value(); })) {
     std::string message = fmt::format("nothing usable in {}.\n", Join(paths, ", "));
-    std::ranges::stable_partition(own, [](const InputSummary& input) { return input.warning.has_value(); });
+    std::stable_partition(own.begin(), own.end(), [](const InputSummary& input) { return input.warning.has_value(); });
     for (size_t i = 0; i < std::min(own.size(), kMostSkipsListed); ++i)
       message += fmt::format("  {}: {}\n", own[i].path, own[i].warning.value_or(own[i].skipped.value_or("")));
     throw Error(message.append(kWhatItReads));

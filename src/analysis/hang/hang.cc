@@ -57,7 +57,7 @@ class HangFinder {
 
   template <typename Predicate>
   bool AnyRank(Predicate holds) const {
-    return std::ranges::any_of(std::views::values(hang_.ranks), holds);
+    return std::ranges::any_of(hang_.ranks, [&](const auto& entry) { return holds(entry.second); });
   }
 
   template <typename Predicate>
@@ -92,7 +92,8 @@ class HangFinder {
              (hang_.has_hung && caller.second->state == CallState::kReturned);
     };
     for (const auto& [place, callers] : places) {
-      if (callers.size() < 2 || std::ranges::none_of(std::views::values(callers) | std::views::join, is_stuck))
+      if (callers.size() < 2 ||
+          std::ranges::none_of(callers, [&](const auto& alike) { return std::ranges::any_of(alike.second, is_stuck); }))
         continue;
       for (const auto& [signature, alike] : callers) {
         for (const auto& [rank, call] : alike) hang_.mismatch[signature].push_back({rank, *call});

@@ -55,7 +55,7 @@ WaitGraph::Group& WaitGraph::GroupOf(const std::string& name) {
   if (const auto members = members_.find(name); members != members_.end()) {
     std::ranges::for_each(*members->second, add);
   } else if (++whole_groups_ <= kMostWholeGroups) {
-    std::ranges::for_each(std::views::keys(snapshot_.ranks), add);
+    for (const auto& [rank, state] : snapshot_.ranks) add(rank);
     std::ranges::for_each(snapshot_.unheard, add);
   }
   std::ranges::sort(group.progress);
