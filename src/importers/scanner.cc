@@ -79,7 +79,7 @@ class Batch {
   std::optional<double> FindLastTime() {
     constexpr size_t kRecordsSearched = 20;
     for (size_t back = 1; back <= std::min(records_.size(), kRecordsSearched); ++back) {
-      if (const std::optional<double> time = FindTimeOfYear(LineAt(records_.size() - back).text)) return time;
+      if (const std::optional<double> time = FindTimeOfYear(LineAt(records_.size() - back).origin.text)) return time;
     }
     return std::nullopt;
   }
