@@ -16,7 +16,7 @@ SOCKET_VARIABLE = "WARM_PYTHON_SOCKET"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--fast", action="store_true", help="leave out the tests that need torch or a browser")
+    parser.addoption("--fast", action="store_true", help="leave out the heavy tests, and those of torch or a browser")
     parser.addoption("--refresh", action="store_true", help="store each case's output instead of comparing it")
 
 
@@ -50,7 +50,7 @@ def stops_the_others(item):
 
 
 def is_fast(item):
-    return item.get_closest_marker("needs_torch") is None and "browser" not in item.fixturenames
+    return not any(map(item.get_closest_marker, ("needs_torch", "heavy"))) and "browser" not in item.fixturenames
 
 
 def group_of(item):

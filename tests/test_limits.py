@@ -67,9 +67,10 @@ INPUTS = {
     "dump-values": lambda: dump(entries=[None] * 12_000_000),
     "dump-groups": lambda: dump(pg_config={str(name): {"ranks": str(list(range(1000)))} for name in range(6000)}),
 }
+HEAVY = {"trace-names", "trace-expansion", "trace-memory"}
 
 
-@pytest.mark.parametrize("limit", INPUTS)
+@pytest.mark.parametrize("limit", [pytest.param(name, marks=[pytest.mark.heavy] * (name in HEAVY)) for name in INPUTS])
 def test_past_a_limit_there_is_a_report_or_a_reason(limit, tmp_path):
     content = INPUTS[limit]()
     file = tmp_path / "rank_0"
