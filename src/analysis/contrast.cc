@@ -30,8 +30,9 @@ std::optional<Contrast> FindScalingLoss(const Study& study, const RunAnalysis& r
     const std::optional<Speedup> speedup = IsSmaller(reference, run) && !TrainDifferentModels(reference, run)
                                                ? MeasureSpeedup(reference, run)
                                                : std::nullopt;
-    const bool is_traced = !run.Traces().empty() && !reference.Traces().empty();
-    if (!speedup || (is_traced && run.facts.Value(kGpuModel) != reference.facts.Value(kGpuModel))) continue;
+    if (!speedup) continue;
+    const bool is_traced = !run.facts.Of<SharedTrace>().empty() && !reference.facts.Of<SharedTrace>().empty();
+    if (is_traced && run.facts.Value(kGpuModel) != reference.facts.Value(kGpuModel)) continue;
     // Tables that count only hosts have as many ranks on each.
     const double efficiency =
         speedup->efficiency ? *speedup->efficiency : speedup->ratio * *reference.hosts / *run.hosts;

@@ -54,8 +54,8 @@ std::optional<WorkChange> FindLargestWork(const RunAnalysis& run, int rank, doub
 }
 
 // Under DDP a recording has every rank's own work in every step.
-std::optional<Stragglers> FromOwnWork(const RunAnalysis& run, const std::vector<const Fact<Recording>*>& recordings) {
-  const Workload workload = WorkloadOf(run);
+std::optional<Stragglers> FromOwnWork(const RunAnalysis& run, const std::vector<const Fact<Recording>*>& recordings,
+                                      const Workload& workload) {
   if (workload.cycles.empty() || workload.cycles[0].ranks.size() < 2) return std::nullopt;
   Lags lags(recordings.size());
   std::vector<double> usual_work;
@@ -226,7 +226,9 @@ std::optional<Stragglers> FromBestSource(const RunAnalysis& run) {
   if (Contains(split.name, "pipeline")) return std::nullopt;
   const std::vector<const Fact<Recording>*> recordings = RecordingsOf(run);
   if (!recordings.empty() && recordings[0]->value.total.exchanges > 0 && !split.SplitsModel()) {
-    if (std::optional<Stragglers> found = FromOwnWork(run, recordings); found || !run.matched) return found;
+    std::optional<Stragglers> found = run.replay ? FromOwnWork(run, recordings, run.replay->workload())
+                                                 : FromOwnWork(run, recordings, WorkloadOf(run));
+    if (found || !run.matched) return found;
   }
   if (run.matched) return FromMatchedCollectives(run, *run.matched);
   if (split.strategy == Strategy::kModelParallel && !split.layout) return std::nullopt;  // It may be a pipeline.

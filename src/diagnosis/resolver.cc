@@ -78,9 +78,6 @@ std::vector<Finding> Resolve(const std::vector<Candidate>& candidates) {
     ranking.push_back(RankOf(candidate, index));
     if (!IsHarmless(candidate.finding)) blamed.insert(candidate.finding.id);
   }
-  const auto ranks_before = [order = ranking, &candidates](const Candidate& a, const Candidate& b) {
-    return order[&a - candidates.data()] < order[&b - candidates.data()];
-  };
   std::ranges::sort(ranking);
 
   std::vector<Finding> findings;
@@ -95,7 +92,7 @@ std::vector<Finding> Resolve(const std::vector<Candidate>& candidates) {
     if (has_large_cause && finding.kind == FindingKind::kSymptom && !IsHarmless(finding)) continue;
     // Of two that explain each other, the first stays.
     const auto hides = [&](const Candidate* root) {
-      return Explains(*root, finding) && !(Explains(candidate, root->finding) && ranks_before(candidate, *root));
+      return Explains(*root, finding) && !(Explains(candidate, root->finding) && rank < RankOf(*root, index));
     };
     if (!candidate.is_probed && std::ranges::any_of(index.Beside(finding), hides)) continue;
     has_large_cause |= finding.kind == FindingKind::kSlows && finding.confidence == Confidence::kCause &&

@@ -116,8 +116,13 @@ std::vector<Run> GroupIntoRuns(std::vector<Run> segments, std::vector<std::strin
   const auto add_runs = [&](Jobs jobs) { std::ranges::move(jobs, std::back_inserter(runs)); };
   const bool is_recorded = !runs.empty();
   Jobs watches = GiveOutWatches(JoinWatches(std::move(kinds.watches)), runs);
-  for (Job& log : JoinLogs(std::move(kinds.logs)))
-    is_recorded&& runs.size() == 1 && IsOutputOf(runs[0], log) ? runs[0].Merge(log) : runs.push_back(std::move(log));
+  for (Job& log : JoinLogs(std::move(kinds.logs))) {
+    if (is_recorded && runs.size() == 1 && IsOutputOf(runs[0], log)) {
+      runs[0].Merge(log);
+    } else {
+      runs.push_back(std::move(log));
+    }
+  }
 
   add_runs(GiveOutCaptures(std::move(watches), runs));
   add_runs(GiveOutCaptures(JoinTraces(std::move(kinds.traces), decisions), runs));
