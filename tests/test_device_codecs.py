@@ -8,7 +8,7 @@ import locale
 
 import pytest
 import torch
-from exchange_support import assert_compressed, launch
+from exchange_support import ROUNDING, assert_compressed, launch
 from paceline._installation import load_agent
 from support import BINARY, TORCHRUN
 
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.needs_torch
 codecs = importlib.import_module(load_agent().__name__ + ".fix.codecs")
 CPU = torch.device("cpu")
 DRIVER = str(BINARY.parents[1] / "lib" / "libstand_in_cuda.so")
-SCENARIOS = ["plain", "several_modules", "bucket_view", "unused_parameters"]
+SCENARIOS = ["plain", "several_modules", "bucket_view", "unused_parameters", "sync_batch_norm"]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
@@ -116,11 +116,17 @@ def test_the_codecs_on_a_gpu():
 
 @needs_gpu
 @pytest.mark.parametrize(
-    ("backend", "ranks_by_host"), [("gloo", [1, 1]), ("gloo", [2, 1, 1]), ("nccl", [1, 1]), ("nccl", [1, 1, 1])]
+    ("backend", "ranks_by_host"),
+    [
+        *(("gloo", ranks) for ranks in ([1, 1], [2, 1, 1])),
+        *(("nccl", ranks) for ranks in ([1, 1], [1, 1, 1], [2, 2], [2, 1, 1])),
+    ],
 )
 def test_gradients_on_a_gpu(backend, ranks_by_host, tmp_path):
     variables = {"JOB_DEVICE": "cuda:0", "JOB_BACKEND": backend}
-    outcome = launch(tmp_path, ranks_by_host, "--compress 8", [*SCENARIOS, "overflow"], TORCHRUN, **variables)
+    scenarios = [*SCENARIOS, "overflow", "float64"]
+    outcome = launch(tmp_path, ranks_by_host, "--compress 8", scenarios, TORCHRUN, **variables)
+    assert outcome.agreed("float64")["error"] < ROUNDING
     assert "falls back" not in outcome.stderr[0]
     assert outcome.agreed("overflow")["skipped"] == [3]
     for scenario in SCENARIOS:

@@ -197,6 +197,20 @@ def several_modules():
 
 
 @scenario
+def sync_batch_norm():
+    """Needs a GPU. The layers have no bias, whose gradient before a norm is only rounding."""
+    torch.manual_seed(0)
+
+    layers = [
+        layer
+        for inputs in (WIDTH, 601, 601, 601)
+        for layer in (nn.Linear(inputs, 601, bias=False), nn.SyncBatchNorm(601), nn.Tanh())
+    ]
+    twins = Twins(nn.Sequential(*layers, nn.Linear(601, WIDTH)).to(DEVICE))
+    return train(twins, distribute(twins.model))
+
+
+@scenario
 def frozen_at_first():
     """A GAN's discriminator, frozen for the generator's step, has its first forward in that state."""
     twins = Twins(network())

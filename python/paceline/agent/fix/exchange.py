@@ -12,15 +12,17 @@ from .agreement import Agreement
 from .codecs import VALUE_TYPES, Codec, NativeCodec, choose_codec
 from .devices import device_for
 from .executors import StreamExecutor, ThreadExecutor
-from .hosts import Groups, Hosts, backend_for
+from .hosts import Hosts, backend_for
 from .messages import Messages
 from .policy import STOCK, Policy
+from .routes import JobsGroup, OwnGroups, Routes
 from .stages import Stages
 from .transfer import ScratchPool, Transfer
 from .windows import MeasurementWindows
 
 BACKENDS = ("gloo", "nccl", "xccl")
 _LONGEST_VOTE_SECONDS = 60
+_SEEDS_FOR_A_BUCKET = 4099  # Each encoding takes one. Odd, so that 32 bits repeat late.
 
 
 def all_reduce(buffer: Any, on_done: Callable[[], None] | None = None) -> Any:
@@ -53,19 +55,20 @@ class Exchange:
 
         def prepare_codec() -> None:
             self._device = device_for(device)
-            if compress and hosts.leads:
+            self._routes: Routes = OwnGroups(hosts, device, agreement.prefix) if is_gloo else JobsGroup(hosts, device)
+            if compress and self._routes.carries:
                 self._codec = choose_codec(device, messages.say)
-
-        def prepare_groups() -> None:
-            self._groups = Groups(hosts, device, is_gloo)
-            self._groups.connect(device, torch.device("cpu") if is_gloo else device)
 
         is_gloo = backend_for(device) == "gloo"
         agreement.vote("the codec", _LONGEST_VOTE_SECONDS, prepare_codec)
-        agreement.vote("its groups", _LONGEST_VOTE_SECONDS, prepare_groups)
-        pool = ScratchPool(hosts.count, self._device, is_staged=is_gloo and self._device.has_streams)
-        stages = Stages(hosts, self._groups, self._codec, pool)
-        self._executor = (ThreadExecutor if is_gloo else StreamExecutor)(stages.in_order(), self._device)
+        agreement.vote("its groups", _LONGEST_VOTE_SECONDS, self._routes.connect)
+        pool = ScratchPool(hosts.count, self._routes, self._device, is_staged=is_gloo and self._device.has_streams)
+        stages = Stages(hosts, self._routes, self._codec, pool)
+        self._executor = (
+            ThreadExecutor(stages.in_order(), self._device)
+            if is_gloo
+            else StreamExecutor(stages.in_order(), self._device, self._routes.longest_piece)
+        )
 
         def on_policy(policy: Policy) -> None:
             pool.sweep()
@@ -73,7 +76,7 @@ class Exchange:
 
         first = Policy.start(compress, hosts.count, hosts.ranks, cpu_rate)
         self._windows = MeasurementWindows(first, hosts, self._device, agreement.prefix, on_policy)
-        self._seed = hosts.index * 0x9E3779B9  # Hosts must round independently.
+        self._seed = hosts.rank * 0x9E3779B9  # Ranks must round independently.
 
     def average(self, module: int, bucket: Any, is_first: bool) -> Any:
         buffer, windows = bucket.buffer(), self._windows
@@ -94,7 +97,7 @@ class Exchange:
         is_lossy = can_shrink and method < 8 * buffer.element_size() and max(sizes) >= library.SMALL_TENSOR_VALUES
         transfer = Transfer(buffer, sizes, method if is_lossy else 0, self._device.future())
         transfer.on_done = on_done
-        transfer.seed = self._seed = self._seed + self._hosts.count + 1
+        transfer.seed = self._seed = self._seed + _SEEDS_FOR_A_BUCKET
         if windows.measures_error:
             transfer.errors, transfer.spreads = windows.errors, windows.spreads
         return self._executor.start(transfer)

@@ -6,8 +6,9 @@ from typing import Any
 
 from .agreement import Agreement, Disagreement, option_name
 from .exchange import BACKENDS, Exchange
-from .hosts import Hosts, backend_for, measure_cpu_rate, timeout_of
+from .hosts import Hosts, backend_for, measure_cpu_rate
 from .messages import Messages
+from .reducer import timeout_of
 from .threads import share_cpus
 
 

@@ -31,14 +31,15 @@ def _finish(transfer: Transfer) -> None:
 class StreamExecutor:
     """For NCCL, whose waits only order streams: the whole chain is enqueued at once, by the caller."""
 
-    def __init__(self, stages: list[Stage], device: Cpu) -> None:
-        self._stages, self._device = stages, device
+    def __init__(self, stages: list[Stage], device: Cpu, longest_piece: int) -> None:
+        self._stages, self._device, self._longest_piece = stages, device, longest_piece
 
     def start(self, transfer: Transfer) -> Any:
         self._device.follow_caller()
         with self._device.side_stream():
-            for stage in self._stages:
-                _run(stage, transfer)
+            for piece in transfer.pieces(self._longest_piece):
+                for stage in self._stages:
+                    _run(stage, piece)
             _finish(transfer)
         return transfer.future
 

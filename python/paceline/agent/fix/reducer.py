@@ -1,14 +1,43 @@
-"""All that reaches into DDP's private parts."""
+"""All that reaches into the private parts of DDP and of its process group."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+from datetime import timedelta
 from typing import Any, Callable
 
 import torch
 import torch.distributed as dist
 
+from ..store import default_store
+
 DEFAULT_BUCKET_BYTES = 25 << 20
+_LONGEST_CONNECT = timedelta(seconds=20)
+
+
+def timeout_of(device: Any) -> timedelta:
+    group = dist.group.WORLD
+    try:
+        timeout = (group._get_backend(device) if hasattr(group, "_get_backend") else group).options._timeout
+    except (AttributeError, RuntimeError):
+        timeout = default_store().timeout
+    return timedelta(seconds=timeout.total_seconds())
+
+
+def private_gloo_group(name: str, ranks: list[int], device: Any) -> Any:
+    """A group that torch does not list, so that the job's later groups get the names that they would have had."""
+    timeout = timeout_of(device)
+    # A rank that cannot connect keeps the others waiting, and only new releases can raise the timeout afterwards.
+    can_raise = hasattr(dist.ProcessGroupGloo, "set_timeout")
+    patience = min(_LONGEST_CONNECT, timeout / 4) if can_raise else timeout
+    store = dist.PrefixStore(name, default_store())
+    group = dist.ProcessGroupGloo(store, ranks.index(dist.get_rank()), len(ranks), patience)
+    if can_raise:
+        group.set_timeout(timeout)
+    with contextlib.suppress(AttributeError):  # For the Flight Recorder.
+        group.options.group_name, group.options.global_ranks_in_group = name, ranks
+    return group
 
 
 def has_default_buckets(ddp: Any) -> bool:

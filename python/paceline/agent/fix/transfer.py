@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+import copy
+import functools
+from typing import Any, Callable, Iterator
 
 import torch
 
 from .devices import Cpu
+from .routes import Routes, even_lengths
 from .shards import cut_into_shards
 
 _ALIGNMENT = 16
@@ -31,10 +34,28 @@ class Wires:
             self.rows[rows].copy_(self.carried[rows], non_blocking=True)
 
 
+def _shards_in_a_lane(hosts: int) -> int:
+    return 1 if hosts == 2 else hosts
+
+
+@functools.lru_cache(maxsize=4096)
+def lane_lengths(sizes: tuple[int, ...], bits: int, hosts: int, lanes: int) -> list[int]:
+    if not bits or lanes == 1:
+        return even_lengths(sum(sizes), lanes)
+    each = _shards_in_a_lane(hosts)
+    shards = cut_into_shards(sizes, bits, lanes * each, torch.device("cpu"))
+    return [last.end - first.begin for first, last in zip(shards[::each], shards[each - 1 :: each])]
+
+
 class Scratch:
-    def __init__(self, sizes: tuple[int, ...], bits: int, hosts: int, device: Cpu, is_staged: bool) -> None:
-        self.shards = cut_into_shards(sizes, bits, 1 if hosts == 2 else hosts, device.device)
-        row_bytes = -(-max(shard.wire_bytes for shard in self.shards) // _ALIGNMENT) * _ALIGNMENT
+    """For the lane that this rank carries."""
+
+    def __init__(
+        self, sizes: tuple[int, ...], bits: int, hosts: int, routes: Routes, device: Cpu, is_staged: bool
+    ) -> None:
+        each = _shards_in_a_lane(hosts)
+        self.shards = cut_into_shards(sizes, bits, routes.lanes * each, device.device)[routes.lane * each :][:each]
+        row_bytes = -(-max(1, *(shard.wire_bytes for shard in self.shards)) // _ALIGNMENT) * _ALIGNMENT
         self.outgoing = Wires(hosts, row_bytes, device, is_staged)
         self.incoming = self.outgoing if hosts == 2 else Wires(hosts, row_bytes, device, is_staged)
         longest = 0 if hosts == 2 else max(shard.end - shard.begin for shard in self.shards)
@@ -44,8 +65,8 @@ class Scratch:
 class ScratchPool:
     """Keyed by tensor sizes, since DDP does not always number its buckets. Only one thread may call `take`."""
 
-    def __init__(self, hosts: int, device: Cpu, is_staged: bool) -> None:
-        self._arguments = (hosts, device, is_staged)
+    def __init__(self, hosts: int, routes: Routes, device: Cpu, is_staged: bool) -> None:
+        self._arguments = (hosts, routes, device, is_staged)
         self._recent: dict[tuple[tuple[int, ...], int], list[Scratch]] = {}
         self._older = self._recent.copy()
 
@@ -76,3 +97,24 @@ class Transfer:
         self.errors: list[Any] | None = None
         self.spreads: list[Any] | None = None
         self.own: Any = None
+
+    def pieces(self, longest: int) -> Iterator[Transfer]:
+        """Cuts a long bucket, such as the whole model in DDP's first step. Each piece must end before the next."""
+        if not longest or len(self.buffer) <= longest:
+            yield self
+            return
+        groups: list[list[int]] = [[]]
+        room = longest
+        for size in self.sizes:
+            for part in even_lengths(size, max(1, -(-size // longest))):
+                if part > room:
+                    groups.append([])
+                    room = longest
+                groups[-1].append(part)
+                room -= part
+        start = 0
+        for sizes in groups:
+            piece = copy.copy(self)
+            piece.buffer, piece.sizes = self.buffer[start : start + sum(sizes)], tuple(sizes)
+            yield piece
+            start, self.seed = start + sum(sizes), piece.seed
