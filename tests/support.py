@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import json
 import os
 import random
@@ -8,22 +9,20 @@ import subprocess
 import sys
 from pathlib import Path
 
-import jsonschema_rs
-
 ROOT = Path(__file__).resolve().parents[1]
 CASES = ROOT / "tests" / "cases"
 BINARY = Path(os.environ.get("PACELINE", ROOT / "build" / "bin" / "paceline"))
 
 
-def _strict_validator():
+@functools.cache
+def validator():
     """The published schema allows for later keys. The program itself must print none that it lacks."""
+    import jsonschema_rs  # Not above, since scripts/gpu-check uses this file and needs only torch.
+
     schema = json.loads((ROOT / "python" / "paceline" / "report.schema.json").read_text())
     for definition in schema["$defs"].values():
         definition["additionalProperties"] = False
     return jsonschema_rs.Draft202012Validator(schema)
-
-
-VALIDATOR = _strict_validator()
 
 
 def paceline(*arguments, **options):
@@ -46,7 +45,7 @@ def report_of(*arguments, **options):
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
     if arguments[0] != "explain":
-        VALIDATOR.validate(report)
+        validator().validate(report)
     return report
 
 

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from support import CASES, VALIDATOR, blamed, blamed_ids, paceline, report_of
+from support import CASES, blamed, blamed_ids, paceline, report_of, validator
 
 ALL_CASES = sorted(path.parent for path in CASES.rglob("expect.json"))
 COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
@@ -82,7 +82,7 @@ def test_case(case, pytestconfig):
             (case / name).write_bytes(output.encode())
 
     report = json.loads(as_json)
-    VALIDATOR.validate(report)
+    validator().validate(report)
     check_answer(report, expectations(case))
     check_support(report, case)
     assert [line for line in text.splitlines() if len(line) > 80] == []

@@ -1,10 +1,10 @@
-"""The agent's CUDA timing: its bookkeeping against a stand-in GPU, and a real job where there is a GPU."""
+"""The agent's CUDA timing: its bookkeeping against a stand-in GPU. scripts/gpu-check times a real one."""
 
 import importlib.util
 
 import pytest
 import torch
-from support import PYTHON, ROOT, record
+from support import ROOT
 
 pytestmark = pytest.mark.needs_torch
 
@@ -56,10 +56,3 @@ def test_events_are_read_late_and_used_again(monkeypatch):
         assert len(seconds) == 2 * step
     assert [time - seconds[0] for time in seconds] == pytest.approx([0.01 * index for index in range(98)])
     assert gpu.events_made <= 5
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_job_on_a_gpu(tmp_path):
-    _, report = record(tmp_path, PYTHON, ROOT / "examples" / "train_transformer.py", flags=("--steps", "20"))
-    assert report["runs"][0]["backward_seconds"] > 0
-    assert "note\tgpu=" in next(tmp_path.rglob("*.paceline")).read_text()

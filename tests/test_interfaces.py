@@ -11,7 +11,7 @@ from pathlib import Path
 import jsonschema_rs
 import paceline as package
 import pytest
-from support import BINARY, JOBS, ROOT, VALIDATOR, paceline, report_of, succeed
+from support import BINARY, JOBS, ROOT, paceline, report_of, succeed, validator
 
 EXAMPLE = ROOT / "examples" / "slow-network"
 COMMANDS = ["diagnose", "compare", "run", "predict", "probe", "explain", "export", "completion"]
@@ -34,7 +34,7 @@ def test_the_schema_is_that_of_the_types():
     assert made == (ROOT / "python" / "paceline" / "report.schema.json").read_text()
     jsonschema_rs.meta.validate(json.loads(made))
     report = report_of("diagnose", EXAMPLE)
-    assert not VALIDATOR.is_valid({**report, "verdict": "fine"}) and not VALIDATOR.is_valid({**report, "more": 1})
+    assert not validator().is_valid({**report, "verdict": "fine"}) and not validator().is_valid({**report, "more": 1})
 
 
 def test_one_version():

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import JOBS, LAB, ROOT, VALIDATOR, WARM_TORCHRUN, succeed
+from support import JOBS, LAB, ROOT, WARM_TORCHRUN, succeed, validator
 
 pytestmark = pytest.mark.needs_torch
 
@@ -53,7 +53,7 @@ def stands_alone(place, prefix):
         assert Path(library).resolve().is_relative_to(prefix) or re.search(r"/lib[cm]\.so", library), library
     notices = " ".join(path.name for path in (prefix / "lib" / "paceline" / "bundled" / "notices").iterdir())
     assert all(name in notices for name in ("re2", "isal", "fmt", "simdjson", "sodium", "cli11", "nlohmann", "hwy"))
-    VALIDATOR.validate(json.loads(succeed(prefix / "bin" / "python", "-c", API, cwd=place).stdout))
+    validator().validate(json.loads(succeed(prefix / "bin" / "python", "-c", API, cwd=place).stdout))
 
 
 def test_a_wheel(place):
