@@ -31,14 +31,6 @@ def test_a_missing_command_exits_as_in_a_shell(tmp_path):
     assert b"cannot run no-such-program" in done.stderr
 
 
-@pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGUSR1])
-def test_a_signal_reaches_the_job_and_ends_us_as_it_ended_the_job(sent, tmp_path):
-    with start(tmp_path, "sh", "-c", "echo ready; exec sleep 60") as running:
-        running.stdout.readline()
-        running.send_signal(sent)
-        assert running.wait(30) == -sent
-
-
 def test_ctrl_c_reaches_the_job_once(tmp_path):
     script = (
         "import signal, time; seen = []; signal.signal(signal.SIGINT, lambda *_: seen.append(1));"

@@ -1,6 +1,5 @@
 """Real hangs of real DDP. bench/watchdog measures how soon they are named."""
 
-import os
 import re
 import signal
 import subprocess
@@ -187,7 +186,6 @@ def test_a_launcher_whose_hosts_do_not_meet_is_told_to_probe(tmp_path):
 
 
 def test_a_process_that_never_trains_is_left_alone(tmp_path):
-    script = f"import os, time, torch; print(os.environ['PACELINE_HEARTBEATS']); time.sleep({TIMEOUT + 2})"
+    script = f"import time, torch; time.sleep({TIMEOUT + 2})"
     done = run(*watcher(tmp_path, "--kill-on-stall"), PYTHON, "-c", script)
     assert done.returncode == 0 and "stalled" not in done.stderr
-    assert not os.path.lexists(done.stdout.strip())

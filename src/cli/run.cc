@@ -9,9 +9,9 @@
 #include "diagnosis/diagnose.h"
 #include "ingest/inputs.h"
 #include "ingest/runs.h"
-#include "launch/child.h"
 #include "launch/recorded_launch.h"
 #include "launch/run_folder.h"
+#include "launch/supervisor.h"
 #include "recording/watch_format.h"
 #include "report/terminal.h"
 #include "report/terminal_page.h"
@@ -114,19 +114,20 @@ void RunCommand(LaunchOptions options, const ReportOptions& output) {
   CheckOptions(output);
   options.watch.describe = [&](const std::filesystem::path& folder) { return DescribeStall(folder, output); };
   options.watch.tell = TellPrintable;
-  LaunchResult result;
-  try {
-    result = RunRecorded(options);
-  } catch (const Error& error) {
-    Tell(fmt::format("paceline: not recording: {}. Training goes on.\n", Printable(error.what())));
-    Become(options.command);
-  }
-  try {
-    ReportOn(options, result, output);
-  } catch (const std::exception& error) {
-    Tell(fmt::format("paceline: no report: {}\n", Printable(Before(error.what(), "\n"))));
-  }
-  ExitLike(result.wait_status);
+  const auto observe = [&](Child& child) {
+    const LaunchResult result = RunRecorded(options, child);
+    try {
+      if (!result.folder.empty()) ReportOn(options, result, output);
+    } catch (const std::exception& error) {
+      Tell(fmt::format("paceline: no report: {}\n", Printable(Before(error.what(), "\n"))));
+    }
+  };
+  std::error_code ignored;
+  Supervise({.command = options.command,
+             .observe = observe,
+             .variables_without_observer = VariablesWithoutRecording(options),
+             .observer_needs_descriptors =
+                 StartsWithAny(output.html, {"/dev/", "/proc/"}) || std::filesystem::is_symlink(output.html, ignored)});
 }
 
 }  // namespace paceline

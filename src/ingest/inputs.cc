@@ -212,6 +212,7 @@ class InputReader {
     if (std::optional<std::string> reason = ReasonToPassOver(path))
       return {.path = path.string(), .skipped = std::move(reason)};
     std::error_code error;
+    if (entry.is_socket(error) && path.filename().string().starts_with(".paceline-")) return {.files = 0};  // Our own.
     // Opening a pipe would wait for ever. A broken link is opened, for its error.
     if (!entry.is_regular_file(error) && !error) return {.path = path.string(), .skipped = "not a regular file"};
     const std::string name = path.filename().string();

@@ -1,83 +1,46 @@
 #include "launch/child.h"
 
-#include <fmt/core.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstring>
+#include <csignal>
 
-#include "base/error.h"
-#include "host/system_calls.h"
+#include "base/text.h"
+#include "launch/process_state.h"
 
 namespace paceline {
 namespace {
 
-constexpr int kExitNotExecutable = 126;
-constexpr int kExitNotFound = 127;
-constexpr int kExitSignalBase = 128;
+constexpr std::string_view kSeparator("\0", 1);
 
 }  // namespace
 
-void Become(const std::vector<std::string>& command) {
-  const std::vector<char*> words = ExecList(command);
-  execvp(words[0], words.data());
-  const int error = errno;
-  fmt::print(stderr, "paceline: cannot run {}: {}\n", command[0], std::strerror(error));
-  _exit(error == ENOENT ? kExitNotFound : kExitNotExecutable);
+Variables ParseVariables(std::string_view message) {
+  Variables variables;
+  for (; !message.empty(); message = After(message, kSeparator))
+    variables.emplace(Before(message, "="), After(Before(message, kSeparator), "="));
+  return variables;
 }
 
-Child::Child(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables) {
-  sigemptyset(&watched_);
-  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) sigaddset(&watched_, signal);
-  sigset_t before;
-  sigprocmask(SIG_BLOCK, &watched_, &before);
-  // If it were ignored, the kernel would throw the command's status away.
-  const auto on_child = std::signal(SIGCHLD, SIG_DFL);
-  pid_ = fork();
-  if (pid_ < 0) throw Error(fmt::format("cannot start {}: {}", command[0], std::strerror(errno)));
-  if (pid_ == 0) {
-    for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
-    std::signal(SIGCHLD, on_child);
-    sigprocmask(SIG_SETMASK, &before, nullptr);
-    Become(command);
-  }
-  // A closed stderr or a limit on file sizes must not kill us, since we are the command's parent.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+// The supervisor answers once the command runs, and shuts the channel when it has ended.
+void Child::Start(const Variables& variables) {
+  std::string message;
+  for (const auto& [name, value] : variables) message.append(name).append("=").append(value).append(kSeparator);
+  supervisor_.Send(message, In(std::chrono::hours(24)));
+  supervisor_.Receive(In(std::chrono::hours(24)));
 }
 
 std::optional<int> Child::Wait(std::chrono::milliseconds longest) {
-  const timespec timeout{longest.count() / 1000, longest.count() % 1000 * 1000000};
-  siginfo_t info{};
-  const int signal = sigtimedwait(&watched_, &info, &timeout);
-  // The terminal has sent Ctrl-C to the command too. A hang-up may have come to us alone, as the session's leader.
-  if (signal > 0 && signal != SIGCHLD && (info.si_code != SI_KERNEL || (signal == SIGHUP && getsid(0) == getpid())))
-    Signal(signal);
-  if (!interrupted_at_ && signal > 0 && signal != SIGCHLD && signal != SIGUSR1 && signal != SIGUSR2) {
-    interrupted_at_ = std::chrono::steady_clock::now();
-    interrupting_signal_ = signal;
-  }
-  int status = 0;
-  return waitpid(pid_, &status, WNOHANG) == pid_ ? std::optional(status) : std::nullopt;
+  supervisor_.HasInput(In(longest));
+  if (state_.wait_status >= 0) return state_.wait_status;
+  // The supervisor stops when the command does, and then cannot see that someone has continued or killed the command.
+  if (state_.supervisor_is_stopped && StateOfProcess(pid()) != 'T') kill(getppid(), SIGCONT);
+  return std::nullopt;
 }
 
-void Child::Signal(int signal) const { kill(pid_, signal); }
+void Child::Signal(int signal) const { kill(pid(), signal); }
 
-void ExitLike(int wait_status) {
-  std::fflush(nullptr);
-  if (!WIFSIGNALED(wait_status)) _exit(WEXITSTATUS(wait_status));
-  const int signal = WTERMSIG(wait_status);
-  const rlimit no_core{0, 0};  // Ours would overwrite the command's.
-  setrlimit(RLIMIT_CORE, &no_core);
-  std::signal(signal, SIG_DFL);
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, signal);
-  sigprocmask(SIG_UNBLOCK, &only, nullptr);
-  raise(signal);
-  _exit(kExitSignalBase + signal);
+std::optional<Deadline> Child::interrupted_at() const {
+  return state_.interrupting_signal != 0 ? std::optional(state_.interrupted_at.load()) : std::nullopt;
 }
 
 }  // namespace paceline

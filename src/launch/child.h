@@ -2,40 +2,55 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <chrono>
-#include <csignal>
 #include <map>
 #include <optional>
 #include <string>
-#include <vector>
+
+#include "control/channel.h"
 
 namespace paceline {
 
-// The user's command. It shares our terminal, streams and process group, so that it behaves as it would alone.
-// Construct it before any thread: it blocks the signals that it forwards.
-class Child {
- public:
-  Child(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables);
+using Variables = std::map<std::string, std::string>;
 
-  // Forwards signals until the command ends or the time is up. Returns its status as waitpid gives it.
-  std::optional<int> Wait(std::chrono::milliseconds longest);
-  void Signal(int signal) const;
-  pid_t pid() const { return pid_; }
-  // When the user or a scheduler first asked for the end.
-  std::optional<std::chrono::steady_clock::time_point> interrupted_at() const { return interrupted_at_; }
-  int interrupting_signal() const { return interrupting_signal_; }
-
- private:
-  pid_t pid_ = -1;
-  sigset_t watched_{};
-  std::optional<std::chrono::steady_clock::time_point> interrupted_at_;
-  int interrupting_signal_ = 0;
+// In memory that the supervisor and the observer share, so that neither waits for the other.
+struct ChildState {
+  std::atomic<pid_t> pid = 0;
+  std::atomic<int> wait_status = -1;  // Below zero until it ends.
+  std::atomic<int> interrupting_signal = 0;
+  std::atomic<Deadline> interrupted_at{Deadline()};
+  std::atomic<bool> supervisor_is_stopped = false;
+  std::atomic<bool> is_suspended = false;
+  std::atomic<int> exit_code = -1;  // The observer's, in place of the command's.
 };
 
-// Replaces this process with the command, or exits as a shell does when it cannot.
-[[noreturn]] void Become(const std::vector<std::string>& command);
+// The user's command, as the observer sees it. Its pid stays taken for as long as the observer lives.
+class Child {
+ public:
+  Child(ChildState& state, Channel supervisor) : state_(state), supervisor_(std::move(supervisor)) {}
 
-// Ends this process as the command ended: with its exit code, or by its signal.
-[[noreturn]] void ExitLike(int wait_status);
+  // Has the supervisor start it, with these variables added.
+  void Start(const Variables& variables);
+  // Waits until it ends or the time is up. Returns its status as waitpid gives it.
+  std::optional<int> Wait(std::chrono::milliseconds longest);
+  void Signal(int signal) const;
+  // For a command that we end ourselves: `paceline run` then exits with this code.
+  void ReplaceStatus(int exit_code) { state_.exit_code = exit_code; }
+
+  pid_t pid() const { return state_.pid; }
+  // As by Ctrl-Z.
+  bool is_suspended() const { return state_.is_suspended; }
+  // When the user or a scheduler first asked for the end.
+  std::optional<Deadline> interrupted_at() const;
+  int interrupting_signal() const { return state_.interrupting_signal; }
+
+ private:
+  ChildState& state_;
+  Channel supervisor_;
+};
+
+// Reads the message that Child::Start sends.
+Variables ParseVariables(std::string_view message);
 
 }  // namespace paceline

@@ -7,29 +7,17 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <climits>
 #include <csignal>
-#include <cstring>
-#include <fstream>
 #include <utility>
 
 #include "base/text.h"
 #include "base/units.h"
 #include "host/host_facts.h"
-#include "host/system_calls.h"
+#include "launch/process_state.h"
 
 namespace paceline {
 namespace {
-
-namespace fs = std::filesystem;
-
-constexpr size_t kSlotBytes = 512;
-constexpr size_t kSlots = 34;
-// The exit states of a heartbeat.
-constexpr int64_t kExitsCleanly = 1;
-constexpr int64_t kExitsByException = 2;
-constexpr int64_t kAgentFailed = 3;  // A lack of progress then means nothing.
 
 // Faster than a waiting process logs: a checkpoint is being read or written.
 constexpr double kProgressIoBytes = 1 << 20;
@@ -44,28 +32,6 @@ std::string_view LatestState(const std::vector<Record>& calls) {
 
 }  // namespace
 
-HeartbeatMonitor::HeartbeatMonitor() {
-  std::error_code ignored;
-  for (const fs::path& parent : {fs::path("/dev/shm"), fs::temp_directory_path(ignored)}) {
-    std::string name = parent / "paceline-XXXXXX";
-    if (folder_.empty() && !parent.empty() && mkdtemp(name.data()) != nullptr) folder_ = name;
-  }
-  if (folder_.empty()) throw Error("neither /dev/shm nor the temporary folder can be written");
-}
-
-HeartbeatMonitor::~HeartbeatMonitor() {
-  std::error_code ignored;
-  fs::remove_all(folder_, ignored);
-}
-
-fs::path HeartbeatMonitor::FileOf(int pid) const { return folder_ / std::to_string(pid); }
-
-void HeartbeatMonitor::Discover() {
-  for (const fs::path& file : EntriesOf(folder_)) {
-    if (const std::optional<int> pid = ParseInt(file.filename().string()); pid > 0) processes_[*pid];
-  }
-}
-
 void HeartbeatMonitor::ReadLife(int pid, Process& process) {
   if (!process.is_visible || process.end_order > 0) return;
   const std::string stat = ProcessFile(pid, "stat");
@@ -78,19 +44,18 @@ void HeartbeatMonitor::ReadLife(int pid, Process& process) {
 }
 
 bool HeartbeatMonitor::Read(int pid, Process& process) {
-  std::string bytes(kSlots * kSlotBytes, '\0');
-  if (!std::ifstream(FileOf(pid), std::ios::binary).read(bytes.data(), std::ssize(bytes)))
-    return process.end_order == 0;
+  const std::string bytes = process.file->Slots();
+  const HeartbeatHead& head = process.file->head();
   const bool is_new = process.identity.type.empty();
-  std::array<int64_t, 4> counters{};
-  std::memcpy(counters.data(), bytes.data(), sizeof counters);
-  bool has_progressed = std::exchange(process.progress, counters[0]) != counters[0] || is_new;
-  process.backwards = counters[1];
-  process.exit_state = counters[2];
-  process.answerer = static_cast<int>(counters[3]);
+  const int64_t progress = head.progress;
+  const bool has_progressed = std::exchange(process.progress, progress) != progress || is_new;
+  process.backwards = head.backwards;
+  process.exit_state = head.exit_state;
+  if (head.has_reached_steps != 0) has_reached_steps_ = true;
   process.calls.clear();
-  for (size_t slot = 1; slot < kSlots; ++slot) {
-    Record record = ParseRecord(Before(std::string_view(bytes).substr(slot * kSlotBytes, kSlotBytes), "\n"));
+  for (size_t slot = 1; slot < kHeartbeatSlots; ++slot) {
+    Record record =
+        ParseRecord(Before(std::string_view(bytes).substr(slot * kHeartbeatSlotBytes, kHeartbeatSlotBytes), "\n"));
     if (record.type == "process")
       process.identity = std::move(record);
     else if (record.type == "call")
@@ -102,7 +67,7 @@ bool HeartbeatMonitor::Read(int pid, Process& process) {
   }
   ReadLife(pid, process);
   if (!process.is_visible || process.end_order > 0) return has_progressed;
-  return has_progressed || process.exit_state == kAgentFailed || IsBusyWithIo(pid, process);
+  return has_progressed || process.exit_state == ExitState::kAgentFailed || IsBusyWithIo(pid, process);
 }
 
 // Includes the thread's child processes, such as wget or tar, but not children that have their own heartbeat.
@@ -139,12 +104,21 @@ bool HeartbeatMonitor::Update(std::chrono::milliseconds wait) {
   for (size_t i = 0; i < pids.size(); ++i) {
     if (handles[i].revents != 0) ReadLife(pids[i], processes_[pids[i]]);
   }
-  Discover();
+  for (std::unique_ptr<HeartbeatFile>& file : receiver_.TakeNew()) {
+    Process& process = processes_[file->pid()] = Process();
+    process.own_pid = file->own_pid();
+    process.file = std::move(file);
+  }
   bool has_progressed = false;
   for (auto& [pid, process] : processes_) {
-    if (process.is_final) continue;
+    if (process.file == nullptr) continue;
+    // Where a process has its own PID namespace, we only let go of its memory.
+    const bool is_gone =
+        process.is_visible ? process.end_order > 0 : pid != process.own_pid && StateOfProcess(pid) == 0;
     has_progressed |= Read(pid, process);
-    if ((process.is_final = process.end_order > 0)) process.handle = Socket(-1);
+    if (!is_gone) continue;
+    process.handle = Socket(-1);
+    process.file.reset();
   }
   return has_progressed;
 }
@@ -191,7 +165,7 @@ bool HeartbeatMonitor::HasTrouble() const {
   return std::ranges::any_of(Ranks(), [](const auto& entry) {
     const Process& process = *entry.second;
     return LatestState(process.calls) == "raised" ||
-           (process.end_order > 0 && process.wait_status.value_or(process.exit_state != kExitsCleanly) != 0);
+           (process.end_order > 0 && process.wait_status.value_or(process.exit_state != ExitState::kExitsCleanly) != 0);
   });
 }
 
@@ -201,26 +175,27 @@ bool HeartbeatMonitor::LacksRanks() const {
 }
 
 void HeartbeatMonitor::AskForHandshake() const {
-  for (const auto& [pid, process] : Ranks()) AskAgent(FileOf(pid), 'h');
+  for (const auto& [pid, process] : Ranks()) {
+    if (process->file != nullptr) process->file->head().Ask(kShakeHands);
+  }
 }
 
 void HeartbeatMonitor::AskForProgress() const {
   for (const auto& [pid, process] : Ranks()) {
-    if (LatestState(process->calls) != "in") AskAgent(FileOf(pid), 'p');
+    if (process->file != nullptr && LatestState(process->calls) != "in") process->file->head().Ask(kCheckProgress);
   }
 }
 
 std::map<int, PythonStack> HeartbeatMonitor::StacksOf(const Processes& processes) const {
   std::vector<StackOwner> owners;
   for (const auto& [pid, process] : processes) {
-    if (process->end_order > 0) continue;
+    if (process->end_order > 0 || process->file == nullptr) continue;
     owners.push_back({.pid = pid,
-                      .heartbeat_file = FileOf(pid),
+                      .heartbeat = process->file.get(),
+                      .stack_offset = process->file->size(),
                       .identity = process->identity,
-                      .answerer = process->answerer,
                       .is_visible = process->is_visible,
-                      .is_stopped = process->is_stopped,
-                      .is_exiting = process->exit_state != 0});
+                      .is_stopped = process->is_stopped});
   }
   return CollectStacks(owners);
 }
@@ -248,12 +223,15 @@ std::vector<Record> HeartbeatMonitor::Snapshot(Record head, bool with_stacks) co
     for (const char* key : {"rank", "size", "backend"}) {
       if (!process->identity.Text(key).empty()) rank.Add(key, process->identity.Text(key));
     }
-    rank.Add("pid", pid).Add("life", process->end_order > 0 ? "ended" : process->is_stopped ? "stopped" : "running");
+    rank.Add("pid", process->own_pid)
+        .Add("life", process->end_order > 0 ? "ended"
+                     : process->is_stopped  ? "stopped"
+                                            : "running");
     if (const std::optional<int> status = process->wait_status) {
       WIFSIGNALED(*status) ? rank.Add("signal", WTERMSIG(*status)) : rank.Add("exit", WEXITSTATUS(*status));
-    } else if (process->end_order > 0 &&
-               (process->exit_state == kExitsCleanly || process->exit_state == kExitsByException)) {
-      rank.Add("exit", process->exit_state == kExitsCleanly ? 0 : 1);
+    } else if (process->end_order > 0 && (process->exit_state == ExitState::kExitsCleanly ||
+                                          process->exit_state == ExitState::kExitsByException)) {
+      rank.Add("exit", process->exit_state == ExitState::kExitsCleanly ? 0 : 1);
     }
     if (process->end_order == first_end) rank.Add("first", 1);
     if (stack.holds_gil) rank.Add("gil", 1);

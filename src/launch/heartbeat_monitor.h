@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <filesystem>
 #include <map>
@@ -8,21 +9,22 @@
 
 #include "control/channel.h"
 #include "launch/end_records.h"
+#include "launch/heartbeat_file.h"
 #include "launch/rank_stacks.h"
 #include "recording/format.h"
 
 namespace paceline {
 
 // Reads the heartbeats of this launch's Python processes. Each is a small mapped file, so it can be read even if the
-// process is stopped or holds the GIL. python/paceline/agent/heartbeat.py has the layout.
+// process is stopped or holds the GIL. recording/heartbeat_format.h has the layout.
 class HeartbeatMonitor {
  public:
-  // Throws Error if there is no place for the files.
-  HeartbeatMonitor();
-  HeartbeatMonitor(const HeartbeatMonitor&) = delete;
-  ~HeartbeatMonitor();
+  // Throws Error if they have no way to come.
+  HeartbeatMonitor(const std::filesystem::path& folder, const std::string& launch) : receiver_(folder, launch) {}
 
-  const std::filesystem::path& folder() const { return folder_; }
+  const std::string& socket_name() const { return receiver_.name(); }
+  // Whether a rank has stopped as `--steps` asks. Any thread may call this.
+  bool has_reached_steps() const { return has_reached_steps_; }
 
   // Waits, noting the order in which processes end. Returns whether any has made progress since the last call.
   bool Update(std::chrono::milliseconds wait);
@@ -44,33 +46,32 @@ class HeartbeatMonitor {
 
  private:
   struct Process {
+    std::unique_ptr<HeartbeatFile> file;  // Null once it has been read after the process's end.
+    int own_pid = 0;
     Socket handle{-1};  // A pidfd, where the kernel has them.
     Record identity;
     std::vector<Record> calls;
     int64_t progress = 0;
     int64_t backwards = 0;
-    int64_t exit_state = 0;
-    int answerer = 0;
+    ExitState exit_state = ExitState::kRuns;
     double io_bytes = 0;
     Deadline io_since;
     bool is_visible = false;  // Its pid means the same here.
     bool is_stopped = false;
     int end_order = 0;  // From 1; 0 while it lives.
     std::optional<int> wait_status;
-    bool is_final = false;  // Its file has been read since it ended.
   };
   using Processes = std::vector<std::pair<int, const Process*>>;
 
-  void Discover();
   bool Read(int pid, Process& process);
   void ReadLife(int pid, Process& process);
   double IoBytesOf(int pid, int thread, int depth) const;
   bool IsBusyWithIo(int pid, Process& process) const;
   Processes Ranks() const;
-  std::filesystem::path FileOf(int pid) const;
   std::map<int, PythonStack> StacksOf(const Processes& processes) const;
 
-  std::filesystem::path folder_;
+  HeartbeatReceiver receiver_;
+  std::atomic<bool> has_reached_steps_ = false;
   std::map<int, Process> processes_;  // By pid.
   int ended_ = 0;
 };

@@ -1,13 +1,10 @@
 #include "launch/rank_stacks.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
-#include <fstream>
+#include <sstream>
 #include <thread>
 
 #include "base/text.h"
@@ -25,11 +22,9 @@ using Owners = std::vector<const StackOwner*>;
 constexpr auto kAnswerWait = 500ms;
 constexpr auto kGilWait = 500ms;
 constexpr double kFewestWakes = 15;
-constexpr auto kSignalWait = 300ms;
+constexpr auto kWaitWithoutGil = 300ms;
 constexpr auto kSpyWait = 1s;
 constexpr size_t kMostFrames = 60;
-
-fs::path StackFileOf(const StackOwner& owner) { return fs::path(owner.heartbeat_file).replace_extension(".stack"); }
 
 void AddFrame(std::string frame, std::vector<std::string>& frames) {
   if (frames.size() < kMostFrames && !Contains(frame, "/paceline/agent/")) frames.push_back(std::move(frame));
@@ -40,7 +35,7 @@ PythonStack WrittenStack(const StackOwner& owner) {
   PythonStack stack;
   const std::string own_heading = Lower(After(owner.identity.Text("pthread"), "0x")) + " ";
   bool is_training_thread = true;
-  std::ifstream file(StackFileOf(owner));
+  std::istringstream file(owner.heartbeat->TextFrom(owner.stack_offset));
   for (std::string line; std::getline(file, line) && !file.eof();) {
     stack.awaits_work |= line == "Awaits";
     if (StartsWithAny(line, {"Thread 0x", "Current thread 0x"})) {
@@ -63,17 +58,9 @@ Owners AwaitFrames(Owners silent, Deadline deadline) {
 
 // A thread that waits for the GIL wakes every 5 ms to ask for it. One that is starved of CPU does not.
 double WakesOfAnswerer(const StackOwner& owner) {
-  const std::string status = ProcessFile(owner.pid, fmt::format("task/{}/status", owner.answerer));
+  const std::string status =
+      ProcessFile(owner.pid, fmt::format("task/{}/status", owner.heartbeat->head().answerer.load()));
   return NumberAfter(status, "\nvoluntary_ctxt_switches:").value_or(0);
-}
-
-void Signal(const StackOwner& owner) {
-  const int signal = owner.identity.Whole("signal");
-  if (!owner.is_visible || owner.is_exiting || signal <= SIGRTMIN || signal > SIGRTMAX) return;
-  // With no handler, the signal would end the process.
-  const std::string caught(Before(After(ProcessFile(owner.pid, "status"), "SigCgt:"), "\n"));
-  if ((std::strtoull(caught.c_str(), nullptr, 16) >> (signal - 1) & 1) != 0)
-    syscall(SYS_tgkill, owner.pid, owner.answerer, signal);
 }
 
 // The job's environment need not be on the PATH.
@@ -114,28 +101,23 @@ void SpyOnTheRest(const std::vector<StackOwner>& owners, std::map<int, PythonSta
 
 }  // namespace
 
-void AskAgent(fs::path heartbeat_file, char request) {
-  const Socket pipe(open(heartbeat_file.replace_extension(".ask").c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
-  // A process that has ended, or whose pipe is full, will not answer. The callers allow for that.
-  std::ignore = write(pipe.get(), &request, 1);
-}
-
 std::map<int, PythonStack> CollectStacks(const std::vector<StackOwner>& owners) {
   Owners running;
-  for (std::error_code ignored; const StackOwner& owner : owners) {
+  for (const StackOwner& owner : owners) {
     if (owner.is_stopped) continue;
-    fs::resize_file(StackFileOf(owner), 0, ignored);
-    AskAgent(owner.heartbeat_file, 's');
+    owner.heartbeat->head().Ask(kWriteStack);
     running.push_back(&owner);
   }
   const Owners slow = AwaitFrames(running, In(kAnswerWait));
   std::map<const StackOwner*, double> wakes;
   for (const StackOwner* owner : slow) wakes[owner] = WakesOfAnswerer(*owner);
-  Owners signalled = AwaitFrames(slow, In(kGilWait));
-  std::erase_if(signalled, [&](auto* owner) { return WakesOfAnswerer(*owner) - wakes[owner] < kFewestWakes; });
-  for (const StackOwner* owner : signalled) Signal(*owner);
-  AwaitFrames(signalled, In(kSignalWait));
-  if (!signalled.empty()) std::this_thread::sleep_for(50ms);  // faulthandler writes word by word.
+  Owners without_gil = AwaitFrames(slow, In(kGilWait));
+  std::erase_if(without_gil, [&](auto* owner) {
+    return !owner->is_visible || WakesOfAnswerer(*owner) - wakes[owner] < kFewestWakes;
+  });
+  for (const StackOwner* owner : without_gil) owner->heartbeat->head().Ask(kWriteStackWithoutGil);
+  AwaitFrames(without_gil, In(kWaitWithoutGil));
+  if (!without_gil.empty()) std::this_thread::sleep_for(50ms);  // faulthandler writes word by word.
 
   std::map<int, PythonStack> stacks;
   for (const StackOwner* owner : running) stacks[owner->pid] = WrittenStack(*owner);

@@ -1,13 +1,14 @@
 #include "launch/recorded_launch.h"
 
 #include <fmt/core.h>
-#include <sys/wait.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <memory>
 #include <utility>
 
 #include "base/error.h"
+#include "base/printable.h"
 #include "base/signal_names.h"
 #include "control/secrets.h"
 #include "launch/child.h"
@@ -24,17 +25,22 @@ constexpr int kExitStalled = 124;  // As `timeout` gives.
 constexpr auto kLongestShutdown = 60s;
 constexpr auto kTick = 200ms;
 constexpr auto kLongestWaitForHosts = 8s;
+constexpr auto kWaitBeforeKill = 10s;
 constexpr auto kWaitAfterLastStep = 10s;  // Ranks stop by themselves; this is for what else the command runs.
+constexpr const char* kNoFolder = "/dev/null/none";  // The agent starts only if it is given one.
 
-std::map<std::string, std::string> VariablesFor(const LaunchOptions& options, const fs::path& folder,
-                                                const std::string& launch, const Collector* collector,
-                                                const HeartbeatMonitor* monitor) {
+bool ChangesJob(const LaunchOptions& options) {
+  return options.steps > 0 || options.fix || options.compression != Compression::kNone;
+}
+
+Variables VariablesFor(const LaunchOptions& options, const fs::path& folder, const std::string& launch,
+                       const Collector* collector, const HeartbeatMonitor* monitor) {
   const char* own_path = std::getenv("PYTHONPATH");
   const std::string boot = (AgentFolder() / "boot").string();
   return {{"PYTHONPATH", own_path == nullptr || *own_path == '\0' ? boot : boot + ":" + own_path},
           {"PACELINE_FOLDER", fs::absolute(folder).string()},
           {"PACELINE_LAUNCH", launch},
-          {"PACELINE_HEARTBEATS", monitor == nullptr ? "" : monitor->folder().string()},
+          {"PACELINE_HEARTBEATS", monitor == nullptr ? "" : monitor->socket_name()},
           {"PACELINE_COLLECTOR", collector == nullptr ? "0:" : collector->invitation()},
           {"PACELINE_STEPS", std::to_string(options.steps)},
           {"PACELINE_PROFILE", options.profile ? "1" : ""},
@@ -80,6 +86,89 @@ void NoteInterruption(const Child& child, LaunchEnd& end) {
   end.told_at = *child.interrupted_at();
 }
 
+struct Ending {
+  int wait_status = 0;
+  std::optional<Deadline> told_at;  // If we ended it.
+};
+
+// Ends the command if `--steps` or `--kill-on-stall` asks for that.
+Ending AwaitEnd(Child& child, const std::function<std::optional<int>()>& exit_code_if_over) {
+  Ending ending;
+  std::optional<Deadline> kill_at;
+  std::optional<int> status;
+  while (!(status = child.Wait(kTick))) {
+    const std::optional<int> exit_code = exit_code_if_over();
+    if (kill_at && HasPassed(*kill_at)) child.Signal(SIGKILL);
+    if (kill_at || !exit_code) continue;
+    child.ReplaceStatus(*exit_code);
+    child.Signal(SIGTERM);
+    ending.told_at = In(0s);
+    kill_at = In(kWaitBeforeKill);
+  }
+  ending.wait_status = *status;
+  return ending;
+}
+
+void AwaitOtherHosts(const fs::path& folder, const Collector* collector) {
+  const Deadline give_up = In(kLongestWaitForHosts);
+  while (collector != nullptr && collector->started() && !HasPassed(give_up) &&
+         (collector->HasOpenStreams() || !ReadRanksPresent(folder).IsComplete())) {
+    std::this_thread::sleep_for(kTick / 4);
+  }
+}
+
+LaunchResult RecordIn(const fs::path& folder, const LaunchOptions& options, Child& child) {
+  std::unique_ptr<Collector> collector;
+  try {
+    collector = std::make_unique<Collector>(folder);
+  } catch (const Error&) {
+    // A host with no network can still record itself.
+  }
+  const std::string launch = RandomName(12);
+  const bool watches = options.watch.stall_timeout > 0s;
+  std::unique_ptr<HeartbeatMonitor> monitor;
+  try {
+    if (watches || options.steps > 0) monitor = std::make_unique<HeartbeatMonitor>(folder, launch);
+  } catch (const Error& error) {
+    if (watches) options.watch.tell(fmt::format("paceline: not watching for hangs: {}.\n", error.what()));
+  }
+  child.Start(VariablesFor(options, folder, launch, collector.get(), monitor.get()));
+  Sender sender(folder);
+  std::optional<Watchdog> watchdog;
+  if (watches && monitor != nullptr)
+    watchdog.emplace(options.watch, child, *monitor, folder, launch, collector.get(), sender);
+  CollectorSwitch collector_switch;
+
+  std::error_code ignored;
+  std::optional<Deadline> stop_at;
+  const Ending ending = AwaitEnd(child, [&]() -> std::optional<int> {
+    collector_switch.Update(folder, collector.get(), false);
+    if (monitor != nullptr && !watchdog) monitor->Update({});
+    // A full disk takes no file, and a container may let no heartbeat out.
+    if (options.steps > 0 && !stop_at &&
+        ((monitor != nullptr && monitor->has_reached_steps()) || fs::exists(folder / ".stopped", ignored))) {
+      stop_at = In(kWaitAfterLastStep);
+    }
+    if (watchdog && watchdog->wants_end()) return kExitStalled;
+    return stop_at && HasPassed(*stop_at) ? std::optional(0) : std::nullopt;
+  });
+  if (watchdog) watchdog->Finish(ending.wait_status, ending.told_at.has_value());
+  LaunchResult result{.was_killed = watchdog && watchdog->wants_end(), .folder = folder};
+  if (result.was_killed) child.ReplaceStatus(kExitStalled);
+  const char* reason = result.was_killed ? "hang" : ending.told_at ? "steps" : "";
+  LaunchEnd end{child.pid(), ending.wait_status, reason, ending.told_at.value_or(In(0s))};
+  if (watchdog) end.processes = monitor->Ends();
+  if (end.reason.empty()) NoteInterruption(child, end);
+  AppendEndRecords(folder, launch, end);
+  result.sent = sender.Finish();
+
+  collector_switch.Update(folder, collector.get(), true);
+  AwaitOtherHosts(folder, collector.get());
+  collector.reset();
+  for (const char* name : {".collector", ".stopped", ".invited"}) fs::remove(folder / name, ignored);
+  return result;
+}
+
 }  // namespace
 
 fs::path AgentFolder() {
@@ -89,62 +178,29 @@ fs::path AgentFolder() {
   return folder;
 }
 
-LaunchResult RunRecorded(const LaunchOptions& options) {
-  AgentFolder();
-  LaunchResult result{.folder = MakeRunFolder(options.out)};
-  std::unique_ptr<Collector> collector;
+Variables VariablesWithoutRecording(const LaunchOptions& options) {
   try {
-    collector = std::make_unique<Collector>(result.folder);
+    return ChangesJob(options) ? VariablesFor(options, kNoFolder, RandomName(12), nullptr, nullptr) : Variables();
   } catch (const Error&) {
-    // A host with no network can still record itself.
+    return {};  // There is no agent, which RunRecorded says.
   }
-  std::unique_ptr<HeartbeatMonitor> monitor;
+}
+
+LaunchResult RunRecorded(const LaunchOptions& options, Child& child) {
+  bool has_agent = false;
+  fs::path folder;
   try {
-    if (options.watch.stall_timeout > 0s) monitor = std::make_unique<HeartbeatMonitor>();
+    has_agent = !AgentFolder().empty();
+    folder = MakeRunFolder(options.out);
   } catch (const Error& error) {
-    options.watch.tell(fmt::format("paceline: not watching for hangs: {}.\n", error.what()));
+    options.watch.tell(fmt::format("paceline: not recording: {}. Training goes on.\n", Printable(error.what())));
   }
-  const std::string launch = RandomName(12);
-  Child child(options.command, VariablesFor(options, result.folder, launch, collector.get(), monitor.get()));
-  Sender sender(result.folder);
-  std::optional<Watchdog> watchdog;
-  if (monitor != nullptr) watchdog.emplace(options.watch, *monitor, result.folder, launch, collector.get(), sender);
-  CollectorSwitch collector_switch;
-
-  std::error_code ignored;
-  std::optional<Deadline> stop_at;
-  bool was_stopped = false;
-  Deadline told_at;
-  std::optional<int> status;
-  while (!(status = child.Wait(kTick))) {
-    collector_switch.Update(result.folder, collector.get(), false);
-    if (options.steps > 0 && !stop_at && fs::exists(result.folder / ".stopped", ignored))
-      stop_at = In(kWaitAfterLastStep);
-    if (watchdog && watchdog->wants_end() && !stop_at) stop_at = In(0s);
-    if (stop_at && HasPassed(*stop_at)) {
-      if (!was_stopped) told_at = In(0s);
-      child.Signal(std::exchange(was_stopped, true) ? SIGKILL : SIGTERM);
-      stop_at = In(kWaitAfterLastStep);
-    }
-  }
-  if (watchdog) watchdog->Finish(child, *status, was_stopped);
-  result.was_killed = watchdog && watchdog->wants_end();
-  result.wait_status = result.was_killed ? W_EXITCODE(kExitStalled, 0) : was_stopped ? 0 : *status;
-  LaunchEnd end{child.pid(), *status, result.was_killed ? "hang" : was_stopped ? "steps" : "", told_at};
-  if (monitor != nullptr) end.processes = monitor->Ends();
-  if (end.reason.empty()) NoteInterruption(child, end);
-  AppendEndRecords(result.folder, launch, end);
-  result.sent = sender.Finish();
-
-  collector_switch.Update(result.folder, collector.get(), true);
-  const Deadline give_up = In(kLongestWaitForHosts);
-  while (collector != nullptr && collector->started() && !HasPassed(give_up) &&
-         (collector->HasOpenStreams() || !ReadRanksPresent(result.folder).IsComplete())) {
-    std::this_thread::sleep_for(kTick / 4);
-  }
-  collector.reset();
-  for (const char* name : {".collector", ".stopped", ".invited"}) fs::remove(result.folder / name, ignored);
-  return result;
+  if (!folder.empty()) return RecordIn(folder, options, child);
+  if (has_agent && ChangesJob(options))
+    RecordIn(kNoFolder, options, child);
+  else
+    child.Start({});
+  return {};
 }
 
 }  // namespace paceline

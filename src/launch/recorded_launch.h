@@ -21,16 +21,18 @@ struct LaunchOptions {
 };
 
 struct LaunchResult {
-  int wait_status = 0;
-  bool was_killed = false;  // On a stall, which has been reported.
-  std::filesystem::path folder;
+  bool was_killed = false;       // On a stall, which has been reported.
+  std::filesystem::path folder;  // Empty if none could be made.
   Sender::Outcome sent;
 };
 
 // The folder with the agent and its library, found from this program's own place.
 std::filesystem::path AgentFolder();
 
-// Runs the command with the agent and gathers the other hosts' recordings. Throws Error only before it has started.
-LaunchResult RunRecorded(const LaunchOptions& options);
+// What a command needs that is not recorded: nothing, unless the agent has to stop it or change it.
+Variables VariablesWithoutRecording(const LaunchOptions& options);
+
+// Runs the command with the agent and gathers the other hosts' recordings. It is the observer's work.
+LaunchResult RunRecorded(const LaunchOptions& options, Child& child);
 
 }  // namespace paceline

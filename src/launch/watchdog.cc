@@ -22,9 +22,10 @@ constexpr auto kWaitForOthersToHear = 1s;
 
 }  // namespace
 
-Watchdog::Watchdog(const WatchOptions& options, HeartbeatMonitor& monitor, std::filesystem::path folder,
-                   std::string launch, Collector* collector, Sender& sender)
+Watchdog::Watchdog(const WatchOptions& options, const Child& command, HeartbeatMonitor& monitor,
+                   std::filesystem::path folder, std::string launch, Collector* collector, Sender& sender)
     : options_(options),
+      command_(command),
       monitor_(monitor),
       folder_(std::move(folder)),
       launch_(std::move(launch)),
@@ -53,8 +54,8 @@ void Watchdog::Write(const std::vector<Record>& records) {
 
 void Watchdog::Watch() {
   for (Deadline last_tick = In({}); !finishing_; last_tick = In({})) {
-    // If the watchdog itself was paused, as when the whole job is suspended, that time does not count as a stall.
-    if (monitor_.Update(kTick) || In({}) - last_tick > 10 * kTick) OnProgress();
+    // The time in which the job is suspended, or the watchdog itself is paused, does not count as a stall.
+    if (monitor_.Update(kTick) || command_.is_suspended() || In({}) - last_tick > 10 * kTick) OnProgress();
     if (resumes_at_ && HasPassed(*resumes_at_)) OnResuming();
     if (kills_at_ && HasPassed(*kills_at_)) monitor_.KillAll();
     if (!kills_at_ && !resumes_at_) OnIdle();
@@ -115,17 +116,17 @@ void Watchdog::Declare(const std::string& verdict) {
   wants_end_ = true;
 }
 
-void Watchdog::Finish(const Child& command, int wait_status, bool was_stopped) {
+void Watchdog::Finish(int wait_status, bool was_stopped) {
   finishing_ = true;
   thread_.join();
   if (monitor_.Update({})) OnProgress();
   if (kills_at_) return monitor_.KillAll();
-  monitor_.NoteEnd(command.pid(), wait_status);
+  monitor_.NoteEnd(command_.pid(), wait_status);
   if (resumes_at_) OnResuming();
   // A launcher may take half a minute to end its ranks, which is no part of a hang.
   Record head =
-      Record{"end"}.Add("idle_seconds", was_stopped ? 0 : IdleSeconds(command.interrupted_at().value_or(In({}))));
-  if (was_stopped || command.interrupted_at()) head.Add("interrupted", 1);
+      Record{"end"}.Add("idle_seconds", was_stopped ? 0 : IdleSeconds(command_.interrupted_at().value_or(In({}))));
+  if (was_stopped || command_.interrupted_at()) head.Add("interrupted", 1);
   if (monitor_.HasTrouble() || monitor_.LacksRanks()) Write(monitor_.Snapshot(head, false));
 }
 

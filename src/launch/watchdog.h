@@ -24,14 +24,14 @@ struct WatchOptions {
 // host that gathers the recordings decides this and tells the others; a host that does not hear from it decides alone.
 class Watchdog {
  public:
-  Watchdog(const WatchOptions& options, HeartbeatMonitor& monitor, std::filesystem::path folder, std::string launch,
-           Collector* collector, Sender& sender);
+  Watchdog(const WatchOptions& options, const Child& command, HeartbeatMonitor& monitor, std::filesystem::path folder,
+           std::string launch, Collector* collector, Sender& sender);
   ~Watchdog();
 
   // Whether the user has asked for the job to be ended, and the time for that has come.
   bool wants_end() const { return wants_end_; }
   // Notes how the ranks have ended, if that could help anyone. `was_stopped` is for a command that we ended ourselves.
-  void Finish(const Child& command, int wait_status, bool was_stopped);
+  void Finish(int wait_status, bool was_stopped);
 
  private:
   enum class Stage { kProgressing, kStalledHere, kDeclared };
@@ -45,6 +45,7 @@ class Watchdog {
   double IdleSeconds(Deadline until) const;
 
   const WatchOptions& options_;
+  const Child& command_;
   HeartbeatMonitor& monitor_;
   const std::filesystem::path folder_;
   const std::string launch_;

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/printable.h"
+
 namespace paceline {
 
 enum class Style { kPlain, kBold, kDim, kRed, kYellow, kGreen, kCyan };
@@ -13,9 +15,6 @@ enum class Style { kPlain, kBold, kDim, kRed, kYellow, kGreen, kCyan };
 using Rows = std::vector<std::vector<std::string>>;
 // Applied to every text on its way out. Empty for none.
 using Filter = std::function<std::string(std::string_view)>;
-
-// Valid UTF-8 with no control characters, so that text from an input cannot drive the terminal.
-std::string Printable(std::string_view text);
 
 // Pieces, each with whether it is one of our own commands in backticks. Any other backtick is a user's, and stays.
 std::vector<std::pair<std::string, bool>> SplitAtCode(std::string_view text);

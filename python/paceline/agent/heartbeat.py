@@ -1,32 +1,31 @@
-"""Publishes this process's progress in a mapped file, which the watchdog can read even while the process hangs.
+"""Publishes this process's progress in shared memory, which the watchdog can read even while the process hangs.
 
-The file has slots of 512 bytes. The first holds four 64-bit numbers: a progress counter, the count of backward passes,
-the exit state, and the id of the thread that answers requests. Each other slot holds one record in the recording's
-format: first the process, and then a ring of the latest calls for each process group.
+src/recording/heartbeat_format.h has the layout. No method raises: a heartbeat that cannot be opened stays closed.
 """
 
 from __future__ import annotations
 
-import _thread
 import atexit
 import contextlib
+import ctypes
 import faulthandler
-import mmap
 import os
-import signal
+import sys
 import threading
 from pathlib import Path
 from typing import Any, Callable
 
 from . import frames
 from .last_error import fatal_exception
+from .native import LIBRARY_PATH
 
 _SLOT_BYTES = 512
 RINGS, RING_SLOTS = 8, 4
 _FIRST_CALL = 2
 _SLOTS = _FIRST_CALL + RINGS * RING_SLOTS
+_PROGRESS, _EXIT_STATE, _HAS_REACHED_STEPS = 0, 2, 3
 _EXITS_CLEANLY, _EXITS_BY_EXCEPTION, _AGENT_FAILED = 1, 2, 3
-_STACK_SIGNAL = signal.SIGRTMAX - 2  # One that no scheduler or library uses.
+_WRITE_STACK, _CHECK_PROGRESS, _SHAKE_HANDS = 1, 2, 4
 
 
 def escaped(text: str) -> str:
@@ -34,16 +33,18 @@ def escaped(text: str) -> str:
 
 
 class Heartbeat:
-    def __init__(self, folder: str) -> None:
-        self._folder = Path(folder)
+    def __init__(self, socket_name: str) -> None:
+        self._place = (os.fsencode(socket_name), os.fsencode(os.environ.get("PACELINE_FOLDER", "")))
+        self._library: Any = None
         self.on_handshake_request: Callable[[], None] = lambda: None
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
         atexit.register(self._note_exit)
 
     def _reset(self) -> None:
-        """A forked child gets a file of its own, if it turns out to be a rank."""
-        self._memory: mmap.mmap | None = None
+        """A forked child gets a heartbeat of its own, if it turns out to be a rank."""
+        self._memory: memoryview | None = None
+        self._has_tried = False
         self.counters: Any = [0, 0, 0, 0]
         self.identity: dict[str, object] = {}
         self.thread = 0
@@ -53,11 +54,13 @@ class Heartbeat:
         return self._memory is not None
 
     def describe(self, **fields: object) -> None:
-        """Opens the file at the first call."""
+        """Opens the heartbeat at the first call."""
         self.identity.update(fields)
-        if self._memory is None:
-            return self._open()
-        return self._write(1, "process" + "".join(f"\t{k}={escaped(str(v))}" for k, v in self.identity.items()))
+        with contextlib.suppress(Exception):
+            if not self._has_tried:
+                self._has_tried = True
+                self._open()
+            self._write(1, "process" + "".join(f"\t{k}={escaped(str(v))}" for k, v in self.identity.items()))
 
     def follow_this_thread(self) -> None:
         self.thread = threading.get_ident()
@@ -71,54 +74,62 @@ class Heartbeat:
             self.write_call(slot, "")
 
     def note_agent_failure(self) -> None:
-        self.counters[2] = _AGENT_FAILED
+        self.counters[_EXIT_STATE] = _AGENT_FAILED
 
     def note_clean_exit(self) -> None:
-        self.counters[2] = _EXITS_CLEANLY
+        """For `--steps`. This tells `paceline run` of the stop even if the disk is full."""
+        self.describe()
+        self.counters[_EXIT_STATE] = _EXITS_CLEANLY
+        self.counters[_HAS_REACHED_STEPS] = 1
 
     def _note_exit(self) -> None:
-        self.counters[2] = _EXITS_CLEANLY if fatal_exception() is None else _EXITS_BY_EXCEPTION
+        with contextlib.suppress(Exception):
+            self.counters[_EXIT_STATE] = _EXITS_CLEANLY if fatal_exception() is None else _EXITS_BY_EXCEPTION
+        if self._library is not None:
+            self._close()
 
     def _write(self, slot: int, record: str) -> None:
-        if self._memory is not None:
+        if self._memory is not None and slot < _SLOTS:
             data = record.encode(errors="replace")[: _SLOT_BYTES - 1] + b"\n"
             self._memory[slot * _SLOT_BYTES : slot * _SLOT_BYTES + len(data)] = data
 
-    def _open(self) -> None:
-        path = self._folder / str(os.getpid())
-        draft = path.with_suffix(".draft")
-        # Fill the file before mapping it: on a full file system, writing to a mapped hole would kill the process.
-        draft.write_bytes(bytes(_SLOTS * _SLOT_BYTES))
-        with draft.open("r+b") as file:
-            self._memory = mmap.mmap(file.fileno(), 0)
-        self.counters = memoryview(self._memory)[:32].cast("q")
-        with contextlib.suppress(FileExistsError):
-            os.mkfifo(path.with_suffix(".ask"))
-        requests = os.open(path.with_suffix(".ask"), os.O_RDWR)
-        stacks = os.open(path.with_suffix(".stack"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        if signal.getsignal(_STACK_SIGNAL) == signal.SIG_DFL:
-            faulthandler.register(_STACK_SIGNAL, stacks, all_threads=True)
-            self.identity["signal"] = int(_STACK_SIGNAL)
-        self.identity["namespace"] = Path("/proc/self/ns/pid").stat().st_ino
-        self.follow_this_thread()
-        # The new thread blocks all signals, which are the job's. `_thread` keeps it out of threading.enumerate().
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        try:
-            _thread.start_new_thread(self._answer, (requests, stacks))
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
-        draft.rename(path)
+    def _load(self) -> None:
+        library = ctypes.PyDLL(LIBRARY_PATH)
+        library.paceline_heartbeat_open.restype = ctypes.c_void_p
+        self._close = ctypes.CDLL(LIBRARY_PATH).paceline_heartbeat_close  # CDLL lets go of the GIL.
+        self._callback = ctypes.CFUNCTYPE(None, ctypes.c_uint32)(self._answer)
+        if sys.version_info >= (3, 12):
+            # Python warns of a fork while other threads exist. These hooks are native, since Python would run the
+            # job's signal handlers inside any other, and drop their exceptions.
+            pause, resume = library.paceline_heartbeat_pause, library.paceline_heartbeat_resume
+            os.register_at_fork(before=pause, after_in_parent=resume)
+        self._library = library
 
-    def _answer(self, requests: int, stacks: int) -> None:
-        """Serves the watchdog's one-byte requests: `s` writes the stack, `p` checks for progress, `h` shakes hands."""
-        with contextlib.suppress(Exception):
-            self.counters[3] = threading.get_native_id()
-            if "signal" in self.identity:
-                signal.pthread_sigmask(signal.SIG_UNBLOCK, [_STACK_SIGNAL])
-            while asked := os.read(requests, 4096):
-                if b"s" in asked:
-                    os.write(stacks, frames.stack_of(self.thread).encode(errors="replace"))
-                elif b"p" in asked and frames.runs_forwards(self.thread):
-                    self.counters[0] += 1
-                if b"h" in asked:
-                    self.on_handshake_request()
+    def _open(self) -> None:
+        if self._library is None:
+            self._load()
+        descriptor = ctypes.c_int()
+        address = self._library.paceline_heartbeat_open(ctypes.byref(descriptor))
+        if not address:
+            return
+        self._memory = memoryview((ctypes.c_char * (_SLOTS * _SLOT_BYTES)).from_address(address)).cast("B")
+        self.counters = self._memory[:32].cast("q")
+        try:
+            faulthandler.register(self._library.paceline_heartbeat_lend_signal(), descriptor.value, all_threads=True)
+        finally:
+            self._library.paceline_heartbeat_take_handler()
+        with contextlib.suppress(OSError):
+            self.identity["namespace"] = Path("/proc/self/ns/pid").stat().st_ino
+        self.follow_this_thread()
+        self._library.paceline_heartbeat_publish(*self._place, self._callback)
+
+    def _answer(self, requests: int) -> None:
+        """Runs on a thread that the library starts for it."""
+        with contextlib.suppress(BaseException):
+            if requests & _WRITE_STACK:
+                stack = frames.stack_of(self.thread).encode(errors="replace")
+                self._library.paceline_heartbeat_append(stack, len(stack))
+            elif requests & _CHECK_PROGRESS and frames.runs_forwards(self.thread):
+                self.counters[_PROGRESS] += 1
+            if requests & _SHAKE_HANDS:
+                self.on_handshake_request()
