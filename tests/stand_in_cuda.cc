@@ -1,8 +1,14 @@
-// A stand-in for libcuda.so.1. It takes what NVRTC really compiled, but runs the kernels' source on the CPU, thread by
-// thread. STAND_IN_CAPABILITY is the card's; with STAND_IN_FAULT, its kernels compute wrongly.
+// A stand-in for libcuda.so.1. It takes what NVRTC really compiled, but runs the kernels' source on the CPU, warp by
+// warp. STAND_IN_CAPABILITY is the card's; with STAND_IN_FAULT, its kernels compute wrongly.
 
+#include <ucontext.h>
+
+#include <algorithm>
+#include <cmath>
 #include <cstdlib>
+#include <functional>
 #include <string_view>
+#include <vector>
 
 #include "codec/block.h"
 
@@ -22,6 +28,63 @@ template <typename T>
 T& Argument(void** arguments, int index) {
   return *static_cast<T*>(arguments[index]);
 }
+
+// Runs 32 lanes as fibers, each up to its next shuffle in turn.
+class Warp {
+ public:
+  void Run(unsigned first_thread, const std::function<void()>& kernel) {
+    kernel_ = &kernel;
+    for (Lane& lane : lanes_) {
+      getcontext(&lane.context);
+      lane.context.uc_stack = {.ss_sp = lane.stack.data(), .ss_flags = 0, .ss_size = lane.stack.size()};
+      lane.context.uc_link = &scheduler_;
+      makecontext(&lane.context, [] { Current().RunLane(); }, 0);
+    }
+    for (ended_ = 0; ended_ == 0;) {
+      for (Lane& lane : lanes_) lane.visible = lane.offered;
+      for (threadIdx.x = first_thread; threadIdx.x < first_thread + lanes_.size(); ++threadIdx.x)
+        swapcontext(&scheduler_, &lanes_[threadIdx.x % lanes_.size()].context);
+    }
+    if (ended_ != lanes_.size()) std::abort();  // A real shuffle would hang, or read nonsense.
+  }
+
+  unsigned Shuffle(unsigned value, unsigned flipped_bits) {
+    const unsigned lane = threadIdx.x % lanes_.size();
+    lanes_[lane].offered = value;
+    swapcontext(&lanes_[lane].context, &scheduler_);
+    return lanes_[lane ^ flipped_bits].visible;
+  }
+
+  static Warp& Current() {
+    thread_local Warp warp;
+    return warp;
+  }
+
+ private:
+  struct Lane {
+    ucontext_t context = {};
+    std::vector<char> stack = std::vector<char>(1 << 16);
+    unsigned offered = 0;
+    unsigned visible = 0;
+  };
+
+  void RunLane() {
+    (*kernel_)();
+    ++ended_;
+  }
+
+  std::vector<Lane> lanes_ = std::vector<Lane>(paceline::kWarpLanes);
+  ucontext_t scheduler_ = {};
+  const std::function<void()>* kernel_ = nullptr;
+  size_t ended_ = 0;
+};
+
+// NOLINTBEGIN(bugprone-reserved-identifier): CUDA's own names.
+unsigned __shfl_xor_sync(unsigned /*lanes*/, unsigned value, int bits) { return Warp::Current().Shuffle(value, bits); }
+int __float2int_rz(float value) { return std::isnan(value) ? 0 : static_cast<int>(value); }
+// NOLINTEND(bugprone-reserved-identifier)
+using std::max;
+using std::min;
 
 }  // namespace
 
@@ -71,18 +134,19 @@ int cuLaunchKernel(void* function, unsigned groups, unsigned /*y*/, unsigned /*z
   if (groups == 0) return kInvalidValue;
   blockDim.x = threads;
   const unsigned fault = std::getenv("STAND_IN_FAULT") == nullptr ? 0 : 1;
-  for (blockIdx.x = 0; blockIdx.x < groups; ++blockIdx.x) {
-    for (threadIdx.x = 0; threadIdx.x < threads; ++threadIdx.x) {
-      if (function == reinterpret_cast<void*>(paceline::paceline_encode_kernel)) {
-        paceline::paceline_encode_kernel(Argument<Segment*>(a, 0), Argument<long long>(a, 1), Argument<long long>(a, 2),
-                                         Argument<void*>(a, 3), Argument<int>(a, 4), Argument<unsigned>(a, 5) + fault,
-                                         Argument<unsigned char*>(a, 6));
-      } else {
-        paceline::paceline_decode_sum_kernel(Argument<Segment*>(a, 0), Argument<long long>(a, 1),
-                                             Argument<long long>(a, 2), Argument<paceline::Sources>(a, 3),
-                                             Argument<int>(a, 4), Argument<void*>(a, 5));
-      }
+  const auto kernel = [&] {
+    if (function == reinterpret_cast<void*>(paceline::paceline_encode_kernel)) {
+      paceline::paceline_encode_kernel(Argument<Segment*>(a, 0), Argument<long long>(a, 1), Argument<long long>(a, 2),
+                                       Argument<void*>(a, 3), Argument<int>(a, 4), Argument<unsigned>(a, 5) + fault,
+                                       Argument<unsigned char*>(a, 6));
+    } else {
+      paceline::paceline_decode_sum_kernel(Argument<Segment*>(a, 0), Argument<long long>(a, 1),
+                                           Argument<long long>(a, 2), Argument<paceline::Sources>(a, 3),
+                                           Argument<int>(a, 4), Argument<void*>(a, 5));
     }
+  };
+  for (blockIdx.x = 0; blockIdx.x < groups; ++blockIdx.x) {
+    for (unsigned first = 0; first < threads; first += paceline::kWarpLanes) Warp::Current().Run(first, kernel);
   }
   return 0;
 }

@@ -31,8 +31,13 @@ constexpr int kFractionBits = 16;
 constexpr unsigned kMagnitudeMask = 0x7fffffff;
 constexpr unsigned kInfinityBits = 0x7f800000;
 constexpr unsigned kNanScale = 0x7fc0;
+constexpr unsigned kNanFloat16 = 0x7e00;
 // 2^-96. It keeps the arithmetic clear of overflow and of denormals, which some processors are set to flush.
 constexpr unsigned kSmallestScale = 0x0f80;
+
+// On a GPU, each warp takes this many neighbouring blocks.
+constexpr int kWarpLanes = 32;
+constexpr int kBlocksInWarp = 32;
 
 // A stretch of values whose blocks have the same bits.
 struct Segment {
@@ -96,6 +101,11 @@ PACELINE_SHARED Dither DitherOf(unsigned seed, long long block) {
   return {Mix(place), Mix(~place)};
 }
 
+PACELINE_SHARED unsigned CodeOf(unsigned steps, const Dither& dither, unsigned i, int bits) {
+  const unsigned noise = (dither.start + i * dither.stride) >> (32 - kFractionBits);
+  return (steps + noise + (1U << (bits - 1 + kFractionBits))) >> kFractionBits;
+}
+
 PACELINE_SHARED float LoadValue(const void* values, int type, long long index) {
   if (type == kFloat32) return static_cast<const float*>(values)[index];
   const unsigned half = static_cast<const unsigned short*>(values)[index];
@@ -126,7 +136,7 @@ PACELINE_SHARED void StoreValue(float value, int type, long long index, void* va
     if (half > 0x7c00) half = 0x7c00;
   }
   static_cast<unsigned short*>(values)[index] =
-      static_cast<unsigned short>(is_nan ? (type == kBfloat16 ? kNanScale : 0x7e00) : half | sign);
+      static_cast<unsigned short>(is_nan ? (type == kBfloat16 ? kNanScale : kNanFloat16) : half | sign);
 }
 
 // Where in a record a byte of a column's string of bits is.
@@ -164,9 +174,7 @@ PACELINE_SHARED void EncodeBlock(const Segment& segment, long long block, const 
     for (int row = 0; row < kRows; ++row) {
       const unsigned i = row * kColumns + column;
       const unsigned steps = scale == kNanScale ? 0 : static_cast<int>(loaded[i] * gain);
-      const unsigned noise = (dither.start + i * dither.stride) >> (32 - kFractionBits);
-      const unsigned code = (steps + noise + (1U << (bits - 1 + kFractionBits))) >> kFractionBits;
-      pending |= code << (row * bits - written * 8);
+      pending |= CodeOf(steps, dither, i, bits) << (row * bits - written * 8);
       for (; (written + 1) * 8 <= (row + 1) * bits; ++written, pending >>= 8)
         record[PlaceOf(column, written, bits)] = static_cast<unsigned char>(pending);
     }

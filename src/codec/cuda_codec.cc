@@ -1,5 +1,8 @@
 #include "codec/cuda_codec.h"
 
+#include <cstdint>
+#include <stdexcept>
+
 #include "codec/cuda_compiler.h"
 
 namespace paceline {
@@ -25,6 +28,11 @@ class CurrentContext {
   const SharedLibrary& driver_;
 };
 
+// The kernels move records 16 bits at a time, and a misaligned access would end the job's CUDA context.
+void RequireEven(uintptr_t address) {
+  if (address % 2 != 0) throw std::runtime_error("a message starts at an odd address");
+}
+
 }  // namespace
 
 CudaCodec::CudaCodec(const std::string& driver_path, const std::string& nvrtc_path, int device_index)
@@ -48,17 +56,20 @@ CudaCodec::CudaCodec(const std::string& driver_path, const std::string& nvrtc_pa
 
 void CudaCodec::Encode(Layout layout, const void* values, int type, unsigned seed, unsigned char* wire,
                        void* stream) const {
+  RequireEven(reinterpret_cast<uintptr_t>(wire));
   void* arguments[] = {&layout.segments, &layout.count, &layout.blocks, &values, &type, &seed, &wire};
   Launch(encode_, layout.blocks, arguments, stream);
 }
 
 void CudaCodec::DecodeSum(Layout layout, Sources sources, int type, void* values, void* stream) const {
+  RequireEven(reinterpret_cast<uintptr_t>(sources.wire) | sources.stride);
   void* arguments[] = {&layout.segments, &layout.count, &layout.blocks, &sources, &type, &values};
-  Launch(decode_sum_, layout.blocks * kBlockValues, arguments, stream);
+  Launch(decode_sum_, layout.blocks, arguments, stream);
 }
 
-void CudaCodec::Launch(void* kernel, long long threads, void** arguments, void* stream) const {
-  if (threads == 0) return;
+void CudaCodec::Launch(void* kernel, long long blocks, void** arguments, void* stream) const {
+  if (blocks == 0) return;
+  const long long threads = (blocks + kBlocksInWarp - 1) / kBlocksInWarp * kWarpLanes;
   const auto groups = static_cast<unsigned>((threads + kThreadsInGroup - 1) / kThreadsInGroup);
   const CurrentContext current(driver_, context_);
   driver_.Call("cuLaunchKernel", kernel, groups, 1U, 1U, kThreadsInGroup, 1U, 1U, 0U, stream, arguments, nullptr);

@@ -23,7 +23,7 @@ class CudaCodec {
   void DecodeSum(Layout layout, Sources sources, int type, void* values, void* stream) const;
 
  private:
-  void Launch(void* kernel, long long threads, void** arguments, void* stream) const;
+  void Launch(void* kernel, long long blocks, void** arguments, void* stream) const;
 
   SharedLibrary driver_;
   void* context_ = nullptr;

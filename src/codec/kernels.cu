@@ -1,31 +1,231 @@
-// The CUDA kernels. NVRTC compiles them at run time, after the text of block.h.
+// The CUDA kernels. NVRTC compiles them at run time, after the text of block.h, and they give the bytes of its code.
+//
+// A warp takes kBlocksInWarp blocks, a few at a time. Neighbouring lanes take neighbouring values, so that their loads
+// and stores coalesce however a tensor is aligned in its bucket. Records are aligned to 16 bits, and move in such pieces.
+
+#ifdef __CUDACC_RTC__
+#define PACELINE_UNROLL _Pragma("unroll")
+#define PACELINE_UNROLL_TWO _Pragma("unroll 2")
+#else
+#define PACELINE_UNROLL
+#define PACELINE_UNROLL_TWO
+#endif
 
 namespace paceline {
 
-PACELINE_SHARED const Segment& SegmentOf(const Segment* segments, long long count, long long block) {
-  long long low = 0;
-  for (long long high = count; high - low > 1;) {
-    const long long middle = (low + high) / 2;
+constexpr unsigned kAllLanes = 0xffffffff;
+constexpr int kEncodeDepth = 2;
+constexpr int kDecodeLanes = 8;
+
+// Those blocks of one segment that fall to one warp.
+struct Tile {
+  long long first_block;
+  long long first_value;
+  long long first_byte;
+  int blocks;
+  int values;
+  int bits;
+};
+
+PACELINE_SHARED int Lane() { return static_cast<int>(threadIdx.x % kWarpLanes); }
+
+template <int kType>
+PACELINE_SHARED float Load(const void* values, int index) {
+#ifdef __CUDACC_RTC__
+  if (kType == kFloat16) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<const unsigned short*>(values)[index]));
+    return value;
+  }
+#endif
+  return LoadValue(values, kType, index);
+}
+
+template <int kType>
+PACELINE_SHARED void Store(float value, int index, void* values) {
+#ifdef __CUDACC_RTC__
+  if (kType == kFloat16) {
+    unsigned short half;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
+    static_cast<unsigned short*>(values)[index] = value != value ? kNanFloat16 : half;
+    return;
+  }
+#endif
+  StoreValue(value, kType, index, values);
+}
+
+PACELINE_SHARED int BytesOf(int type) { return type == kFloat32 ? 4 : 2; }
+
+struct Encoder {
+  const void* values;
+  int type;
+  unsigned seed;
+  unsigned char* wire;
+
+  PACELINE_SHARED void Exact(const Tile& tile) const {
+    unsigned short* pieces = reinterpret_cast<unsigned short*>(wire + tile.first_byte);
+    for (int i = Lane(); i < tile.blocks * kBlockValues; i += kWarpLanes) {
+      const unsigned word = i < tile.values ? BitsOf(LoadValue(values, type, tile.first_value + i)) : 0;
+      pieces[2 * i] = static_cast<unsigned short>(word);
+      pieces[2 * i + 1] = static_cast<unsigned short>(word >> 16);
+    }
+  }
+
+  // A lane takes one column, so it packs its codes alone. Loads come first, to have many under way at once.
+  template <int kType, int kBits>
+  PACELINE_SHARED void Coded(const Tile& tile) const {
+    constexpr int kSideBySide = kWarpLanes / kColumns;
+    const int column = Lane() % kColumns;
+    for (int first = 0; first < tile.blocks; first += kSideBySide * kEncodeDepth) {
+      const int block = first + Lane() / kColumns;
+      const int index = block * kBlockValues + column;
+      const void* own = static_cast<const char*>(values) + (tile.first_value + index) * BytesOf(kType);
+      float loaded[kEncodeDepth][kRows];
+      PACELINE_UNROLL
+      for (int turn = 0; turn < kEncodeDepth; ++turn) {
+        PACELINE_UNROLL
+        for (int row = 0; row < kRows; ++row) {
+          const int offset = turn * kSideBySide * kBlockValues + row * kColumns;
+          loaded[turn][row] = offset < tile.values - index ? Load<kType>(own, offset) : 0;
+        }
+      }
+      PACELINE_UNROLL
+      for (int turn = 0; turn < kEncodeDepth; ++turn) Column<kBits>(tile, block + turn * kSideBySide, loaded[turn]);
+    }
+  }
+
+  template <int kBits>
+  PACELINE_SHARED void Column(const Tile& tile, int block, const float (&loaded)[kRows]) const {
+    const int column = Lane() % kColumns;
+    unsigned largest = 0;
+    PACELINE_UNROLL
+    for (int row = 0; row < kRows; ++row) largest = max(largest, BitsOf(loaded[row]) & kMagnitudeMask);
+    PACELINE_UNROLL
+    for (int bit = 1; bit < kColumns; bit *= 2) largest = max(largest, __shfl_xor_sync(kAllLanes, largest, bit));
+    if (block >= tile.blocks) return;
+
+    const unsigned scale = ScaleOf(largest);
+    const float gain = GainOf(scale, kBits);
+    const Dither dither = DitherOf(seed, tile.first_block + block);
+    unsigned char* record = wire + tile.first_byte + block * RecordBytes(kBits);
+    if (column == 0) *reinterpret_cast<unsigned short*>(record) = static_cast<unsigned short>(scale);
+    unsigned pending = 0;
+    PACELINE_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      // A NaN converts to 0, as the format asks of a block that has no finite scale.
+      pending |= CodeOf(__float2int_rz(loaded[row] * gain), dither, row * kColumns + column, kBits) << row * kBits % 16;
+      if ((row + 1) * kBits / 16 == row * kBits / 16) continue;
+      *reinterpret_cast<unsigned short*>(record + PlaceOf(column, row * kBits / 16 * 2, kBits)) =
+          static_cast<unsigned short>(pending);
+      pending >>= 16;
+    }
+  }
+};
+
+struct Decoder {
+  Sources sources;
+  int type;
+  void* values;
+
+  PACELINE_SHARED void Exact(const Tile& tile) const {
+    const Segment alone = {0, tile.first_value, tile.values, tile.first_byte, kExactBits};
+    for (int i = Lane(); i < tile.values; i += kWarpLanes)
+      DecodeSumValue(alone, i / kBlockValues, i % kBlockValues, sources, type, values);
+  }
+
+  // kDecodeLanes lanes share a block, and each takes every kRowStride-th row of one column.
+  static constexpr int kRowStride = kDecodeLanes / kColumns;
+  static constexpr int kOwnRows = kRows / kRowStride;
+
+  template <int kType, int kBits>
+  PACELINE_SHARED void Coded(const Tile& tile) const {
+    for (int block = Lane() / kDecodeLanes; block < tile.blocks; block += kWarpLanes / kDecodeLanes) {
+      const unsigned char* record = sources.wire + tile.first_byte + block * RecordBytes(kBits);
+      float sums[kOwnRows];
+      PACELINE_UNROLL
+      for (int row = 0; row < kOwnRows; ++row) sums[row] = -0.0F;  // Adding to it changes no number, and no zero's sign.
+      PACELINE_UNROLL_TWO
+      for (int source = 0; source < sources.count; ++source) AddRows<kBits>(record + source * sources.stride, sums);
+
+      const int index = block * kBlockValues + Lane() % kDecodeLanes;
+      void* own = static_cast<char*>(values) + (tile.first_value + index) * BytesOf(kType);
+      PACELINE_UNROLL
+      for (int row = 0; row < kOwnRows; ++row) {
+        if (row * kDecodeLanes < tile.values - index) Store<kType>(sums[row], row * kDecodeLanes, own);
+      }
+    }
+  }
+
+  template <int kBits>
+  PACELINE_SHARED void AddRows(const unsigned char* record, float (&sums)[kOwnRows]) const {
+    const int column = Lane() % kColumns;
+    const int first_row = Lane() % kDecodeLanes / kColumns;
+    const float step = StepOf(*reinterpret_cast<const unsigned short*>(record), kBits, sources.factor);
+    unsigned long long codes = 0;
+    if (kBits < 16) {
+      PACELINE_UNROLL
+      for (int byte = 0; byte < kBits; byte += 2)
+        codes |= Piece(record, column, byte, kBits) << byte * 8 % 64;
+      codes >>= first_row * kBits;
+    }
+    PACELINE_UNROLL
+    for (int row = 0; row < kOwnRows; ++row) {
+      const unsigned long long code = kBits < 16 ? codes >> row * kRowStride * kBits % 64 & ((1 << kBits) - 1)
+                                                 : Piece(record, column, 2 * (first_row + row * kRowStride), kBits);
+      // The last place of 2^23 is 1, so this converts the code without the GPU's slower unit for conversions.
+      const float shifted = FloatOf(BitsOf(8388608.0F) | static_cast<unsigned>(code));
+      sums[row] += (shifted - (8388608.0F + (1 << (kBits - 1)))) * step;
+    }
+  }
+
+  static PACELINE_SHARED unsigned long long Piece(const unsigned char* record, int column, int byte, int bits) {
+    return *reinterpret_cast<const unsigned short*>(record + PlaceOf(column, byte, bits));
+  }
+};
+
+template <int kType, typename Work>
+PACELINE_SHARED void RunCoded(const Work& work, const Tile& tile) {
+  if (tile.bits == 4) work.template Coded<kType, 4>(tile);
+  if (tile.bits == 6) work.template Coded<kType, 6>(tile);
+  if (tile.bits == 8) work.template Coded<kType, 8>(tile);
+  if (tile.bits == 16) work.template Coded<kType, 16>(tile);
+}
+
+// All lanes of a warp take the same path through this, as a shuffle needs.
+template <typename Work>
+PACELINE_SHARED void RunTiles(const Work& work, const Segment* segments, long long count, long long blocks) {
+  long long block = (static_cast<long long>(blockIdx.x) * blockDim.x + threadIdx.x) / kWarpLanes * kBlocksInWarp;
+  const long long end = min(block + kBlocksInWarp, blocks);
+  int low = 0;
+  for (int high = static_cast<int>(count); high - low > 1;) {
+    const int middle = (low + high) / 2;
     (segments[middle].first_block <= block ? low : high) = middle;
   }
-  return segments[low];
+  for (const Segment* segment = segments + low; block < end; ++segment) {
+    const long long skipped = block - segment->first_block;
+    Tile tile;
+    tile.bits = static_cast<int>(segment->bits);
+    tile.values = static_cast<int>(min(segment->values - skipped * kBlockValues, (end - block) * kBlockValues));
+    tile.blocks = (tile.values + kBlockValues - 1) / kBlockValues;
+    tile.first_block = block;
+    tile.first_value = segment->first_value + skipped * kBlockValues;
+    tile.first_byte = segment->first_byte + skipped * RecordBytes(tile.bits);
+    if (tile.bits == kExactBits) work.Exact(tile);
+    if (work.type == kFloat32) RunCoded<kFloat32>(work, tile);
+    if (work.type == kBfloat16) RunCoded<kBfloat16>(work, tile);
+    if (work.type == kFloat16) RunCoded<kFloat16>(work, tile);
+    block += tile.blocks;
+  }
 }
 
-PACELINE_SHARED long long ThreadNumber() { return static_cast<long long>(blockIdx.x) * blockDim.x + threadIdx.x; }
-
-// One thread for each block of values.
 extern "C" __global__ void paceline_encode_kernel(const Segment* segments, long long count, long long blocks,
                                                   const void* values, int type, unsigned seed, unsigned char* wire) {
-  const long long block = ThreadNumber();
-  if (block < blocks) EncodeBlock(SegmentOf(segments, count, block), block, values, type, seed, wire);
+  RunTiles(Encoder{values, type, seed, wire}, segments, count, blocks);
 }
 
-// One thread for each value.
 extern "C" __global__ void paceline_decode_sum_kernel(const Segment* segments, long long count, long long blocks,
                                                       Sources sources, int type, void* values) {
-  const long long block = ThreadNumber() / kBlockValues;
-  const int i = static_cast<int>(ThreadNumber() % kBlockValues);
-  if (block < blocks) DecodeSumValue(SegmentOf(segments, count, block), block, i, sources, type, values);
+  RunTiles(Decoder{sources, type, values}, segments, count, blocks);
 }
 
 }  // namespace paceline
