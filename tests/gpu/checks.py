@@ -71,7 +71,7 @@ on_each_backend = check(backends=("gloo", "nccl"))
 def assert_blames(report, finding, ranks):
     assert [(each["id"], each["confidence"], each["ranks"]) for each in blamed(report)[:1]] == [
         (finding, "cause", ranks)
-    ], report["verdict"]
+    ], report["summary"]
 
 
 @check(needs_gpu=True, is_timed=True)
@@ -136,7 +136,7 @@ def profile(place):
     assert run["step_seconds"] >= 0.05 and run["backward_seconds"] > 0
     if place.backend == "nccl":
         assert all(rank["gpu"]["communication_seconds"] > 0 for rank in run["ranks"])
-    return {"verdict": report["verdict"]}
+    return {"summary": report["summary"]}
 
 
 @on_each_backend
@@ -204,4 +204,4 @@ def compress_auto(place):
 def probe(place):
     done = succeed(BINARY, "probe", "--out", place.folder, "--json")
     print(done.stdout, done.stderr)
-    return {"verdict": json.loads(done.stdout)["verdict"]}
+    return {"summary": json.loads(done.stdout)["summary"]}
