@@ -1,6 +1,7 @@
 #include "base/byte_source.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -38,6 +39,14 @@ class FileSource : public ByteSource {
   bool ended_ = false;  // A terminal would wait for more after its end-of-file.
 };
 
+// After logrotate's copytruncate, a log begins with a hole as long as all that was ever written to it.
+void SkipLeadingHole(int descriptor) {
+  struct stat status {};
+  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size <= off_t{kHeadBytes}) return;
+  if (lseek(descriptor, lseek(descriptor, 0, SEEK_CUR), SEEK_DATA) < 0 && errno == ENXIO)
+    lseek(descriptor, 0, SEEK_END);
+}
+
 class MemorySource : public ByteSource {
  public:
   MemorySource(std::string bytes, size_t chunk_bytes) : bytes_(std::move(bytes)), chunk_bytes_(chunk_bytes) {}
@@ -59,6 +68,7 @@ class MemorySource : public ByteSource {
 std::unique_ptr<ByteSource> OpenFile(const std::string& path) {
   const int descriptor = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) throw Error(std::strerror(errno));
+  SkipLeadingHole(descriptor);
   return std::make_unique<FileSource>(descriptor);
 }
 

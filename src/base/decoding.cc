@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
+#include <cstring>
 #include <utility>
 
 #include "base/error.h"
@@ -15,6 +16,7 @@ namespace paceline {
 namespace {
 
 constexpr size_t kInflatedChunkBytes = 256 << 10;
+constexpr uint64_t kMostZeroBytes = uint64_t{8} << 30;  // A few seconds' reading. /dev/zero has no end.
 
 // Reads every member of a gzip stream. A cut-off stream ends quietly: the logs of killed jobs are normal input.
 class GzipSource : public ByteSource {
@@ -90,6 +92,42 @@ class Utf16Source : public ByteSource {
   bool damaged_ = false;
 };
 
+// A log that was truncated while open, or whose host crashed, has runs of NULs where its text was. This drops the run
+// at the start, and leaves one NUL of any other to mark the gap.
+class HoleSource : public ByteSource {
+ public:
+  explicit HoleSource(std::unique_ptr<ByteSource> source) : source_(std::move(source)) {}
+
+  std::string_view Next() override {
+    for (output_.clear(); output_.empty();) {
+      const std::string_view chunk = source_->Next();
+      if (chunk.find('\0') == std::string_view::npos) {
+        is_in_hole_ = false;
+        return chunk;
+      }
+      const bool is_all_zeros = std::memcmp(chunk.data(), chunk.data() + 1, chunk.size() - 1) == 0;
+      for (const char c : is_all_zeros ? chunk.substr(0, 1) : chunk) {
+        if (c != '\0' || !is_in_hole_) output_ += c;
+        is_in_hole_ = c == '\0';
+      }
+      if ((dropped_bytes_ += chunk.size() - output_.size()) > kMostZeroBytes)
+        throw Error("it has over 8 GB of NUL bytes, which is the limit. Take them out with `tr -d '\\0'`");
+    }
+    return output_;
+  }
+
+ private:
+  std::unique_ptr<ByteSource> source_;
+  std::string output_;
+  uint64_t dropped_bytes_ = 0;
+  bool is_in_hole_ = true;
+};
+
+bool HasBinarySignature(std::string_view head) {
+  return PackingOf(head) || StartsWithAny(head, {"\x80\x02", "\x80\x03", "\x80\x04", "\x80\x05", "\177ELF", "\x89PNG",
+                                                 "\xff\xd8\xff", "\x93NUMPY", "RIFF", "%PDF"});
+}
+
 }  // namespace
 
 std::unique_ptr<PeekableSource> Decode(std::unique_ptr<ByteSource> source) {
@@ -101,20 +139,44 @@ std::unique_ptr<PeekableSource> Decode(std::unique_ptr<ByteSource> source) {
     stream = std::make_unique<PeekableSource>(std::make_unique<Utf16Source>(std::move(stream)));
   }
   if (stream->head().starts_with("\xef\xbb\xbf")) stream->DropFromHead(3);
-  return stream;
+  if (HasBinarySignature(stream->head())) return stream;
+  return std::make_unique<PeekableSource>(std::make_unique<HoleSource>(std::move(stream)));
+}
+
+std::optional<Packing> PackingOf(std::string_view head) {
+  using namespace std::string_view_literals;
+  struct Signature {
+    size_t offset;
+    std::string_view bytes;
+    Packing packing;
+  };
+  static constexpr Signature kSignatures[] = {
+      {0, "\xfd\x37zXZ\0"sv, {"compressed with xz", "xz -d"}},
+      {0, "\x28\xb5\x2f\xfd", {"compressed with zstd", "zstd -d"}},
+      {0, "\x50\x2a\x4d\x18", {"compressed with zstd", "zstd -d"}},  // As pzstd begins.
+      {4, "1AY&SY", {"compressed with bzip2", "bzip2 -d"}},
+      {0, "\x04\x22\x4d\x18", {"compressed with lz4", "lz4 -d"}},
+      {0, "\x1f\x8b", {"compressed twice", "gzip -d"}},
+      {0, "PK\x03\x04", {"a compressed zip archive", "unzip"}},
+      {0, "7z\xbc\xaf\x27\x1c", {"a compressed 7z archive", "7z x"}},
+      {257, "ustar\0"sv, {"a tar archive", "tar -xf"}},
+      {257, "ustar  \0"sv, {"a tar archive", "tar -xf"}},
+  };
+  for (const auto& [offset, bytes, packing] : kSignatures) {
+    if (head.size() > offset && head.substr(offset).starts_with(bytes)) return packing;
+  }
+  return std::nullopt;
 }
 
 bool LooksBinary(std::string_view head) {
-  if (StartsWithAny(head, {"\x80\x02", "\x80\x03", "\x80\x04", "\x80\x05", "PK\x03\x04", "\177ELF", "\x89PNG",
-                           "\xff\xd8\xff", "\x93NUMPY", "RIFF", "%PDF"})) {
-    return true;
+  if (HasBinarySignature(head)) return true;
+  size_t controls = 0;
+  for (char before = ' '; const char c : head) {
+    const bool is_hole = c == '\0' && before == '\n';
+    controls += c >= 0 && c < 0x1b && (c < 7 || c > 13) && !is_hole ? 1 : 0;
+    before = c;
   }
-  // A log that was truncated while open begins with a run of zeros.
-  const size_t size = head.size();
-  head = Trim(head, std::string_view("\0", 1));
-  if (head.empty()) return size > 0;
-  const auto controls = std::ranges::count_if(head, [](char c) { return c >= 0 && c < 0x1b && (c < 7 || c > 13); });
-  return static_cast<size_t>(controls) * 25 > head.size();
+  return controls * 25 > head.size();
 }
 
 }  // namespace paceline

@@ -43,11 +43,13 @@ constexpr std::string_view kWhatItReads =
 // Why a file in a folder need not even be opened.
 std::optional<std::string> ReasonToPassOver(const fs::path& path) {
   const std::string extension = Lower(path.extension().string());
-  if (IsOneOf(extension, {".pt",     ".pth",     ".ckpt",  ".safetensors", ".bin", ".npy", ".npz",     ".h5",  ".onnx",
-                          ".distcp", ".parquet", ".arrow", ".tar",         ".zip", ".jpg", ".jpeg",    ".png", ".wav",
-                          ".flac",   ".mp3",     ".mp4",   ".so",          ".pyc", ".mdb", ".tfrecord"})) {
+  if (IsOneOf(extension, {".pt",   ".pth",    ".ckpt",    ".safetensors", ".bin", ".npy",  ".npz",     ".h5",
+                          ".onnx", ".distcp", ".parquet", ".arrow",       ".jpg", ".jpeg", ".png",     ".wav",
+                          ".flac", ".mp3",    ".mp4",     ".so",          ".pyc", ".mdb",  ".tfrecord"})) {
     return "a checkpoint or data";
   }
+  if (IsOneOf(extension, {".tar", ".zip"}))
+    return "an archive of packed or compressed files; unpack it if they are logs";
   // Source and its manuals mention every option and message, whether or not a run used it.
   if (IsOneOf(extension, {".py", ".ipynb", ".cc", ".cpp", ".cu", ".h", ".rst", ".html"}) || path.stem() == "README")
     return "source or documentation";
@@ -63,6 +65,24 @@ bool IsToolFolder(const fs::path& path) {
 
 // One of many such may hold the only error, and it may come late.
 bool IsNamedAsLog(std::string_view name) { return ContainsAny(name, {".log", ".out", ".err", "stdout", "stderr"}); }
+
+// For a file that is not text. The report names an unreadable file, and only counts the others.
+InputSummary Refuse(InputSummary input, std::string_view head) {
+  const std::string extension = Lower(fs::path(input.path).extension().string());
+  const std::optional<Packing> packing = PackingOf(head);
+  if (head.empty()) {
+    input.skipped = "empty";
+  } else if (IsOneOf(extension, {".xlsx", ".xls", ".ods"})) {
+    input.skipped = "a workbook; save its table as CSV";
+  } else if (packing && !Contains(head, "/data.pkl")) {  // torch.save writes a zip archive.
+    input.skipped = fmt::format("it is {}; unpack it with `{}`", packing->description, packing->command);
+    input.unreadable = IsNamedAsLog(BaseName(input.path)) || ContainsAny(BaseName(input.path), {".txt", "trace"});
+  } else {
+    input.skipped = packing ? "a checkpoint or data" : kNotText;
+    input.unreadable = IsOneOf(extension, {".log", ".txt", ".out", ".err", ".csv"});
+  }
+  return input;
+}
 
 std::optional<std::string> WarningOf(const ScanResult& result) {
   if (result.gave_up) {
@@ -142,15 +162,7 @@ class InputReader {
         input.formats = {"flight-recorder"};
         return input;
       }
-      if (source->head().empty() || LooksBinary(source->head())) {
-        const std::string extension = Lower(fs::path(path).extension().string());
-        input.skipped = source->head().empty()                          ? "empty"
-                        : IsOneOf(extension, {".xlsx", ".xls", ".ods"}) ? "a workbook; save its table as CSV"
-                                                                        : kNotText;
-        // The report names an unreadable file, and only counts the others.
-        input.unreadable = input.skipped == kNotText && IsOneOf(extension, {".log", ".txt", ".out", ".err", ".csv"});
-        return input;
-      }
+      if (source->head().empty() || LooksBinary(source->head())) return Refuse(input, source->head());
       Segmenter segmenter(input.path, observations_);
       ScanResult result = ScanText(*source, segmenter, patience_bytes);
       segmenter.Finish(result.limits, result.last_time);

@@ -49,8 +49,7 @@ void LineReader::Add(std::string_view chunk) {
   if (unfinished_.size() < kLongestLineBytes) return;
   const size_t redraw = unfinished_.rfind('\r');
   const size_t end = redraw == kNone || redraw == 0 ? unfinished_.size() : redraw;
-  // A log that was truncated while open has a long run of zeros, and nothing is lost with those.
-  if (end == unfinished_.size() && unfinished_.back() != '\0') limits_.Note("a line of", kLongestLineBytes, "bytes");
+  if (end == unfinished_.size()) limits_.Note("a line of", kLongestLineBytes, "bytes");
   ReadLine(std::string_view(unfinished_).substr(0, end));
   unfinished_.erase(0, end);
 }
