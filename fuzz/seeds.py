@@ -12,6 +12,7 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parents[1] / "tests"
 NEXT_RANK = b"\n\f\n"  # As targets.cc splits them.
 LONGEST_BYTES = 12_000
+QUOTE_BYTES = 600
 TRACE_EVENTS = 24
 
 
@@ -79,6 +80,7 @@ def main(corpus: Path) -> None:
         **seeds,
         "recordings": own_files("*.paceline", "*.watch"),
         "probe": own_files("*.probe"),
+        "redaction": (data[:QUOTE_BYTES] for data in case_inputs()),
     }.items():
         (corpus / target).mkdir(parents=True, exist_ok=True)
         for number, data in enumerate(inputs):

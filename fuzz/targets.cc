@@ -9,10 +9,12 @@
 #include "analysis/interface_plan.h"
 #include "base/decoding.h"
 #include "base/text.h"
-#include "cli/output.h"
+#include "cli/redaction.h"
 #include "diagnosis/chart_data.h"
 #include "diagnosis/diagnose.h"
+#include "host/own_credentials.h"
 #include "importers/flight/flight_recorder.h"
+#include "importers/job/known_settings.h"
 #include "importers/registry.h"
 #include "importers/scanner.h"
 #include "importers/text/line_reader.h"
@@ -24,6 +26,7 @@
 #include "report/html.h"
 #include "report/json.h"
 #include "report/markdown.h"
+#include "report/redaction/redactor.h"
 #include "report/terminal.h"
 #include "report/trace_export.h"
 #include "simulator/step_timeline.h"
@@ -36,11 +39,11 @@ constexpr std::string_view kNextRank = "\n\f\n";  // Between the files of one jo
 
 void Judge(Observations observations, size_t choice) {
   const Study study = MakeStudy(MakeRuns(std::move(observations), {}));
-  const Report report = Diagnose(study);
+  Report report = Diagnose(study);
   // One renderer for each input leaves most of the time to the parser.
   if (choice % 4 == 0) RenderJson(report);
   if (choice % 4 == 1) RenderTerminal(report, true);
-  if (choice % 4 == 2) RenderMarkdown(report, RedactorFor(study, report));
+  if (choice % 4 == 2) RenderMarkdown(report, Redact(study, report));
   if (choice % 4 == 3 && Contains(RenderHtml(report, MakeChartData(study, report)), "<script")) std::abort();
   for (const RunAnalysis& run : study.runs) {
     TraceExport trace({});
@@ -106,13 +109,26 @@ void ReadProbeMessages(const std::string& bytes) {
   JudgeFiles(bytes, ReadText);
 }
 
+// Whatever precedes a credential's value in a quote, the value does not come out.
+void RedactQuote(const std::string& bytes) {
+  const std::string secret = "Zq9MadeUp";
+  Redactor redactor(Vocabulary(), IsKnownSetting);
+  const std::string quote = bytes + " " + secret;
+  redactor.names().Learn(quote);
+  redactor.LearnValues("API_KEY=" + secret);
+  redactor.AddQuote(quote);
+  if (redactor.Hide(quote).ends_with(secret)) std::abort();
+  WithoutCredentials(bytes);
+}
+
 }  // namespace
 
 const std::map<std::string, std::function<void(const std::string&)>>& FuzzTargets() {
   const auto with = [](auto read) { return [read](const std::string& bytes) { JudgeFiles(bytes, read); }; };
   static const std::map<std::string, std::function<void(const std::string&)>> targets = {
       {"text", with(ReadText)},   {"tables", with(ReadTable)},    {"traces", with(ReadOneTrace)},
-      {"pickle", with(ReadDump)}, {"recordings", with(ReadText)}, {"probe", ReadProbeMessages}};
+      {"pickle", with(ReadDump)}, {"recordings", with(ReadText)}, {"probe", ReadProbeMessages},
+      {"redaction", RedactQuote}};
   return targets;
 }
 

@@ -1,9 +1,13 @@
 """However a file was saved or passed on, it reads like the clean one."""
 
+import bz2
 import gzip
 import json
+import lzma
 import os
 import re
+import shlex
+import shutil
 
 import pytest
 from support import CASES, blamed, blamed_ids, paceline, report_of
@@ -25,7 +29,8 @@ SAVED_AS = {
     "gzip": lambda text: gzip.compress(text.encode()),
     "gzip-in-two-members": lambda text: gzip.compress(text.encode()[:99]) + gzip.compress(text.encode()[99:]),
     "no-final-newline": lambda text: text.rstrip("\n").encode(),
-    "leading-zeros": lambda text: bytes(300) + text.encode(),
+    "leading-zeros": lambda text: bytes(5000) + text.encode(),
+    "holes": lambda text: text.replace("\n", "\n" + "\0" * 700).encode(),
     "colour": each_line("\x1b[1;32m{}\x1b[0m"),
     "redraws": each_line("\x1b[?25l    \r{}\r"),
     "srun": each_line("0: {}"),
@@ -66,6 +71,37 @@ def test_utf_16_without_a_mark_is_named_as_the_cause(encoding, tmp_path):
     (tmp_path / "node0.log").write_bytes(STALLING_LOG.read_bytes())
     said = b" ".join(paceline("diagnose", ".", cwd=tmp_path).stdout.split())
     assert b"input-bound" in said and b"node1.log: not text, or UTF-16 with no byte-order mark" in said
+
+
+def test_a_log_that_was_truncated_while_open_reads_like_the_clean_one(tmp_path):
+    text = STALLING_LOG.read_bytes()
+    log = tmp_path / "output"  # Not named as a log, so a folder gives it only 2 MB to show what it is.
+    log.write_bytes(text)
+    clean = report_of("diagnose", tmp_path)
+    with log.open("wb") as sparse:
+        sparse.seek(1 << 40)
+        sparse.write(text)
+    assert report_of("diagnose", tmp_path) == clean
+    log.write_bytes(bytes(3_000_000) + text.replace(b"\n", b"\n" + bytes((2 << 20) - 9), 2))
+    assert report_of("diagnose", tmp_path) == clean
+    assert answer("-", input=gzip.compress(log.read_bytes(), 1)) == answer(tmp_path)
+
+
+def test_a_packed_log_says_how_to_unpack_it(tmp_path):
+    text = STALLING_LOG.read_bytes()
+    (tmp_path / "a.log.xz").write_bytes(lzma.compress(text))
+    (tmp_path / "b.log.bz2").write_bytes(bz2.compress(text))
+    # A frame of one raw block, since Python has no zstd.
+    (tmp_path / "c.log.zst").write_bytes(b"\x28\xb5\x2f\xfd\0\x58" + (len(text) * 8 + 1).to_bytes(3, "little") + text)
+    for kind in ("zip", "gztar"):
+        shutil.make_archive(tmp_path / "logs", kind, STALLING_LOG.parent)
+    tools = {"a.log.xz": "xz", "b.log.bz2": "bzip2", "c.log.zst": "zstd", "logs.zip": "unzip", "logs.tar.gz": "tar"}
+    for name, tool in tools.items():
+        done = paceline("diagnose", name, cwd=tmp_path)
+        assert done.returncode == 2 and f"unpack it with `{tool}" in done.stderr.decode()
+
+    said = b" ".join(paceline("diagnose", ".", STALLING_LOG, cwd=tmp_path).stdout.split())
+    assert b"input-bound" in said and b"a.log.xz: it is compressed with xz" in said
 
 
 def test_a_cut_off_last_line_is_not_a_measurement(tmp_path):
@@ -133,6 +169,28 @@ def test_control_characters_never_reach_the_terminal(form, tmp_path):
 def test_text_from_the_input_stays_text_in_a_command():
     line = b"[W socket.cpp:601] [c10d] The IPv6 network addresses of (a;reboot, 1) cannot be retrieved\n"
     assert "echo 'ADDRESS a;reboot' |" in blamed(report_of("diagnose", "-", input=line))[0]["fix"]
+
+
+@pytest.mark.parametrize("before, after", [("", "%0Aecho INJECTED%0A%1B[2J';$(INJECTED)"), ("-eINJECTED ", "")])
+def test_no_name_in_a_probe_reaches_a_shell_or_a_terminal(before, after, tmp_path):
+    """Every case that has a probe, with this around the name of each host, interface and address."""
+    names = re.compile(r"\b(?:host\d|eth\d|en[ops]\w+|10\.\d+\.\d+\.\d+)\b")
+    commands = []
+    for index, path in enumerate(sorted(CASES.parent.rglob("*.probe"))):
+        hostile = tmp_path / f"{index}.probe"
+        hostile.write_text(names.sub(lambda name: before + name[0] + after, path.read_text()))
+        for flags in ((), ("--redact",)):
+            report = report_of("diagnose", hostile, *flags)
+            advice = [finding["fix"] or "" for finding in report["findings"]] + report["next_steps"]
+            commands += [line for text in advice for line in text.split("\n")[1:]]
+            commands += [line for host in report["hosts"] for line in host["exports"]]
+            assert "\\u001b" not in json.dumps(report)
+        assert b"\x1b" not in paceline("diagnose", hostile).stdout
+    assert any("INJECTED" in command for command in commands)
+    for command in commands:
+        program, *words = shlex.split(command)
+        assert "INJECTED" not in command or program == "#" or (program == "export" and len(words) == 1), command
+        assert program == "#" or "INJECTED" not in re.sub(r"'[^']*'|\\'", "", command), command
 
 
 @pytest.mark.parametrize("indent", [None, 2])

@@ -78,4 +78,4 @@ def test_past_a_limit_there_is_a_report_or_a_reason(limit, tmp_path):
     done = paceline("diagnose", file, "--json", "--redact", "--html", tmp_path / "page.html", **capped())
     file.unlink()
     assert json.loads(done.stdout)["verdict"] if done.returncode == 0 else done.returncode == 2
-    assert done.returncode == 0 or b"rank_0: " in done.stderr
+    assert done.returncode == 0 or b"path-1: " in done.stderr

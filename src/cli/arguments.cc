@@ -12,6 +12,7 @@
 #include "cli/completion.h"
 #include "cli/known_values.h"
 #include "cli/output.h"
+#include "cli/redaction.h"
 #include "launch/recorded_launch.h"
 #include "report/page.h"
 
@@ -54,7 +55,8 @@ const CLI::Validator kNamesFile(
     "");
 
 void AddRedact(CLI::App& command, ReportOptions& options) {
-  command.add_flag("--redact", options.redact, "Replace host names, addresses, user names and paths");
+  command.add_flag("--redact", options.redact,
+                   "Hide hosts, addresses, users, paths and the values of unknown settings");
 }
 
 void AddSharingOptions(CLI::App& command, ReportOptions& options, bool has_json = true) {
@@ -198,7 +200,11 @@ std::vector<CommandWords> WordsOf(const CLI::App& app) {
   return commands;
 }
 
-int Fail(std::string_view message) {
+// The arguments are searched for --redact, since the parser may have failed before it came to that.
+int Fail(std::string_view plain, const std::vector<std::string>& arguments) {
+  const bool redacts = std::ranges::count(arguments, "--redact") > 0;
+  const std::string filtered = Filtered(plain, redacts ? MessageRedactor(arguments) : Filter());
+  std::string_view message = filtered;
   std::string_view lead = "paceline: ";
   for (size_t end = 0; end != std::string_view::npos; message.remove_prefix(end + 1)) {
     end = message.find('\n');
@@ -287,6 +293,7 @@ int RunCommandLine(int argc, char** argv) {
   AddExamples(app,
               {"paceline diagnose logs/", "paceline run --steps 50 -- torchrun train.py", "paceline probe --help"});
 
+  const std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
   try {
     if (argc > 1 && argv[1][0] != '-' &&
         app.get_subcommands([&](CLI::App* command) { return command->check_name(argv[1]); }).empty())
@@ -297,11 +304,11 @@ int RunCommandLine(int argc, char** argv) {
   } catch (const CLI::Success& success) {
     return app.exit(success);
   } catch (const CLI::ParseError& error) {
-    return Fail(fmt::format("{}\nSee `paceline --help`.", error.what()));
+    return Fail(fmt::format("{}\nSee `paceline --help`.", error.what()), arguments);
   } catch (const Error& error) {
-    return Fail(error.what());
+    return Fail(error.what(), arguments);
   } catch (const std::bad_alloc&) {
-    return Fail("out of memory. Give fewer files at once; docs/limits.md says what each kind needs.");
+    return Fail("out of memory. Give fewer files at once; docs/limits.md says what each kind needs.", {});
   }
 }
 

@@ -16,7 +16,7 @@ int CompareCommand(const std::string& baseline, const std::string& other, const 
   const Study study = MakeStudy(MakeRuns(std::move(first), std::move(second), flags));
   Report report = Diagnose(study);
   report.inputs = std::move(inputs);
-  return Deliver(study, report, options);
+  return Deliver(study, std::move(report), options);
 }
 
 }  // namespace paceline

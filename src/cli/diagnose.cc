@@ -15,7 +15,7 @@ int DiagnoseCommand(const std::vector<std::string>& paths, const ReportOptions& 
   const Study study = MakeStudy(MakeRuns(ReadInputs(paths, inputs), flags));
   Report report = Diagnose(study);
   report.inputs = std::move(inputs);
-  return Deliver(study, report, options);
+  return Deliver(study, std::move(report), options);
 }
 
 }  // namespace paceline

@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/output.h"
+#include "cli/redaction.h"
 #include "ingest/inputs.h"
 #include "ingest/runs.h"
 #include "report/trace_export.h"
@@ -24,11 +25,13 @@ int ExportCommand(const std::vector<std::string>& paths, const std::string& out,
   if (latest == study.runs.rend())
     throw Error(fmt::format("{} holds no recorded steps after warm-up. Make some with `paceline run --steps 20`.",
                             Join(paths, ", ")));
-  TraceExport trace(redact ? RedactorFor(study, report) : Filter());
+  const Filter filter = redact ? Redact(study, report) : Filter();
+  TraceExport trace(filter);
   ForEachStep(RecordingsOf(*latest), BucketBytesOf(*latest), [&](const StepTimeline& step) { trace.Add(step); });
   const std::string text = std::move(trace).Finish();
   out.empty() ? Print(text) : WriteFile(out, text);
-  fmt::print(stderr, "paceline: exported {}. Open it at https://ui.perfetto.dev\n", Printable(latest->name));
+  fmt::print(stderr, "paceline: exported {}. Open it at https://ui.perfetto.dev\n",
+             Printable(Filtered(latest->name, filter)));
   return kExitDone;
 }
 

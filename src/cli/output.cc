@@ -7,19 +7,17 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
-#include <memory>
 
-#include "analysis/host_names.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "checks/registry.h"
 #include "cli/files.h"
+#include "cli/redaction.h"
 #include "diagnosis/chart_data.h"
 #include "host/host_facts.h"
 #include "report/html.h"
 #include "report/json.h"
 #include "report/markdown.h"
-#include "report/redactor.h"
 #include "report/terminal.h"
 
 namespace paceline {
@@ -60,29 +58,9 @@ void CheckOptions(const ReportOptions& options) {
   }
 }
 
-Filter RedactorFor(const Study& study, const Report& report) {
-  const auto redactor = std::make_shared<Redactor>();
-  for (const std::string& host : HostNamesIn(study)) redactor->AddHost(host);
-  for (const InputSummary& input : report.inputs) redactor->AddPath(input.path);
-  redactor->AddUser(Variable("USER"));
-  for (const Run& run : study.runs) {
-    for (const Fact<Setting>& fact : run.facts.Of<Setting>()) {
-      const auto& [kind, key, value] = fact.value;
-      if (kind == SettingKind::kVersion) redactor->AddVersion(value);
-      if (IsOneOf(key, {"user", "username"})) redactor->AddUser(value);
-      if (value.starts_with('/') && Contains(value, " ")) redactor->AddPath(value);
-    }
-  }
-  // The JSON has every text. Hiding it once gives the stand-ins the same numbers in every form of the report.
-  RenderJson(report, [&](std::string_view text) { return redactor->Learn(text), std::string(); });
-  Filter hide = [redactor](std::string_view text) { return redactor->Hide(text); };
-  RenderJson(report, hide);
-  return hide;
-}
-
-int Deliver(const Study& study, const Report& report, const ReportOptions& options, bool colour,
+int Deliver(const Study& study, Report report, const ReportOptions& options, bool colour,
             const std::function<void(std::string_view)>& print) {
-  const Filter filter = options.redact ? RedactorFor(study, report) : Filter();
+  const Filter filter = options.redact ? Redact(study, report) : Filter();
   print(options.json       ? RenderJson(report, filter)
         : options.markdown ? RenderMarkdown(report, filter)
                            : RenderTerminal(report, colour, filter));

@@ -16,9 +16,8 @@ void Print(std::string_view text);
 
 // Throws Error for a value of --fail-on that could never match, or a page that could not be written.
 void CheckOptions(const ReportOptions& options);
-Filter RedactorFor(const Study& study, const Report& report);
 // Hands the report to `print` in the form that was asked for, and then writes its page. Returns the exit status.
-int Deliver(const Study& study, const Report& report, const ReportOptions& options, bool colour = UsesColour(stdout),
+int Deliver(const Study& study, Report report, const ReportOptions& options, bool colour = UsesColour(stdout),
             const std::function<void(std::string_view)>& print = Print);
 
 }  // namespace paceline

@@ -58,7 +58,7 @@ int PredictCommand(const std::vector<std::string>& paths, const PredictOptions& 
         {"Is the job plain data-parallel? The input does not say, and the figures hold only if it is.",
          {"A recording shows how the job is split."}});
   }
-  return Deliver(study, report, output);
+  return Deliver(study, std::move(report), output);
 }
 
 }  // namespace paceline

@@ -11,6 +11,7 @@
 #include "cli/files.h"
 #include "cli/known_values.h"
 #include "cli/output.h"
+#include "cli/redaction.h"
 #include "diagnosis/diagnose.h"
 #include "host/host_facts.h"
 #include "ingest/inputs.h"
@@ -51,7 +52,10 @@ int ProbeCommand(const std::vector<std::string>& paths, ProbeRequest request, co
   FindPlace(request.place, probe);
   if (probe.is_spare_process) return kExitDone;
   probe.backend = flags.Value(kBackend);
-  probe.tell = [](const std::string& text) { fmt::print(stderr, "paceline: {}\n", Printable(text)); };
+  probe.tell = [&](const std::string& text) {
+    const Filter filter = options.redact ? MessageRedactor({}, {probe.master}) : Filter();
+    fmt::print(stderr, "paceline: {}\n", Printable(Filtered(text, filter)));
+  };
   if (probe.uses_torch) probe.trial_script = AgentFolder() / "trial" / "main.py";
   const fs::path file = request.out.empty() ? "" : ChooseFile(request.out);
   std::vector<InputSummary> inputs;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/redaction.h"
 #include "diagnosis/diagnose.h"
 #include "ingest/inputs.h"
 #include "ingest/runs.h"
@@ -19,6 +20,9 @@
 namespace paceline {
 namespace {
 
+// Tells other hosts that they may print a report under --redact.
+constexpr std::string_view kRedactedMark = "\nThis report is redacted.\n";
+
 // Standard output is the job's.
 void Tell(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
@@ -27,7 +31,7 @@ bool Runs(const std::vector<std::string>& command, std::initializer_list<std::st
                              [&](const std::string& word) { return IsOneOf(BaseName(Before(word, " ")), programs); });
 }
 
-void ExplainSilence(const std::vector<std::string>& command, TerminalPage& page) {
+void ExplainSilence(const std::vector<std::string>& command, bool redacts, TerminalPage& page) {
   if (Runs(command, {"docker", "podman", "singularity", "apptainer", "enroot"})) {
     page.Paragraph(
         "paceline: no rank reported. The agent does not cross into a container by itself. Carry it in, and name the "
@@ -35,7 +39,7 @@ void ExplainSilence(const std::vector<std::string>& command, TerminalPage& page)
     page.Command(
         fmt::format(
             R"(docker run -v {} -v "$PWD/recorded:/recorded" -e PYTHONPATH=/paceline/boot -e PACELINE_FOLDER=/recorded IMAGE COMMAND...)",
-            ShellQuote(AgentFolder().string() + ":/paceline")),
+            ShellQuote((redacts ? "AGENT_FOLDER" : AgentFolder().string()) + ":/paceline")),
         2);
     page.Command("paceline diagnose recorded", 2);
   } else if (Runs(command, {"ssh", "pdsh", "kubectl", "sbatch", "srun", "mpirun", "mpiexec"})) {
@@ -66,14 +70,16 @@ std::string DescribeStall(const std::filesystem::path& folder, const ReportOptio
     if (!whole.stalled_seconds) return "";
     std::erase_if(whole.findings, [](const Finding& finding) { return finding.kind != FindingKind::kStops; });
     if (!whole.findings.empty()) whole.next_steps.clear();
+    const Filter filter = output.redact ? Redact(study, whole) : Filter();
     return RenderTerminal({.headline = whole.headline,
                            .findings = whole.findings,
                            .places = whole.places,
                            .next_steps = whole.next_steps},
-                          false, output.redact ? RedactorFor(study, whole) : Filter());
+                          false, filter) +
+           std::string(output.redact ? kRedactedMark : "");
   } catch (const std::exception& error) {
     return fmt::format("no rank has made progress for some time, and there is no report: {}\n",
-                       Before(error.what(), "\n"));
+                       Before(output.redact ? MessageRedactor({folder})(error.what()) : error.what(), "\n"));
   }
 }
 
@@ -85,24 +91,42 @@ void TellPrintable(const std::string& text) {
   Tell(printable);
 }
 
+// Our own notes name folders and hosts.
+std::string Note(const std::string& text, const LaunchOptions& options, const ReportOptions& output,
+                 const std::string& peer = "") {
+  return output.redact ? MessageRedactor({options.out, output.html}, {peer})(text) : text;
+}
+
+// A folder's own name is only a time, so under --redact the user can still tell which one is meant.
+std::string ShownFolder(const std::filesystem::path& folder, const ReportOptions& output) {
+  const bool is_private = output.redact && folder.parent_path() != "paceline-runs";
+  return (is_private ? "OUT" / folder.filename() : folder).string();
+}
+
+// Only the host that wrote a report knows which of its words are private.
+std::string Relay(const std::string& report, const ReportOptions& output) {
+  if (!output.redact || report.empty() || report.ends_with(kRedactedMark)) return report;
+  return "The first host has the report. It is not shown here, since that host runs without --redact.\n";
+}
+
 void ReportOn(const LaunchOptions& options, const LaunchResult& result, const ReportOptions& output) {
   TerminalPage page(UsesColour(stderr));
-  const std::string folder = result.folder.string();
+  const auto note = [&](const std::string& text) { page.Paragraph(Note(text, options, output, result.sent.host)); };
   if (FilesIn(result.folder, {kRecordingExtension, kWatchExtension}).empty()) {
     std::error_code ignored;
     std::filesystem::remove(result.folder, ignored);
-    ExplainSilence(options.command, page);
+    ExplainSilence(options.command, output.redact, page);
     return Tell(page.text());
   }
   if (!result.sent.host.empty() && result.sent.failure.empty()) {
-    page.Paragraph(fmt::format("paceline: sent the recording to {}, which reports on all ranks.", result.sent.host));
+    note(fmt::format("paceline: sent the recording to {}, which reports on all ranks.", result.sent.host));
     return Tell(page.text());
   }
   const auto [study, report] = DiagnoseFolder(result.folder);
   if (!result.sent.host.empty())
-    page.Paragraph(fmt::format("paceline: could not send to {}: {}.", result.sent.host, result.sent.failure));
+    note(fmt::format("paceline: could not send to {}: {}.", result.sent.host, result.sent.failure));
   page.Paragraph("To see this again:");
-  page.Command("paceline diagnose " + ShellQuote(folder), 2);
+  page.Command("paceline diagnose " + ShellQuote(ShownFolder(result.folder, output)), 2);
   Deliver(study, report, output, UsesColour(stderr), [&](std::string_view rendered) {
     Tell(fmt::format("\n{}{}", result.was_killed ? "" : rendered, page.text()));
   });
@@ -113,13 +137,16 @@ void ReportOn(const LaunchOptions& options, const LaunchResult& result, const Re
 void RunCommand(LaunchOptions options, const ReportOptions& output) {
   CheckOptions(output);
   options.watch.describe = [&](const std::filesystem::path& folder) { return DescribeStall(folder, output); };
-  options.watch.tell = TellPrintable;
+  options.watch.relay = [&](const std::string& report) { return Relay(report, output); };
+  options.watch.tell = [&](const std::string& text) {
+    TellPrintable(text.starts_with("paceline: ") ? Note(text, options, output) : text);
+  };
   const auto observe = [&](Child& child) {
     const LaunchResult result = RunRecorded(options, child);
     try {
       if (!result.folder.empty()) ReportOn(options, result, output);
     } catch (const std::exception& error) {
-      Tell(fmt::format("paceline: no report: {}\n", Printable(Before(error.what(), "\n"))));
+      Tell(fmt::format("paceline: no report: {}\n", Printable(Before(Note(error.what(), options, output), "\n"))));
     }
   };
   std::error_code ignored;

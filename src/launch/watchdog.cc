@@ -97,7 +97,7 @@ void Watchdog::OnIdle() {
   if (stage_ != Stage::kStalledHere || !has_file_) return;
   if (!verdict && (sender_.HearsCollector() || (collector_ != nullptr && collector_->HasProgressingHost()))) return;
   Write({{"declared"}});
-  Declare(verdict ? *verdict : options_.describe(folder_));
+  Declare(verdict ? options_.relay(*verdict) : options_.describe(folder_));
 }
 
 void Watchdog::Declare(const std::string& verdict) {

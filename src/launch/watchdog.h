@@ -17,6 +17,8 @@ struct WatchOptions {
   bool kills_on_stall = false;
   // The report on a folder whose job has stalled; empty if it shows no hang.
   std::function<std::string(const std::filesystem::path&)> describe;
+  // What to print of a report that another host has sent.
+  std::function<std::string(const std::string&)> relay;
   std::function<void(const std::string&)> tell;
 };
 

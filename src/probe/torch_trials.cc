@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "control/helper_process.h"
 #include "host/host_facts.h"
+#include "host/own_credentials.h"
 
 namespace paceline {
 namespace {
@@ -53,7 +54,9 @@ Records TorchTrials::DescribeWith(const std::string& python) const {
   }
   Records records;
   for (const Record& record : ParseRecords(helper.output())) {
-    if (IsOneOf(record.type, {"version", "torch", "untried"})) records.push_back(record);
+    if (IsOneOf(record.type, {"version", "torch"})) records.push_back(record);
+    if (record.type == "untried")
+      records.push_back(Record{"untried"}.Add("why", WithoutCredentials(record.Text("why"))));
     if (record.type != "product") continue;
     const auto device = static_cast<size_t>(record.Whole("device"));
     const std::string index =
@@ -124,7 +127,8 @@ Record TorchTrials::AllReduce(const Record& order, std::map<std::string, std::st
     const Record* error = Last(records, "error");
     Record result = trial;
     result.Add("result", has_ended ? "failed" : "hung").Add("stage", stage == nullptr ? "import" : stage->Text("name"));
-    if (has_ended) return result.Add("error", error == nullptr ? "it crashed" : error->Text("text"));
+    if (has_ended)
+      return result.Add("error", error == nullptr ? "it crashed" : WithoutCredentials(error->Text("text")));
     hung = result;
   }
   return hung ? *hung : trial.Add("result", ranks.empty() ? "failed" : "ok").Add("mbit", megabits);

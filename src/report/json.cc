@@ -32,8 +32,11 @@ Json Array(const Items& items, Convert convert) {
   return array;
 }
 
+// Each line after the first is a command, so no part may bring a line break of its own.
 std::string Flatten(const Advice& advice) {
-  return advice.commands.empty() ? advice.text : advice.text + "\n" + Join(advice.commands, "\n");
+  std::string lines = Printable(advice.text);
+  for (const std::string& command : advice.commands) lines += "\n" + Printable(command);
+  return lines;
 }
 
 Json FromSource(const Source& source) {
@@ -200,7 +203,7 @@ Json FromLink(const Link& link) {
 
 Json FromHost(const HostSummary& host) {
   Json versions = Json::object();
-  for (const auto& [name, version] : host.versions) versions[ToUtf8(name)] = Text(version);
+  for (const auto& [name, version] : host.versions) versions[Printable(name)] = Text(version);
   return {{"name", Text(host.name)},
           {"node_rank", host.index},
           {"address", TextOrNull(std::string_view(host.address))},
@@ -258,14 +261,27 @@ Json FromInput(const InputSummary& input) {
           {"files", input.files}};
 }
 
-// All but the words of the contract itself.
-void ApplyFilter(Json& json, const Filter& filter) {
-  if (json.is_string()) json = ToUtf8(filter(json.get_ref<const std::string&>()));
-  if (!json.is_structured()) return;
-  for (const auto& item : json.items()) {
-    if (!IsOneOf(item.key(), {"verdict", "id", "confidence", "kind", "state", "status", "formats", "backend",
-                              "grown_phase", "outcome"}))
-      ApplyFilter(item.value(), filter);
+// The last pass over every text. A reader may print any of them, so only a file's name and its quoted line, which must
+// match the input, keep their control characters.
+void Clean(Json& json, std::string_view key, const Filter& filter) {
+  if (json.is_array()) {
+    for (Json& item : json) Clean(item, key, filter);
+  } else if (json.is_object()) {
+    for (const auto& item : json.items()) Clean(item.value(), item.key(), filter);
+  } else if (json.is_string()) {
+    const auto& text = json.get_ref<const std::string&>();
+    const bool is_of_contract = IsOneOf(key, {"verdict", "id", "confidence", "kind", "state", "status", "formats",
+                                              "backend", "grown_phase", "outcome"});
+    const auto filtered = [&](std::string_view part) {
+      return is_of_contract ? std::string(part) : Filtered(part, filter);
+    };
+    if (IsOneOf(key, {"fix", "next_steps"})) {
+      std::vector<std::string> lines;
+      for (const std::string_view line : Split(text, "\n")) lines.push_back(filtered(line));
+      json = ToUtf8(Join(lines, "\n"));
+    } else {
+      json = IsOneOf(key, {"file", "files", "path", "text"}) ? ToUtf8(filtered(text)) : Printable(filtered(text));
+    }
   }
 }
 
@@ -285,23 +301,24 @@ std::string RenderJson(const Report& report, const Filter& filter) {
             {"differences", Array(comparison.differences, FromDifference)},
             {"changes", comparison.changes ? FromChanges(*comparison.changes) : Json()}};
   };
-  Json json = {
-      {"schema", kSchema},
-      {"verdict", NameOf(report.verdict)},
-      {"summary", Text(report.headline)},
-      {"findings", Array(report.findings, FromFinding)},
-      {"runs", Array(report.runs, FromRun)},
-      {"comparisons", Array(report.comparisons, from_comparison)},
-      {"links", Array(report.links, FromLink)},
-      {"hosts", Array(report.hosts, FromHost)},
-      {"standstill", FromHang(report)},
-      {"predictions", report.forecast ? Array(report.forecast->predictions, FromPrediction) : Json::array()},
-      {"forecast", report.forecast ? FromForecast(*report.forecast) : Json()},
-      {"next_steps",
-       Array(report.next_steps, [](const NextStep& step) { return Text(step.question + " " + Flatten(step.advice)); })},
-      {"decisions", Array(report.decisions, Text)},
-      {"inputs", Array(report.inputs, FromInput)}};
-  if (filter) ApplyFilter(json, filter);
+  Json json = {{"schema", kSchema},
+               {"verdict", NameOf(report.verdict)},
+               {"summary", Text(report.headline)},
+               {"findings", Array(report.findings, FromFinding)},
+               {"runs", Array(report.runs, FromRun)},
+               {"comparisons", Array(report.comparisons, from_comparison)},
+               {"links", Array(report.links, FromLink)},
+               {"hosts", Array(report.hosts, FromHost)},
+               {"standstill", FromHang(report)},
+               {"predictions", report.forecast ? Array(report.forecast->predictions, FromPrediction) : Json::array()},
+               {"forecast", report.forecast ? FromForecast(*report.forecast) : Json()},
+               {"next_steps", Array(report.next_steps,
+                                    [](const NextStep& step) {
+                                      return Text(Printable(step.question) + " " + Flatten(step.advice));
+                                    })},
+               {"decisions", Array(report.decisions, Text)},
+               {"inputs", Array(report.inputs, FromInput)}};
+  Clean(json, "", filter);
   return Dump(json);
 }
 

@@ -16,6 +16,10 @@ using Rows = std::vector<std::vector<std::string>>;
 // Applied to every text on its way out. Empty for none.
 using Filter = std::function<std::string(std::string_view)>;
 
+inline std::string Filtered(std::string_view text, const Filter& filter) {
+  return filter ? filter(text) : std::string(text);
+}
+
 // Pieces, each with whether it is one of our own commands in backticks. Any other backtick is a user's, and stays.
 std::vector<std::pair<std::string, bool>> SplitAtCode(std::string_view text);
 
@@ -44,7 +48,7 @@ class Page {
   // If so, charts made of letters are left out.
   virtual bool HasCharts() const { return false; }
 
-  std::string Clean(std::string_view text) const { return filter_ ? Printable(filter_(text)) : Printable(text); }
+  std::string Clean(std::string_view text) const { return Printable(Filtered(text, filter_)); }
   const std::string& text() const { return text_; }
 
  protected:

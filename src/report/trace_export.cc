@@ -28,7 +28,7 @@ void TraceExport::NameProcess(int process, const std::string& name, const std::s
   const auto note = [&](const char* kind, const Json& arguments) {
     Append(Json{{"ph", "M"}, {"name", kind}, {"pid", process}, {"tid", process}, {"args", arguments}}.dump());
   };
-  note("process_name", {{"name", Printable(filter_ ? filter_(name) : name)}});
+  note("process_name", {{"name", Printable(Filtered(name, filter_))}});
   note("process_sort_index", {{"sort_index", process}});
   note("thread_name", {{"name", thread}});
 }

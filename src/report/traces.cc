@@ -105,7 +105,8 @@ void WriteChanges(const TraceChanges& changes, Page& page) {
   for (const WorkChange& change : changes.work) {
     if (change.is_noise || std::abs(change.Growth()) < visible || shown == kMostChanges) break;
     if (shown++ == 0) page.Blank();
-    page.Entry(fmt::format("  {:>7}  {:<10} {}", Signed(change.Growth()), NameOf(change.kind), ToUtf8(change.name, 36)),
+    page.Entry(fmt::format("  {:>7}  {:<10} {}", Signed(change.Growth()), NameOf(change.kind),
+                           ToUtf8(page.Clean(change.name), 36)),
                change.IsNew() || change.IsGone() ? Style::kYellow : Style::kPlain, DescribeCalls(change));
     if (!change.line.empty()) page.Paragraph(change.line, 22, Style::kDim);
   }

@@ -12,6 +12,7 @@
 
 #include "host/gpu_monitor.h"
 #include "host/host_facts.h"
+#include "host/own_credentials.h"
 #include "recording/writer_lock.h"
 
 namespace paceline {
@@ -94,8 +95,11 @@ Recorder::Recorder(std::string folder, std::string_view launch) : folder_(std::m
 }
 
 void Recorder::Note(std::string_view key, std::string_view value) {
+  // An exception's message may hold anything, and other notes repeat one where they give a reason.
+  const std::string stored =
+      key == "error.exception" || key.starts_with("fix.") ? WithoutCredentials(value) : std::string(value);
   const std::lock_guard lock(mutex_);
-  buffer_ += FormatRecord(Record{"note"}.Add(key, value));
+  buffer_ += FormatRecord(Record{"note"}.Add(key, stored));
 }
 
 void Recorder::SetGradientBytes(std::vector<double> bytes) {

@@ -4,6 +4,7 @@
 
 #include "analysis/planning.h"
 #include "base/text.h"
+#include "checks/operand.h"
 #include "checks/probed.h"
 
 namespace paceline {
@@ -50,7 +51,7 @@ bool CheckOutliers(const Probe& probe, Findings& out) {
     summary += fmt::format(" Its card {} runs at {}.", card->interface, FormatBitsPerSecond(card->megabits * 1e6));
     finding.Cite(card->source);
   }
-  const std::string name = card ? ShellQuote(card->interface) : "INTERFACE";
+  const std::string name = Operand(card ? card->interface : "", "INTERFACE");
   finding.Because(summary + " An all-reduce goes at the pace of its slowest hop.")
       .Fix(fmt::format("Try another cable and switch port on {}. There, these show the agreed speed and any shaping:",
                        probe.hosts[host.value_or(worst.from)].name),

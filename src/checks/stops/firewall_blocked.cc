@@ -2,6 +2,7 @@
 
 #include "analysis/network.h"
 #include "base/text.h"
+#include "checks/operand.h"
 #include "checks/probed.h"
 #include "checks/registry.h"
 
@@ -25,10 +26,10 @@ constexpr Explanation kExplanation = {
 };
 
 void Advise(const std::string& others, FindingBuilder& finding) {
+  const std::string source = Operand(others, "ADDRESS");
   finding.Fix("On each host, allow all traffic from the others, with whichever firewall it runs:",
-              {"sudo ufw allow from " + ShellQuote(others),
-               "sudo firewall-cmd --zone=trusted --add-source=" + ShellQuote(others),
-               fmt::format("sudo nft insert rule inet filter input ip saddr {} accept", ShellQuote(others))});
+              {"sudo ufw allow from " + source, "sudo firewall-cmd --zone=trusted --add-source=" + source,
+               fmt::format("sudo nft insert rule inet filter input ip saddr {} accept", source)});
 }
 
 bool LooksFiltered(const Event& event) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "checks/operand.h"
 #include "checks/probed.h"
 #include "checks/registry.h"
 
@@ -32,7 +33,7 @@ void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
         .Cite(lost->source)
         .Cite(card->source)
         .Fix("Raise the MTU of the switch or tunnel. Or lower it on every host, for that host's interface:",
-             {fmt::format("sudo ip link set dev {} mtu {}", ShellQuote(card->interface),
+             {fmt::format("sudo ip link set dev {} mtu {}", Operand(card->interface, "INTERFACE"),
                           card->mtu > kEthernetMtu ? kEthernetMtu : kTunnelMtu)});
     return;
   }

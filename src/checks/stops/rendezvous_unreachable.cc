@@ -2,6 +2,7 @@
 
 #include "analysis/network.h"
 #include "base/text.h"
+#include "checks/operand.h"
 #include "checks/probed.h"
 #include "checks/registry.h"
 
@@ -41,7 +42,9 @@ void ReportName(const Study& study, const RunAnalysis& run, const Fact<Event>& l
   const std::string name = lookup.value.subject.empty() ? "MASTER_HOST" : lookup.value.subject;
   const std::vector<Fact<HostAlias>>& aliases = study.machine.Of<HostAlias>();
   const bool is_listed = std::ranges::any_of(aliases, [&](const auto& alias) { return alias.value.name == name; });
-  const std::string entry = (run.hosts == 1 ? "127.0.0.1 " : "ADDRESS ") + name;
+  // After a space, or a backslash that echo reads, would come another name or another line of the hosts file.
+  const std::string entry =
+      (run.hosts == 1 ? "127.0.0.1 " : "ADDRESS ") + (ContainsAny(name, {" ", "\t", "\\"}) ? "MASTER_HOST" : name);
   out.Add(&run, true, "The job cannot start: the master's name does not resolve.")
       .Because(fmt::format("c10d cannot find an address for {}{}, so no rank reaches the rendezvous.", name,
                            !aliases.empty() && !is_listed ? ", which the hosts file does not list" : ""))
@@ -85,7 +88,7 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
       .Fix(
           "Pass an address of the first host as the master, the same on every host. With that host started, this must "
           "connect from the others:",
-          {fmt::format("nc -vz -w 5 {} {}", dials_itself ? "MASTER_HOST" : ShellQuote(host), port)});
+          {fmt::format("nc -vz -w 5 {} {}", dials_itself ? "MASTER_HOST" : Operand(host, "MASTER_HOST"), port)});
 }
 
 // Which step failed, and what to do about it. Empty where another finding tells it.

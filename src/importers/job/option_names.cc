@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/credentials.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "importers/job/layout_options.h"
@@ -71,12 +72,6 @@ bool EmitSwitch(const Line& line, std::string_view key, std::string_view value, 
   return true;
 }
 
-bool MayBeSecret(std::string_view name) {
-  const std::string lower = Lower(name);
-  return ContainsAny(lower, {"secret", "passw", "credential", "auth", "api_key", "apikey", "access_key"}) ||
-         lower.ends_with("token") || lower.ends_with("key");
-}
-
 }  // namespace
 
 std::string NormalOptionName(std::string_view name) {
@@ -122,7 +117,7 @@ bool EmitOption(const Line& line, std::string_view name, std::string_view value,
 
 void EmitAnyOption(const Line& line, std::string_view name, std::string_view value, Basis basis) {
   EmitLayoutOption(line, name, value, basis);
-  if (EmitOption(line, name, value, basis) || MayBeSecret(name)) return;
+  if (EmitOption(line, name, value, basis) || IsCredentialName(name)) return;
   EmitText(line, NormalOptionName(name), Trim(value, "\"' "), basis);
 }
 
@@ -130,7 +125,8 @@ bool EmitVariable(const Line& line, std::string_view name, std::string_view valu
   const bool bears_on_training =
       StartsWithAny(name, {"NCCL_", "GLOO_", "TORCH_", "PYTORCH_", "CUDA_", "OMP_", "MKL_", "MASTER_"}) ||
       IsOneOf(name, {"WORLD_SIZE", "RANK", "NODE_RANK"});
-  if (!bears_on_training || name.ends_with("_VERSION") || name.ends_with("_HOME") || MayBeSecret(name)) return false;
+  if (!bears_on_training || name.ends_with("_VERSION") || name.ends_with("_HOME") || IsCredentialName(name))
+    return false;
   line.Emit(Setting{SettingKind::kVariable, std::string(name), std::string(value)}, basis);
   if (name == "OMP_NUM_THREADS") line.Emit(Measure::kThreads, ParseNumber(value), basis);
   if (name == "WORLD_SIZE") line.Emit(Measure::kWorldSize, ParseNumber(value), std::min(basis, Basis::kConfigured));

@@ -1,4 +1,4 @@
-#include "report/redactor.h"
+#include "report/redaction/name_hider.h"
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
@@ -8,13 +8,12 @@
 #include "base/network_names.h"
 #include "base/pattern.h"
 #include "base/text.h"
+#include "report/redaction/longest_key.h"
 
 namespace paceline {
 namespace {
 
 constexpr size_t kLongestWordBytes = 1024;
-
-bool IsAlphanumeric(char c) { return IsLetter(c) || IsDigit(c); }
 
 bool IsAddress(int family, std::string_view text) {
   in6_addr bytes{};
@@ -34,15 +33,10 @@ bool IsCommonAddress(std::string_view text) {
          text.starts_with("255.");
 }
 
-bool IsCommonPath(std::string_view path) {
-  return IsOneOf(path, {"/dev/shm", "/dev/null", "/dev/infiniband", "/etc/hosts", "/etc/nccl.conf"}) ||
-         path.starts_with("/sys/");
-}
-
 // Paths of the libraries, and words such as `NET/Socket` or `12/40`, stay.
 bool IsPrivatePath(std::string_view path) {
   static const Pattern with_extension(R"(/[^/]*[^/.]\.[a-z][a-z0-9]{1,10}$)");
-  if (IsCommonPath(path) ||
+  if (NameHider::IsCommonPath(path) ||
       StartsWithAny(path, {"torch/", "misc/", "transport/", "include/", "gloo/", "graph/", "lib/python"}))
     return false;
   const bool is_rooted = StartsWithAny(path, {"/", "~", "./", "../", "\\\\"}) || path.substr(1).starts_with(":\\");
@@ -51,13 +45,17 @@ bool IsPrivatePath(std::string_view path) {
 
 }  // namespace
 
-void Redactor::Add(std::string_view word, Kind kind) {
-  if (word.empty() || word.size() > kLongestWordBytes) return;
-  known_.emplace(word, kind);
-  lengths_.insert(word.size());
+bool NameHider::IsCommonPath(std::string_view path) {
+  return IsOneOf(path, {"/dev/shm", "/dev/null", "/dev/infiniband", "/etc/hosts", "/etc/nccl.conf"}) ||
+         path.starts_with("/sys/");
 }
 
-void Redactor::AddHost(std::string_view name) {
+void NameHider::Add(std::string_view word, Kind kind) {
+  if (word.empty() || word.size() > kLongestWordBytes) return;
+  known_.emplace(word, kind);
+}
+
+void NameHider::AddHost(std::string_view name) {
   if (std::ranges::none_of(name, IsLetter) || name.starts_with('[') || IsAddress(AF_INET6, name) ||
       Contains(name, "$") || StartsWithAny(name, {"localhost", "ip6-", "FIRST_HOST", "MASTER_HOST", "OTHER_HOST"}) ||
       IsPlainWord(name))
@@ -68,22 +66,23 @@ void Redactor::AddHost(std::string_view name) {
   if (std::ranges::any_of(first, IsLetter) && !IsPlainWord(first)) Add(first, Kind::kHost);
 }
 
-void Redactor::AddUser(std::string_view name) {
+void NameHider::AddUser(std::string_view name) {
   if (!IsPlainWord(name) && std::ranges::any_of(name, IsLetter)) Add(name, Kind::kUser);
 }
 
-void Redactor::AddPath(std::string_view path) {
+void NameHider::AddPath(std::string_view path) {
   if (IsOneOf(path, {".", "stdin", "command line", "probe"}) || IsCommonPath(path)) return;
-  Add(path, Kind::kPath);
+  if (!words_.Has(path)) Add(path, Kind::kPath);
   // A recording's run is named for its folder.
-  if (Contains(path, "/")) Add(path.substr(0, path.rfind('/')), Kind::kPath);
+  if (const std::string_view folder = path.substr(0, path.rfind('/')); !words_.Has(folder) && folder != ".")
+    Add(folder, Kind::kPath);
   Learn(path);
 }
 
 // The addresses are from the ranges that are set aside for documents.
-std::string Redactor::StandIn(std::string_view word, Kind kind) {
+std::string NameHider::StandIn(std::string_view word, Kind kind) {
   auto& numbers = numbers_[kind];
-  const size_t number = numbers.emplace(word, numbers.size() + 1).first->second;
+  const size_t number = is_trying_ ? 1 : numbers.emplace(word, numbers.size() + 1).first->second;
   switch (kind) {
     case Kind::kHost: return fmt::format("host-{}", number);
     case Kind::kUser: return fmt::format("user-{}", number);
@@ -97,7 +96,7 @@ std::string Redactor::StandIn(std::string_view word, Kind kind) {
 }
 
 // A frame keeps its file's name, and one in an installed package its path from there.
-std::string Redactor::HidePath(std::string_view path) {
+std::string NameHider::HidePath(std::string_view path) {
   const size_t packages = path.find("-packages/");
   const size_t cut = packages != std::string_view::npos ? path.find('/', packages)
                      : path.ends_with(".py")            ? path.rfind('/')
@@ -108,28 +107,27 @@ std::string Redactor::HidePath(std::string_view path) {
   return hidden;
 }
 
-std::string Redactor::HideKnownFront(std::string_view& text, bool paths_only) {
+std::string NameHider::HideKnownFront(std::string_view& text, bool is_before_shapes) {
   static const Pattern domain(R"(^(?:\.[A-Za-z][\w-]*)+)");
-  for (const size_t length : lengths_) {
-    if (length > text.size() || (length < text.size() && IsAlphanumeric(text[length]))) continue;
-    const auto known = known_.find(text.substr(0, length));
-    if (known == known_.end() || (paths_only && known->second != Kind::kPath)) continue;
-    if (paths_only && text.substr(length).starts_with('/')) {
-      // A longer path is hidden whole. Its shape shows it, unless it has spaces.
-      if (!Contains(known->first, " ")) continue;
-      const std::string_view whole = text.substr(0, text.find_first_of(" \t\n\"':,)", length));
-      text.remove_prefix(whole.size());
-      return HidePath(whole);
-    }
-    text.remove_prefix(length);
-    if (known->second != Kind::kHost) return StandIn(known->first, known->second);
-    if (const std::optional<Match> rest = domain.Find(text)) text = rest->rest;
-    return StandIn(Before(known->first, "."), Kind::kHost);
+  const auto known = FindLongestKey(known_, text, [&](const auto& entry) {
+    return !is_before_shapes || entry.second == Kind::kPath || entry.second == Kind::kSecret;
+  });
+  if (known == known_.end()) return "";
+  const auto& [word, kind] = *known;
+  if (is_before_shapes && text.substr(word.size()).starts_with('/')) {
+    // A longer path is hidden whole.
+    const std::string_view whole = text.substr(0, text.find_first_of(" \t\n\"':,)", word.size()));
+    const std::string_view path = whole.substr(0, whole.find_last_not_of('.') + 1);
+    text.remove_prefix(std::max(path.size(), word.size()));
+    return HidePath(path);
   }
-  return "";
+  text.remove_prefix(word.size());
+  if (kind != Kind::kHost) return StandIn(word, kind);
+  if (const std::optional<Match> rest = domain.Find(text)) text = rest->rest;
+  return StandIn(Before(word, "."), Kind::kHost);
 }
 
-std::string Redactor::HideFront(std::string_view& text) {
+std::string NameHider::HideFront(std::string_view& text) {
   static const Pattern path(
       R"(^(?:(?:[A-Z]:|\\)(?:\\[^\s\\"':>]+(?: [^\s\\"':>-][^\s\\"':>]*){0,3})*\\[^\s\\"':>]+|(?:\$\{?)?[\w.~@+}\x80-\xff-]*(?:/[\w.@+%\x80-\xff-]*[\w\x80-\xff.])+))");
   static const Pattern hardware(R"(^[[:xdigit:]]{2}(?::[[:xdigit:]]{2}){5}\b)");
@@ -160,7 +158,7 @@ std::string Redactor::HideFront(std::string_view& text) {
   return HideKnownFront(text, false);
 }
 
-std::string Redactor::Hide(std::string_view text) {
+std::string NameHider::Hide(std::string_view text) {
   std::string hidden;
   for (char before = ' '; !text.empty(); before = hidden.back()) {
     // Inside a word or a path that was left alone, only a known name is looked for.

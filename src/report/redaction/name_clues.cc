@@ -4,11 +4,11 @@
 
 #include "base/pattern.h"
 #include "base/text.h"
-#include "report/redactor.h"
+#include "report/redaction/name_hider.h"
 
 namespace paceline {
 
-void Redactor::LearnUsers(std::string_view text) {
+void NameHider::LearnUsers(std::string_view text) {
   static const Pattern named(
       R"((?:/home\w*/|/[Uu]sers?/|\\Users\\|(?i:\b(?:user|username|logname)=)|--user[= ]|docker run.* -u |(?:^|[\s=])~))"
       R"(([A-Za-z][\w.-]*))");
@@ -22,10 +22,10 @@ void Redactor::LearnUsers(std::string_view text) {
   }
 }
 
-void Redactor::LearnHosts(std::string_view text) {
+void NameHider::LearnHosts(std::string_view text) {
   static const Pattern named(
       R"((?i)(?:\b(?:master[-_]addr|rdzv[-_]endpoint|main_process_ip|hostname|nodelist)["']?\s*[=: ]\s*["']?)"
-      R"(|\bhost\s*[:=]\s*|\b(?:tcp|ssh|https?)://(?:[^\s/@]*@)?)([\w.,-]*\w))");
+      R"(|\bhost\s*[:=]\s*|\b(?:tcp|ssh)://(?:[^\s/@]*@)?)([\w.,-]*\w))");
   // Such as `a:2,b:2` for mpirun, `cn[01-04]` for Slurm and `a:0,1@b:0,1` for DeepSpeed.
   static const Pattern lists(
       R"((?:--(?:hosts?|nodelist|include|exclude)[= ]|\b(?:mpirun|mpiexec)\b.* -(?:H|hosts?) |\b(?:srun|sbatch|SBATCH|salloc)\b.* -[wx] ))"
@@ -55,7 +55,7 @@ void Redactor::LearnHosts(std::string_view text) {
 }
 
 // Those that have no shape to be known by when they are hidden: paths with spaces, buckets and images.
-void Redactor::LearnPaths(std::string_view text) {
+void NameHider::LearnPaths(std::string_view text) {
   static const Pattern paths(
       R"re("((?:[A-Z]:\\|~?/)[^"]* [^"]*)"|'((?:[A-Z]:\\|~?/)[^']* [^']*)'|\b([A-Z]:\\[^>"\n]*)>)re"
       R"(|\b(?:s3a?|gs|az|hdfs|oss)://([^\s"']+)|(?:^|\s)((?:[a-z][\w-]*\.){2,}[a-z]+(?::\d+)?/[\w./-]+):\w)");
@@ -68,16 +68,8 @@ void Redactor::LearnPaths(std::string_view text) {
   }
 }
 
-void Redactor::LearnSecrets(std::string_view text) {
-  static const Pattern secrets(
-      R"((?i)(?:(?:token|secret|passw(?:or)?d|[_-](?:api|access|secret)[_-]?key)=|-[\w-]*(?:token|secret|password|api[_-]key) ))"
-      R"(["']?([^\s"'$-][^\s"']{5,})|://[^\s/:@]+:([^\s/@]+)@)");
-  for (const Match& match : secrets.FindAll(text)) Add(match[1].empty() ? match[2] : match[1], Kind::kSecret);
-}
-
-void Redactor::Learn(std::string_view text) {
+void NameHider::Learn(std::string_view text) {
   static const Pattern versions(R"((?:==|[Vv]ersion:? )(\d+(?:\.\d+){3}))");
-  LearnSecrets(text);
   LearnUsers(text);
   LearnHosts(text);
   LearnPaths(text);
