@@ -79,6 +79,8 @@ IN_A_LINE = [
     '{\\"n\\": \\"@ @\\"}',
     "Settings(n='@', c=#, n=@, n=['@', '@'])",
     "login(b'@')",
+    "<n>@</n><c>#</c>",
+    "n: [2025-01-02 03:04:05] n=@",
     "Authorization: Basic @",
     "Cookie: n=@; n=@",
     "Bearer @",
@@ -264,6 +266,34 @@ def test_values_that_are_words_of_ours_leave_our_sentences_alone(tmp_path):
         (x["summary"], x["fix"]) for x in plain["findings"]
     ]
     assert re.search(r"--unit secret-\d --password secret-\d --mode secret-\d --level 1 ", json.dumps(hidden))
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "CUDA out of memory. Tried to allocate 20.00 MiB (GPU 0; 15.78 GiB total capacity; 14.56 GiB already allocated)",
+        "mat1 and mat2 shapes cannot be multiplied (64x784 and 512x10)",
+        "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!",
+        "libcudart.so.11.0: cannot open shared object file: No such file or directory",
+        "'NoneType' object has no attribute 'backbone'",
+        "No module named 'flash_attn'",
+        "CUDA error: an illegal memory access was encountered",
+        "cuDNN error: CUDNN_STATUS_NOT_INITIALIZED",
+        "forward() got an unexpected keyword argument 'labels'",
+        "unrecognized options: --lr-decay",
+        "it diverged at LR: 0.0001 Logit Scale: 14.285",
+        "The size of tensor a (512) must match the size of tensor b (768) at non-singleton dimension 2",
+        "WorkNCCL(SeqNum=7, OpType=ALLREDUCE, NumelIn=1, NumelOut=1, Timeout(ms)=600000) ran for 600021 milliseconds",
+    ],
+)
+def test_a_common_error_stays_whole(message):
+    report = report_of("diagnose", "-", "--redact", input=crash(message).encode())
+    assert report["runs"][0]["failure"]["message"] == message
+
+
+def test_our_own_name_for_a_layout_stays():
+    report = report_of("diagnose", next(CASES.glob("*/torchtitan-unknown-axis")) / "input", "--redact")
+    assert "uses a split that the usual axes do not describe" in report["next_steps"][0]
 
 
 def without_texts(value):

@@ -15,6 +15,7 @@
 #include "host/host_facts.h"
 #include "importers/job/known_settings.h"
 #include "importers/registry.h"
+#include "model/layout_facts.h"
 #include "model/probe.h"
 #include "report/json.h"
 #include "report/redaction/redactor.h"
@@ -25,6 +26,7 @@ namespace {
 // The words of the manual, and of the messages that the importers know.
 Vocabulary PublicWords() {
   Vocabulary words(WordsOfKnownSettings());
+  for (const std::string_view ours : {kFsdpOrTensorParallelism, kUnrecordedDeepSpeed, kOtherSplit}) words.Add(ours);
   for (const Check& check : AllChecks()) {
     const Explanation& text = check.explanation;
     for (const std::string_view part : {text.id, text.title, text.detects, text.why, text.fix, text.not_when})

@@ -17,7 +17,8 @@ std::string_view CommonWords() {
       "loader dataloader dataset sampler sequential random forward backward fwd bwd optimizer comm model module layer "
       "linear conv norm attention tensor shape dtype device long bool double byte char uint strided layout options "
       "label input output target weight bias grad gradient param index key value state dict list tuple str type none "
-      "nan inf null nullopt baseline local cluster setup "
+      "nan inf null nullopt baseline local cluster setup solver warmup factor scale logit bucket cap ids ips "
+      "bandwidth bottleneck performance compute metric checkpoint ckpt scheduler encoder decoder embedding "
       // Collectives, and what the watchdog and the probe write.
       "sum gather scatter alltoall barrier send recv coalesced allgather base work seq numel op timeout pg guid "
       "in out ok hung failed stopped running ended waiting filtered blocked refused own lost stranger taken library "
@@ -25,7 +26,8 @@ std::string_view CommonWords() {
       // Machines and units.
       "lo eth en eno ens enp np em wlan wlp br veth virbr cni nvidia geforce rtx gtx tesla quadro titan amd instinct "
       "mi ti sxm pcie hbm nvlink gb mb kb tb gib mib kib mbit gbit mbits gbits mbytes gbytes mhz gt downgraded width "
-      "translated passthrough ubuntu debian centos linux lts idle cu rocm ipv "
+      "translated passthrough ubuntu debian centos linux lts idle cu rocm ipv libnccl libcuda libcudart "
+      "src trans blk req redir cmplt upstream egress ctrl "
       // Errors.
       "a b c d e f g h i j k l m n o p q r s t u v w x y z an the is was are be been has have had does do did not "
       "cannot can could must may of to for "
@@ -37,7 +39,8 @@ std::string_view CommonWords() {
       "sigbus exit exitcode code status return returned errno eaddrinuse econnrefused etimedout exception runtime "
       "assertion attribute import os io called process command line started std retry retrying so division range "
       "bounds dimension mismatch expired passed provided given incorrect authentication unauthorized forbidden "
-      "request response client server http https url user path secret password bearer basic login pin credential api";
+      "handler open shared object request response client server http https url user path secret password bearer basic "
+      "login pin credential api";
 }
 
 }  // namespace paceline

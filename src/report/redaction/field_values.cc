@@ -141,11 +141,16 @@ class FieldReader {
     static const Pattern opens_item(R"((?:^|[,{|\t]|  )[ -]*$)");
     static const Pattern one_word(R"(^\S+(?:[,;)}]| \||\t|  | [\w.-]+(?:=|: )|$))");
     static const Pattern next_name(R"(^\S*:(?:\s|$))");
-    if (next_name.Matches(text_.substr(start))) return false;
+    // pdsh puts `host: ` before a line with a prefix of its own, and a usage error lists flags.
+    static const Pattern other_start(R"(^(?:\[(?:[A-Z]\d{3,4} |\d{4}-\d\d-|rank\d)|--[a-z]))");
+    static const Pattern figure(R"(^\d+\.\d+(?:e-?\d+)? )");
+    if (next_name.Matches(text_.substr(start)) || other_start.Matches(text_.substr(start))) return false;
     const bool is_identifier = ContainsAny(name, {"_", "."}) || IsVariableName(name);
     if (!is_identifier && !opens_item.Matches(Preceding(name.data() - text_.data())) &&
         !one_word.Matches(text_.substr(start)))
       return false;
+    // The words after a figure are its unit, or begin the next field's name.
+    if (figure.Matches(text_.substr(start))) return Take(name, start, text_.find(' ', start), Place::kField);
     const bool is_variable = IsVariableName(name) && Contains(name, "_") && IsLetter(text_[start]);
     return Take(name, start, EndOfField(start), is_variable ? Place::kSetting : Place::kField);
   }

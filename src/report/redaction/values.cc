@@ -30,6 +30,8 @@ void FindAfterWords(std::string_view text, Values& out) {
       R"((?i)\b(pass(?:word|wd|phrase|code)|secret|token|key|pin|credentials?|bearer|basic|login)s?)"
       R"((?: +(?:is|was|of|to|provided|given))*:?[ \t]+([^\s"']\S{3,}))");
   static const Pattern variables(R"(\b(?:ENV|ARG|setenv|setx|set -[gUx]+) +([A-Z_][A-Z\d_]*) +([^=].*))");
+  static const Pattern elements(R"(<([A-Za-z][\w.-]*)>([^<]+)</)");
+  for (const Match& match : elements.FindAll(text)) out.push_back({match[1], match[2], Place::kField});
   for (const Match& match : credentials.FindAll(text)) out.push_back({match[1], Unquoted(match[2]), Place::kProse});
   for (const Match& match : variables.FindAll(text)) out.push_back({match[1], Unquoted(match[2]), Place::kSetting});
 }
