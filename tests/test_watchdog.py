@@ -36,8 +36,12 @@ def run(*command):
     return subprocess.run([*map(str, command)], capture_output=True, text=True, check=False, timeout=150)
 
 
-def run_in_lab(folder, fault, culprit=1, hosts=2, torchrun=WARM_TORCHRUN):
+def run_in_lab(folder, fault, culprit=1, hosts=2, torchrun=WARM_TORCHRUN, redacting=None):
+    """`redacting` is a shell's pattern for the numbers of the hosts that get --redact."""
     watch = watcher(folder / "{host}", "--kill-on-stall", timeout=LAB_TIMEOUT)
+    if redacting:
+        script = f'case {{host}} in {redacting}) set -- --redact "$@";; esac; exec "$0" run "$@"'
+        watch = ("sh", "-c", script, BINARY, *watch[2:])
     job = (*watch, *torchrun, JOBS / "stalling.py", fault, culprit)
     done = run(LAB, "--hosts", hosts, "--timeout", 120, "--", *job)
     assert "lab: stopping" not in done.stderr, done.stderr
@@ -88,13 +92,15 @@ def test_a_rank_that_dies_beside_the_others_is_named(tmp_path):
 
 
 def test_a_different_collective_is_named(tmp_path):
-    done, report = run_in_lab(tmp_path, "other-collective", culprit=2, hosts=3)
+    done, report = run_in_lab(tmp_path, "other-collective", culprit=2, hosts=3, redacting="*")
+    assert "host1: This report is redacted." in done.stderr and str(tmp_path) not in done.stderr
     assert first(report) == ("collective-mismatch", "cause", [2]), done.stderr
     assert "broadcast" in blamed(report)[0]["summary"]
 
 
 def test_waits_are_followed_across_groups(tmp_path):
-    done, report = run_in_lab(tmp_path, "chain", culprit=2, hosts=3)
+    done, report = run_in_lab(tmp_path, "chain", culprit=2, hosts=3, redacting="1")
+    assert "host1: The first host has the report." in done.stderr and "host1: The job hangs" not in done.stderr
     assert first(report) == ("stuck-rank", "cause", [2]), done.stderr
 
 
