@@ -271,7 +271,7 @@ def test_values_that_are_words_of_ours_leave_our_sentences_alone(tmp_path):
 @pytest.mark.parametrize(
     "message",
     [
-        "CUDA out of memory. Tried to allocate 20.00 MiB (GPU 0; 15.78 GiB total capacity; 14.56 GiB already allocated)",
+        "CUDA out of memory. Tried to allocate 20.00 MiB (GPU 0; 15.78 GiB total capacity; 14.56 GiB reserved)",
         "mat1 and mat2 shapes cannot be multiplied (64x784 and 512x10)",
         "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!",
         "libcudart.so.11.0: cannot open shared object file: No such file or directory",
