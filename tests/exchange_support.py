@@ -1,4 +1,4 @@
-"""Starts tests/jobs/exchange_job.py with one torchrun for each host, all on loopback."""
+"""Starts a job like tests/jobs/exchange_job.py with one torchrun for each host, all on loopback."""
 
 import json
 import os
@@ -27,7 +27,7 @@ class Outcome:
         return lines[0]
 
 
-def launch(folder, ranks_by_host, options, scenarios, torchrun=WARM_TORCHRUN, **variables):
+def launch(folder, ranks_by_host, options, scenarios, torchrun=WARM_TORCHRUN, job="exchange_job.py", **variables):
     """`options` is for `paceline run`, or None for a host without it; a list has one for each host."""
     port = free_port()
     environment = {**os.environ, "OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT / "python"), **variables}
@@ -38,7 +38,7 @@ def launch(folder, ranks_by_host, options, scenarios, torchrun=WARM_TORCHRUN, **
         command = [] if own is None else [BINARY, "run", "--out", folder / str(host), *own.split(), "--"]
         command += [*torchrun, f"--nnodes={len(ranks_by_host)}", f"--node_rank={host}"]
         command += [f"--nproc_per_node={ranks_by_host[host]}", "--master_addr=127.0.0.1", f"--master_port={port}"]
-        command += [JOBS / "exchange_job.py", *scenarios]
+        command += [JOBS / job, *scenarios]
         return subprocess.run([*map(str, command)], env=environment, capture_output=True, text=True, timeout=300)
 
     with ThreadPoolExecutor() as pool:

@@ -22,12 +22,16 @@ def attach(ddp_model: _Module, compress: str | int | None = "auto") -> _Module:
 
     Call it on every rank, between two steps. `compress` is "auto", 16, 8 or 4, which are lossy; or None for `--fix`.
     """
+    from torch.nn import Module
     from torch.nn.parallel import DistributedDataParallel
 
     if compress is not None and str(compress) not in ("auto", "16", "8", "4"):
         raise ValueError(f'compress cannot be {compress!r}. Give "auto", 16, 8, 4 or None.')
-    ddp = getattr(ddp_model, "_orig_mod", ddp_model)  # torch.compile wraps it.
+    ddp: object = ddp_model
+    if isinstance(ddp, Module) and not isinstance(ddp, DistributedDataParallel):
+        inside = list(Module.children(ddp))  # torch.compile wraps it.
+        ddp = inside[0] if len(inside) == 1 else ddp
     if not isinstance(ddp, DistributedDataParallel):
-        raise TypeError(f"attach() takes a DistributedDataParallel module, not a {type(ddp).__name__}.")
+        raise TypeError(f"attach() takes a DistributedDataParallel module, not a {type(ddp_model).__name__}.")
     load_agent().attach(ddp, "" if compress is None else str(compress))
     return ddp_model

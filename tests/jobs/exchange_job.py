@@ -56,6 +56,10 @@ def distribute(model, **options):
     return ddp
 
 
+def bucket_mb(ddp):
+    return ddp._get_ddp_logging_data()["bucket_cap_bytes"] / 2**20
+
+
 def digest(model):
     values = torch.cat([parameter.detach().flatten().double() for parameter in model.parameters()])
     return hashlib.sha256(values.cpu().numpy().tobytes()).hexdigest()[:16]
@@ -108,7 +112,7 @@ def train(twins, ddp, steps=range(STEPS), dtype=torch.float32):
 def with_options(dtype=torch.float32, **options):
     twins = Twins(network(dtype=dtype))
     ddp = distribute(twins.model, **options)
-    return {**train(twins, ddp, dtype=dtype), "bucket_mb": ddp.bucket_bytes_cap / 2**20}
+    return {**train(twins, ddp, dtype=dtype), "bucket_mb": bucket_mb(ddp)}
 
 
 SCENARIOS.update(
@@ -333,7 +337,7 @@ def hooked(steps_before):
         return default_hooks.allreduce_hook(None, bucket)
 
     ddp.register_comm_hook(calls, own)
-    return {**train(twins, ddp), "calls": calls.count(0), "bucket_mb": ddp.bucket_bytes_cap / 2**20}
+    return {**train(twins, ddp), "calls": calls.count(0), "bucket_mb": bucket_mb(ddp)}
 
 
 SCENARIOS.update(own_hook=lambda: hooked(0), own_hook_late=lambda: hooked(2))
@@ -397,6 +401,11 @@ def use_stand_ins(kind):
         exchange.backend_for = lambda _device: "nccl"
 
 
+def report(name, result):
+    sys.stdout.write(json.dumps({"scenario": name, "rank": PLACE["rank"], **result}) + "\n")
+    sys.stdout.flush()
+
+
 def main():
     if "JOB_STAND_IN" in os.environ:
         use_stand_ins(os.environ["JOB_STAND_IN"])
@@ -404,9 +413,7 @@ def main():
     timeout = datetime.timedelta(seconds=int(os.environ.get("JOB_TIMEOUT", "120")))
     dist.init_process_group(os.environ.get("JOB_BACKEND", "gloo"), timeout=timeout)
     for name in sys.argv[1:]:
-        result = {"scenario": name, "rank": dist.get_rank(), **SCENARIOS[name]()}
-        sys.stdout.write(json.dumps(result) + "\n")
-        sys.stdout.flush()
+        report(name, SCENARIOS[name]())
     tiny.let_gloo_finish()
 
 

@@ -13,7 +13,7 @@ import exchange_job as job
 import tiny
 import torch
 import torch.distributed as dist
-from _paceline_agent.fix import exchange, routes
+from _paceline_agent.fix import exchange, transports
 from torch import nn
 
 STEPS = 3
@@ -54,7 +54,7 @@ def train(dtype):
 
 
 count_crossing_bytes()
-routes._WORKSPACE_VALUES = 300_000  # So that buckets are cut into pieces.
+transports._WORKSPACE_VALUES = 300_000  # So that buckets are cut into pieces.
 for case in sys.argv[2:]:
     way, hosts = case.split(":")
     exchange.backend_for = lambda _device, way=way: "nccl" if way == "chained" else "gloo"

@@ -142,10 +142,10 @@ class _Handshake:
 
 
 def _decline_fixes() -> None:
-    """Posts that this host has no --fix, so that a host which has it need not wait and can report the mismatch."""
-    from .fix.agreement import Agreement
+    """Posts that this host has no --fix, so that a host which has it can report the mismatch."""
+    from .fix.agreement import decline
 
-    Agreement("run", None)
+    decline()
 
 
 def watch_group(session: Session) -> None:

@@ -140,7 +140,10 @@ class RecordedProcess {
       line.Emit(measure->second, ParseNumber(value));
     if (key.starts_with("version.")) line.Emit(Setting{SettingKind::kVersion, std::string(name), value});
     if (key.starts_with("variable.")) line.Emit(Setting{SettingKind::kVariable, std::string(name), value});
-    if (key.starts_with("option."))
+    // The module's own attribute keeps the script's size, which torch.compile cuts its graphs by.
+    if (key == "option.bucket_cap_mb" && notes_.contains("fix.bucket_cap_mb"))
+      EmitAnyOption(line, name, Text("fix.bucket_cap_mb"), Basis::kMeasured);
+    else if (key.starts_with("option."))
       EmitAnyOption(line, name, IsOneOf(value, {"True", "False"}) ? Lower(value) : value, Basis::kMeasured);
     if (IsOneOf(key, {"script", "interface"})) EmitAnyOption(line, key, value, Basis::kMeasured);
     if (key == "fix.asked") line.Emit(Setting{SettingKind::kOption, "paceline", value});

@@ -2,93 +2,213 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+import contextlib
+import weakref
+from typing import Any, Callable, Iterator
 
 import torch
 
+from ..patching import outside_compiler
 from . import library, reducer
-from .exchange import all_reduce
+from .agreement import Agreement, Disagreement
+from .exchange import Exchange, all_reduce
 from .exchange_group import ExchangeGroup
 from .messages import Messages
 
 _MEGABYTE = 1 << 20
+_OWN_HOOK = "has a comm hook of its own"
+_VETO_SECONDS = 2  # The first exchange waits for every rank anyway.
 
 
 class DdpAdapter:
-    """Holds no reference to its module: the reducer owns the hook, so that cycle would never be collected."""
+    """Its module is weakly held: the reducer owns the hook, so that cycle would never be collected."""
 
-    def __init__(self, number: int, group: ExchangeGroup, messages: Messages, has_own_buckets: bool) -> None:
-        self._number = number
-        self._exchange, self._cpu_rate = group.exchange, group.cpu_rate
-        self._messages = messages
-        self.has_own_buckets = has_own_buckets
-        self.is_hooked = False
-        self.own_hook: Callable[[Any], Any] | None = None
+    def __init__(self, ddp: Any, number: int, messages: Messages, has_own_buckets: bool) -> None:
+        self._ddp, self._group = weakref.ref(ddp), ddp.process_group
+        self._number, self._messages = number, messages
+        self.name = "DDP" if number == 0 else f"DDP module {number + 1}"
+        self.device = reducer.device_of(ddp)
         # Under `join(divide_by_initial_world_size=False)`: the all-reduce that counts the ranks that still train.
         self.ranks_present: Any = None
+        self._has_own_buckets = has_own_buckets
+        self._is_hooked = self._is_resized = self._gave_way = False
+        self._exchange: Exchange | None = None
+        self._unconfirmed: Agreement | None = None  # Until this rank's first exchange.
+        self._own_hook: Callable[[Any], Any] | None = None
+        # Both advance before each step's first bucket.
+        self._confirmations: Iterator[None] = iter(())
+        self._steps: Iterator[None] = iter(())
         self._bytes = self._bytes_left = 0
-        self._name = "DDP" if number == 0 else f"DDP module {number + 1}"
 
-    def begin(self, ddp: Any) -> None:
+    @property
+    def module(self) -> Any:
+        return self._ddp()
+
+    def adapt(self, group: ExchangeGroup, agreement: Agreement) -> None:
+        """All ranks call this together, between two steps. What can fail comes before a vote, and changes nothing."""
+        if not self._vote(group, agreement):
+            return
+        if (spare := self._smaller_buckets(group, agreement)) is None and group.exchange is None:
+            self._exchange = None
+            return
+        # Only this finds a hook that was registered with the reducer itself.
+        if not self._is_hooked and not self._register_hook():
+            agreement.veto(_OWN_HOOK)
+            self._leave(f"it {_OWN_HOOK}")
+            return
+        if spare is not None:
+            spare.install(self.module)
+            self._is_resized, self._is_hooked = True, group.exchange is not None and self._register_hook()
+            size = spare.bucket_bytes // _MEGABYTE
+            self._messages.say(
+                f"{self.name} has {size} MB buckets instead of 25, so that the exchange overlaps backward."
+            )
+            self._note_buckets(spare)
+        self._exchange, self._steps = group.exchange, iter(())
+        self._unconfirmed, self._confirmations = agreement, self._confirm(agreement)
+
+    def _confirm(self, agreement: Agreement) -> Iterator[None]:
+        """A script adds its own comm hook after the vote, and perhaps on some ranks only."""
+        self._unconfirmed = None
         try:
-            if obstacle := reducer.find_obstacle(ddp):
-                return self._leave(obstacle)
-            parameters = reducer.reduced_parameters(ddp)
-        except (AttributeError, TypeError):
-            return self._leave("Paceline does not know the internals of this release of DDP")
-        if self._exchange is not None and any(parameter.device != self._exchange.device for parameter in parameters):
-            return self._leave("it is spread over several devices")
-        total = self._bytes = sum(parameter.numel() * parameter.element_size() for parameter in parameters)
-        bucket_bytes = int(library.bucket_bytes(total))
-        if not library.overlap_pays_on_cpus(total, self._cpu_rate):
-            bucket_bytes = reducer.DEFAULT_BUCKET_BYTES
-            self._messages.say(
-                f"{self._name} keeps its buckets: on CPUs with this fast a link, smaller ones are slower."
-            )
-        resizes = not self.has_own_buckets and bucket_bytes < min(total, reducer.DEFAULT_BUCKET_BYTES)
-        if not resizes and self._exchange is None:
-            return None
-        self.is_hooked = reducer.try_to_hook(ddp, self._hook)
-        if not self.is_hooked:
-            return self._leave("it has a comm hook of its own")
-        if resizes:
-            self._resize(ddp, parameters, bucket_bytes)
-        elif self.has_own_buckets and bucket_bytes < min(total, ddp.bucket_bytes_cap / 2):
-            self._messages.say(
-                f"{self._name} keeps the {ddp.bucket_bytes_cap / _MEGABYTE:g} MB buckets that the script set. "
-                f"With {bucket_bytes // _MEGABYTE} MB, more of the exchange would overlap backward."
-            )
+            agreement.confirm(1, _VETO_SECONDS)
+            yield
+            self.wait_for_device()  # Every rank has now made its first exchange, so no veto is still to come.
+            agreement.confirm(2, 0)
+        except Disagreement as reason:
+            self._exchange = None
+            self._leave(str(reason))
+
+    def adapt_in_backward(self, group: ExchangeGroup, agreement: Agreement, reason: str) -> None:
+        if self._vote(group, agreement):
+            self._exchange = group.exchange
+            self._messages.say(f"{self.name} keeps its buckets and made its first step unchanged, since {reason}.")
+
+    def before_each_exchange(self, steps: Iterator[None]) -> None:
+        """Advances `steps` before each step's first bucket. The hook does what DDP does, so it needs no consent."""
+        try:
+            self._inspect()
+        except Disagreement as obstacle:
+            return self._leave(str(obstacle))
+        if not self._is_hooked and not self._register_hook():
+            return self._leave(f"it {_OWN_HOOK}")
+        self._steps = steps
         return None
 
-    def _resize(self, ddp: Any, parameters: list[Any], bucket_bytes: int) -> None:
-        try:
-            reducer.rebuild(ddp, parameters, bucket_bytes)
-        except Exception as error:
-            return self._messages.say(f"{self._name} keeps its buckets, which could not be rebuilt: {error}.")
-        self.is_hooked = self._exchange is not None and reducer.try_to_hook(ddp, self._hook)
-        return self._messages.say(
-            f"{self._name} has {bucket_bytes // _MEGABYTE} MB buckets instead of 25, so that the exchange overlaps "
-            "backward."
-        )
+    def wait_for_device(self) -> None:
+        """NCCL's collectives only order streams, so the host may be ahead of the last one."""
+        torch.zeros(1, device=self.device).item()
 
-    def delegate_to(self, hook: Callable[[Any], Any]) -> None:
-        """For a hook that the script registers after ours. DDP cannot replace a hook, so ours calls the script's."""
-        self.own_hook = hook
-        self._leave("it has a comm hook of its own")
+    def _inspect(self) -> None:
+        """Raises Disagreement if the module must be left alone.
+
+        Once hooked, it asks nothing of the reducer or its logger, whose lock is held during a vote in backward.
+        """
+        if self._gave_way or (not self._is_hooked and reducer.has_named_hook(self.module)):
+            raise Disagreement(f"it {_OWN_HOOK}")
+        if obstacle := reducer.find_obstacle(self.module):
+            raise Disagreement(obstacle)
+        if not self._bytes:
+            self._bytes = reducer.gradient_bytes(self.module)
+
+    def _vote(self, group: ExchangeGroup, agreement: Agreement) -> bool:
+        def prepare() -> object:
+            self._inspect()
+            if group.exchange is not None and group.exchange.device != self.device:
+                raise Disagreement("it is on another device than the first module")
+            return self._bytes, self._has_own_buckets, self._is_resized
+
+        try:
+            agreement.vote("the module", group.vote_seconds, prepare)
+        except Disagreement as reason:
+            self._leave(str(reason))
+            return False
+        return True
+
+    def _smaller_buckets(self, group: ExchangeGroup, agreement: Agreement) -> reducer.SpareReducer | None:
+        bucket_bytes, say = int(library.bucket_bytes(self._bytes)), self._messages.say
+        if self._is_resized or bucket_bytes >= min(self._bytes, reducer.DEFAULT_BUCKET_BYTES):
+            return None
+        if not library.overlap_pays_on_cpus(self._bytes, group.cpu_rate):
+            say(f"{self.name} keeps its buckets: on CPUs with this fast a link, smaller ones are slower.")
+            return None
+        if self._has_own_buckets:
+            if bucket_bytes < (own := self.module.bucket_bytes_cap) / 2:
+                say(
+                    f"{self.name} keeps the {own / _MEGABYTE:g} MB buckets that the script set. "
+                    f"With {bucket_bytes // _MEGABYTE} MB, more of the exchange would overlap backward."
+                )
+            return None
+        spares = []
+        try:
+            agreement.vote(
+                "smaller ones",
+                group.vote_seconds,
+                lambda: spares.append(reducer.SpareReducer(self.module, bucket_bytes)),
+            )
+        except Disagreement as reason:
+            say(f"{self.name} keeps its buckets, since {reason}.")
+            return None
+        return spares[0]
+
+    def give_way(self, hook: Callable[[Any], Any]) -> bool:
+        """To a hook of the script's. Returns True if ours now calls it, since DDP cannot replace a hook."""
+        if self._gave_way or not (self._is_hooked or self._is_resized):
+            return False
+        self._gave_way, self._steps = True, iter(())
+        if self._unconfirmed is None or self._unconfirmed.veto(_OWN_HOOK):
+            self._exchange, self._confirmations = None, iter(())
+            self._leave(f"it {_OWN_HOOK}")
+            with contextlib.suppress(Exception):
+                self._restore_reducer()
+        self._own_hook = hook if self._is_hooked else None
+        return self._is_hooked
+
+    def _restore_reducer(self) -> None:
+        """What a hook computes may depend on the buckets, as PowerSGD's does."""
+        if not reducer.is_unused(self.module):
+            return
+        spare = reducer.SpareReducer(self.module, self.module.bucket_bytes_cap)
+        if self._is_resized and reducer.sizes_buckets_alone(self.module):
+            if self._unconfirmed is None:
+                return
+            self._unconfirmed.vote("the script's hook", _VETO_SECONDS, lambda: None)
+        spare.install(self.module)
+        self._is_hooked = False
+        if self._is_resized:
+            self._messages.say(f"{self.name} has its 25 MB buckets back.")
+            self._note_buckets(spare)
+
+    def _note_buckets(self, spare: reducer.SpareReducer) -> None:
+        if self._number == 0:
+            self._messages.note("bucket_cap_mb", spare.bucket_bytes // _MEGABYTE)
 
     def _leave(self, reason: str) -> None:
-        self._messages.say(f"{self._name} exchanges its gradients without Paceline, since {reason}.")
+        fate = "exchanges its gradients without Paceline" if self._exchange is None else "stays as it was"
+        self._messages.say(f"{self.name} {fate}, since {reason}.")
 
-    def _hook(self, _state: object, bucket: Any) -> Any:
-        if self.own_hook is not None:
-            return self.own_hook(bucket)
+    def _register_hook(self) -> bool:
+        # A compiled training step may call backward, and with it the hook.
+        average = outside_compiler(lambda bucket: self._average(bucket), with_callees=True)
+        self._is_hooked = reducer.try_to_hook(self.module, lambda _state, bucket: average(bucket))
+        return self._is_hooked
+
+    def _average(self, bucket: Any) -> Any:
+        group = self._group if self.module is None else self.module.process_group  # The script may have moved it.
+        is_first = self._is_first(bucket)
+        if is_first and group is self._group is torch.distributed.group.WORLD:
+            next(self._confirmations, None)
+            next(self._steps, None)
+        if self._own_hook is not None and self._exchange is None:
+            return self._own_hook(bucket)
+        ranks = group.size()
         if self.ranks_present is not None:
             self.ranks_present.wait()
             # A rank that has joined sends zeros, so an old count does no harm there.
-            bucket.buffer().mul_(torch.distributed.get_world_size() / self.ranks_present.result()[0].item())
-        if self._exchange is None:
-            return all_reduce(bucket.buffer())
-        return self._exchange.average(self._number, bucket, self._is_first(bucket))
+            ranks = self.ranks_present.result()[0].item()
+        if self._exchange is None or group is not self._group:
+            return all_reduce(group, bucket.buffer(), ranks)
+        return self._exchange.average(self._number, bucket, is_first, group, ranks)
 
     def _is_first(self, bucket: Any) -> bool:
         """In the first step of a static graph, every bucket has index 0."""

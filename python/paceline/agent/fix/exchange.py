@@ -4,28 +4,23 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-import torch
-import torch.distributed as dist
-
 from . import library
-from .agreement import Agreement
-from .codecs import VALUE_TYPES, Codec, NativeCodec, choose_codec
+from .codecs import VALUE_TYPES, NativeCodec, choose_codec
 from .devices import device_for
 from .executors import StreamExecutor, ThreadExecutor
 from .hosts import Hosts, backend_for
 from .messages import Messages
 from .policy import STOCK, Policy
-from .routes import JobsGroup, OwnGroups, Routes
 from .stages import Stages
 from .transfer import ScratchPool, Transfer
+from .transports import JobsGroup, OwnGroups, Transport
 from .windows import MeasurementWindows
 
 BACKENDS = ("gloo", "nccl", "xccl")
-_LONGEST_VOTE_SECONDS = 60
 _SEEDS_FOR_A_BUCKET = 4099  # Each encoding takes one. Odd, so that 32 bits repeat late.
 
 
-def all_reduce(buffer: Any, on_done: Callable[[], None] | None = None) -> Any:
+def all_reduce(group: Any, buffer: Any, ranks: float, on_done: Callable[[], None] | None = None) -> Any:
     """What DDP does with no hook, to the bit."""
 
     def finish(future: Any) -> Any:
@@ -34,55 +29,53 @@ def all_reduce(buffer: Any, on_done: Callable[[], None] | None = None) -> Any:
             on_done()
         return buffer
 
-    world = dist.group.WORLD
-    return world.allreduce([buffer.mul_(1 / world.size())]).get_future().then(finish)
+    return group.allreduce([buffer.mul_(1 / ranks)]).get_future().then(finish)
 
 
 def _sizes_of(bucket: Any, buffer: Any) -> tuple[int, ...]:
     # Asked for each time: DDP rebuilds its buckets, perhaps at the same address and size but in another order.
-    sizes = tuple(map(torch.Tensor.numel, bucket.parameters()))
+    sizes = tuple(gradient.numel() for gradient in bucket.gradients())
     return sizes if sum(sizes) == buffer.numel() else (buffer.numel(),)
 
 
 class Exchange:
-    def __init__(
-        self, compress: str, agreement: Agreement, hosts: Hosts, device: Any, cpu_rate: float, messages: Messages
-    ) -> None:
-        """All ranks build it together, or all get a Disagreement."""
+    def __init__(self, compress: str, prefix: str, hosts: Hosts, device: Any, messages: Messages) -> None:
+        """Needs no other rank. `prefix` is for its keys in the store."""
         self.device = device
-        self._hosts = hosts
-        self._codec: Codec = NativeCodec()
-
-        def prepare_codec() -> None:
-            self._device = device_for(device)
-            self._routes: Routes = OwnGroups(hosts, device, agreement.prefix) if is_gloo else JobsGroup(hosts, device)
-            if compress and self._routes.carries:
-                self._codec = choose_codec(device, messages.say)
-
+        self._compress, self._prefix, self._hosts, self._messages = compress, prefix, hosts, messages
+        self._device = device_for(device)
         is_gloo = backend_for(device) == "gloo"
-        agreement.vote("the codec", _LONGEST_VOTE_SECONDS, prepare_codec)
-        agreement.vote("its groups", _LONGEST_VOTE_SECONDS, self._routes.connect)
-        pool = ScratchPool(hosts.count, self._routes, self._device, is_staged=is_gloo and self._device.has_streams)
-        stages = Stages(hosts, self._routes, self._codec, pool)
+        self._transport: Transport = OwnGroups(hosts, device, prefix) if is_gloo else JobsGroup(hosts, device)
+        codec = choose_codec(device, messages.say) if compress and self._transport.owns_stripe else NativeCodec()
+        self._pool = ScratchPool(hosts.count, self._transport, self._device, is_gloo and self._device.has_streams)
+        stages = Stages(hosts, self._transport, codec, self._pool).in_order()
         self._executor = (
-            ThreadExecutor(stages.in_order(), self._device)
+            ThreadExecutor(stages, self._device)
             if is_gloo
-            else StreamExecutor(stages.in_order(), self._device, self._routes.longest_piece)
+            else StreamExecutor(stages, self._device, self._transport.longest_piece)
         )
-
-        def on_policy(policy: Policy) -> None:
-            pool.sweep()
-            messages.tell_policy(policy)
-
-        first = Policy.start(compress, hosts.count, hosts.ranks, cpu_rate)
-        self._windows = MeasurementWindows(first, hosts, self._device, agreement.prefix, on_policy)
         self._seed = hosts.rank * 0x9E3779B9  # Ranks must round independently.
 
-    def average(self, module: int, bucket: Any, is_first: bool) -> Any:
+    def connect(self, cpu_rate: float) -> None:
+        """All ranks call this together."""
+        self._transport.connect()
+        first = Policy.start(self._compress, self._hosts.count, self._hosts.ranks, cpu_rate)
+        self._windows = MeasurementWindows(first, self._hosts, self._device, self._prefix, self._on_policy)
+
+    @property
+    def policy(self) -> Policy:
+        return self._windows.policy
+
+    def _on_policy(self, policy: Policy) -> None:
+        self._pool.sweep()
+        self._messages.tell_policy(policy)
+
+    def average(self, module: int, bucket: Any, is_first: bool, group: Any, ranks: float) -> Any:
+        """`ranks` is the number to divide by."""
         buffer, windows = bucket.buffer(), self._windows
         # A CUDA graph would replay one step's rounding for ever.
         if self._device.is_capturing():
-            return all_reduce(buffer)
+            return all_reduce(group, buffer, ranks)
         if is_first:
             windows.on_first_bucket(module)
         method, on_done = windows.policy.method, None
@@ -92,8 +85,10 @@ class Exchange:
             small = sum(size for size in sizes if size < library.SMALL_TENSOR_VALUES or not can_shrink)
             on_done = windows.time_bucket(module, buffer.numel() * buffer.element_size(), buffer.numel(), small)
         if method == STOCK:
-            return all_reduce(buffer, on_done)
+            return all_reduce(group, buffer, ranks, on_done)
 
+        if ranks != self._hosts.ranks:
+            buffer.mul_(self._hosts.ranks / ranks)
         is_lossy = can_shrink and method < 8 * buffer.element_size() and max(sizes) >= library.SMALL_TENSOR_VALUES
         transfer = Transfer(buffer, sizes, method if is_lossy else 0, self._device.future())
         transfer.on_done = on_done

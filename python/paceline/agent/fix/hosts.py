@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+RATE_VALUES = 1 << 20
 _RATE_ATTEMPTS = 6
 _CLEARLY_SLOW_SECONDS = 0.05
 
@@ -18,9 +19,9 @@ def backend_for(device: Any) -> str:
     return dict(part.split(":") for part in text.split(",")).get(device.type, "") if ":" in text else text
 
 
-def measure_cpu_rate() -> float:
+def measure_cpu_rate(values: Any) -> float:
     """The bytes a second of the best of a few all-reduces, which is the same figure on every rank."""
-    values, rate = torch.zeros(1 << 20, dtype=torch.float32, device="cpu"), 0.0
+    rate = 0.0
     for attempt in range(_RATE_ATTEMPTS):
         start = time.perf_counter()
         dist.group.WORLD.allreduce([values]).wait()
@@ -40,4 +41,3 @@ class Hosts:
         self.members = [[rank for rank, own in enumerate(machines) if own == each] for each in dict.fromkeys(machines)]
         self.count = len(self.members)
         self.own = next(members for members in self.members if self.rank in members)
-        self.leads = self.rank == self.own[0]

@@ -1,6 +1,6 @@
-"""The stages of a bucket: sum it inside each host, exchange each lane between hosts, and spread the result.
+"""The stages of a bucket: sum it inside each host, exchange each stripe between hosts, and spread the result.
 
-Two hosts swap their encoded lanes, and each sums both. With more, each host sums one shard of every lane and
+Two hosts swap their encoded stripes, and each sums both. With more, each host sums one shard of every stripe and
 re-encodes it. Either way every host decodes the same bytes in the same order, so replicas stay identical.
 """
 
@@ -12,9 +12,9 @@ import torch
 
 from .codecs import Codec
 from .hosts import Hosts
-from .routes import Routes
 from .shards import Shard
-from .transfer import ScratchPool, Transfer, lane_lengths
+from .transfer import ScratchPool, Transfer, stripe_lengths
+from .transports import Transport
 
 # A stage runs when the previous stage's collective has ended. It returns the collective that it starts, if any.
 Stage = Callable[[Transfer], Any]
@@ -26,58 +26,60 @@ def _sum_of_squares(values: Any) -> Any:
 
 
 class Stages:
-    def __init__(self, hosts: Hosts, routes: Routes, codec: Codec, pool: ScratchPool) -> None:
-        self._hosts, self._routes, self._codec, self._pool = hosts, routes, codec, pool
+    def __init__(self, hosts: Hosts, transport: Transport, codec: Codec, pool: ScratchPool) -> None:
+        self._hosts, self._transport, self._codec, self._pool = hosts, transport, codec, pool
         # Divide before a sum inside a host, as DDP does, or fp16 could overflow. With no such sum, decoding divides.
         self._factor = 1 / hosts.ranks if hosts.count == hosts.ranks else 1.0
 
     def in_order(self) -> list[Stage]:
         """Every bucket passes all of them, in order, whatever its method."""
         between: list[Stage] = [self._send, self._relay] if self._hosts.count > 2 else [self._send]
-        if not self._routes.sums_inside:
+        if not self._transport.sums_inside:
             return [*between, self._receive]
-        return [self._gather, *(between if self._routes.carries else []), self._spread, lambda _: None]
+        return [self._gather, *(between if self._transport.owns_stripe else []), self._spread, lambda _: None]
 
     def _lengths(self, transfer: Transfer) -> list[int]:
-        return lane_lengths(transfer.sizes, transfer.bits, self._hosts.count, self._routes.lanes)
+        return stripe_lengths(transfer.sizes, transfer.bits, self._hosts.count, self._transport.stripes)
 
-    def _lane(self, transfer: Transfer) -> Any:
-        lengths, lane = self._lengths(transfer), self._routes.lane
-        return transfer.buffer[sum(lengths[:lane]) : sum(lengths[: lane + 1])]
+    def _stripe(self, transfer: Transfer) -> Any:
+        lengths, stripe = self._lengths(transfer), self._transport.stripe
+        return transfer.buffer[sum(lengths[:stripe]) : sum(lengths[: stripe + 1])]
 
     def _gather(self, transfer: Transfer) -> Any:
         transfer.buffer.mul_(1 / self._hosts.ranks)
-        return self._routes.sum_inside(transfer.buffer, self._lengths(transfer))
+        return self._transport.sum_inside(transfer.buffer, self._lengths(transfer))
 
     def _send(self, transfer: Transfer) -> Any:
-        hosts, routes, buffer = self._hosts, self._routes, transfer.buffer
-        if not routes.sums_inside and (self._factor == 1 or not transfer.bits):
+        hosts, transport, buffer = self._hosts, self._transport, transfer.buffer
+        if not transport.sums_inside and (self._factor == 1 or not transfer.bits):
             buffer.mul_(1 / hosts.ranks)
         if not transfer.bits:
-            return routes.sum_between(self._lane(transfer))
+            return transport.sum_between(self._stripe(transfer))
         scratch = transfer.scratch = self._pool.take(transfer.sizes, transfer.bits)
         if transfer.errors is not None:
-            transfer.own = self._lane(transfer).float() * (self._factor * hosts.ranks / len(hosts.own))
+            transfer.own = self._stripe(transfer).float() * (self._factor * hosts.ranks / len(hosts.own))
         wires = scratch.outgoing
         splits = [wires.rows.shape[1]] * hosts.count
         if hosts.count == 2:
-            self._encode(transfer, scratch.shards[0], self._lane(transfer), self._factor, wires.rows[routes.index])
-            splits[routes.index] = 0
-            return routes.swap_between(wires.carried[1 - routes.index], wires.before_sending(routes.index), splits)
+            self._encode(transfer, scratch.shards[0], self._stripe(transfer), self._factor, wires.rows[transport.index])
+            splits[transport.index] = 0
+            return transport.swap_between(
+                wires.carried[1 - transport.index], wires.before_sending(transport.index), splits
+            )
         for shard, wire in zip(scratch.shards, wires.rows):
             self._encode(transfer, shard, buffer[shard.begin : shard.end], self._factor, wire)
-        return routes.swap_between(scratch.incoming.carried.view(-1), wires.before_sending(_ALL).view(-1), splits)
+        return transport.swap_between(scratch.incoming.carried.view(-1), wires.before_sending(_ALL).view(-1), splits)
 
     def _relay(self, transfer: Transfer) -> Any:
         if not transfer.bits:
             return None
-        scratch, index = transfer.scratch, self._routes.index
+        scratch, index = transfer.scratch, self._transport.index
         shard = scratch.shards[index]
         sums = scratch.sums[: shard.end - shard.begin]
         scratch.incoming.after_receiving(_ALL)
         self._codec.decode_sum(shard, scratch.incoming.rows, self._factor, sums)
         self._encode(transfer, shard, sums, 1.0, scratch.outgoing.rows[index])
-        return self._routes.gather_between(scratch.incoming.carried, scratch.outgoing.before_sending(index))
+        return self._transport.gather_between(scratch.incoming.carried, scratch.outgoing.before_sending(index))
 
     def _receive(self, transfer: Transfer) -> None:
         if not transfer.bits:
@@ -85,24 +87,24 @@ class Stages:
         hosts, scratch = self._hosts, transfer.scratch
         wires = scratch.incoming
         if hosts.count == 2:
-            wires.after_receiving(1 - self._routes.index)
-            self._codec.decode_sum(scratch.shards[0], wires.rows, self._factor, self._lane(transfer))
+            wires.after_receiving(1 - self._transport.index)
+            self._codec.decode_sum(scratch.shards[0], wires.rows, self._factor, self._stripe(transfer))
         else:
             wires.after_receiving(_ALL)
             for shard, wire in zip(scratch.shards, wires.rows.split(1)):
                 self._codec.decode_sum(shard, wire, 1.0, transfer.buffer[shard.begin : shard.end])
         self._pool.give_back(transfer)
         if transfer.spreads is not None:
-            spread = _sum_of_squares(transfer.own.sub_(self._lane(transfer)))
+            spread = _sum_of_squares(transfer.own.sub_(self._stripe(transfer)))
             transfer.spreads.append(spread * len(hosts.own) / hosts.ranks)
 
     def _spread(self, transfer: Transfer) -> Any:
-        if self._routes.carries:
+        if self._transport.owns_stripe:
             self._receive(transfer)
         else:
             for _ in range(1 if transfer.bits and self._hosts.count == 2 else 2):
-                self._routes.stand_by(torch.uint8 if transfer.bits else transfer.buffer.dtype)
-        return self._routes.spread_inside(transfer.buffer, self._lengths(transfer))
+                self._transport.stand_by(torch.uint8 if transfer.bits else transfer.buffer.dtype)
+        return self._transport.spread_inside(transfer.buffer, self._lengths(transfer))
 
     def _encode(self, transfer: Transfer, shard: Shard, values: Any, factor: float, wire: Any) -> None:
         transfer.seed += 1

@@ -9,8 +9,8 @@ from typing import Any, Callable, Iterator
 import torch
 
 from .devices import Cpu
-from .routes import Routes, even_lengths
 from .shards import cut_into_shards
+from .transports import Transport, even_lengths
 
 _ALIGNMENT = 16
 
@@ -34,27 +34,29 @@ class Wires:
             self.rows[rows].copy_(self.carried[rows], non_blocking=True)
 
 
-def _shards_in_a_lane(hosts: int) -> int:
+def _shards_in_a_stripe(hosts: int) -> int:
     return 1 if hosts == 2 else hosts
 
 
 @functools.lru_cache(maxsize=4096)
-def lane_lengths(sizes: tuple[int, ...], bits: int, hosts: int, lanes: int) -> list[int]:
-    if not bits or lanes == 1:
-        return even_lengths(sum(sizes), lanes)
-    each = _shards_in_a_lane(hosts)
-    shards = cut_into_shards(sizes, bits, lanes * each, torch.device("cpu"))
+def stripe_lengths(sizes: tuple[int, ...], bits: int, hosts: int, stripes: int) -> list[int]:
+    if not bits or stripes == 1:
+        return even_lengths(sum(sizes), stripes)
+    each = _shards_in_a_stripe(hosts)
+    shards = cut_into_shards(sizes, bits, stripes * each, torch.device("cpu"))
     return [last.end - first.begin for first, last in zip(shards[::each], shards[each - 1 :: each])]
 
 
 class Scratch:
-    """For the lane that this rank carries."""
+    """For the stripe that this rank owns."""
 
     def __init__(
-        self, sizes: tuple[int, ...], bits: int, hosts: int, routes: Routes, device: Cpu, is_staged: bool
+        self, sizes: tuple[int, ...], bits: int, hosts: int, transport: Transport, device: Cpu, is_staged: bool
     ) -> None:
-        each = _shards_in_a_lane(hosts)
-        self.shards = cut_into_shards(sizes, bits, routes.lanes * each, device.device)[routes.lane * each :][:each]
+        each = _shards_in_a_stripe(hosts)
+        self.shards = cut_into_shards(sizes, bits, transport.stripes * each, device.device)[transport.stripe * each :][
+            :each
+        ]
         row_bytes = -(-max(1, *(shard.wire_bytes for shard in self.shards)) // _ALIGNMENT) * _ALIGNMENT
         self.outgoing = Wires(hosts, row_bytes, device, is_staged)
         self.incoming = self.outgoing if hosts == 2 else Wires(hosts, row_bytes, device, is_staged)
@@ -65,8 +67,8 @@ class Scratch:
 class ScratchPool:
     """Keyed by tensor sizes, since DDP does not always number its buckets. Only one thread may call `take`."""
 
-    def __init__(self, hosts: int, routes: Routes, device: Cpu, is_staged: bool) -> None:
-        self._arguments = (hosts, routes, device, is_staged)
+    def __init__(self, hosts: int, transport: Transport, device: Cpu, is_staged: bool) -> None:
+        self._arguments = (hosts, transport, device, is_staged)
         self._recent: dict[tuple[tuple[int, ...], int], list[Scratch]] = {}
         self._older = self._recent.copy()
 

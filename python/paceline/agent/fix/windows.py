@@ -27,7 +27,6 @@ class MeasurementWindows:
         self._timed: list[list[list[Any]]] = []
         self.errors: list[Any] = []
         self.spreads: list[Any] = []
-        tell(first)
 
     @property
     def measures_error(self) -> bool:

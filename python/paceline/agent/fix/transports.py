@@ -1,7 +1,7 @@
 """The collectives that carry a bucket inside and between hosts.
 
-A bucket is cut into lanes. In each host one rank, the lane's carrier, gets the host's sum of that lane and exchanges it
-with the carriers of the other hosts.
+A bucket is cut into stripes. In each host one rank, the stripe's owner, gets the host's sum of that stripe and
+exchanges it with the owners of the other hosts.
 """
 
 from __future__ import annotations
@@ -22,19 +22,19 @@ def even_lengths(total: int, parts: int) -> list[int]:
     return [total * (part + 1) // parts - total * part // parts for part in range(parts)]
 
 
-class Routes:
-    """Each method returns the collective that it has left running, if any. Lengths are those of the lanes."""
+class Transport:
+    """Each method returns the collective that it has left running, if any. Lengths are those of the stripes."""
 
     sums_inside: bool
     longest_piece = 0  # In values, or 0 for no limit.
 
-    def __init__(self, hosts: Hosts, lanes: int) -> None:
+    def __init__(self, hosts: Hosts, stripes: int) -> None:
         self._hosts = hosts
-        self.lanes = lanes
-        self.lane = hosts.own.index(hosts.rank)
-        self.carries = self.lane < lanes
-        self._carriers = sorted(members[self.lane] for members in hosts.members) if self.carries else []
-        self.index = self._carriers.index(hosts.rank) if self.carries else -1  # Among the lane's carriers.
+        self.stripes = stripes
+        self.stripe = hosts.own.index(hosts.rank)
+        self.owns_stripe = self.stripe < stripes
+        self._owners = sorted(members[self.stripe] for members in hosts.members) if self.owns_stripe else []
+        self.index = self._owners.index(hosts.rank) if self.owns_stripe else -1  # Among the stripe's owners.
 
     def connect(self) -> None:
         """All ranks call this together, so that nothing connects in the middle of backward."""
@@ -56,17 +56,17 @@ class Routes:
         raise NotImplementedError
 
     def stand_by(self, dtype: Any) -> None:
-        """What a rank with no lane does while the carriers run one all-to-all."""
+        """What a rank with no stripe does while the owners run one all-to-all."""
 
 
-class OwnGroups(Routes):
-    """For gloo: one lane, and a group for each stage, since each stage has a thread that must keep its own order.
+class OwnGroups(Transport):
+    """For gloo: one stripe, and a group for each stage, since each stage has a thread that must keep its own order.
 
     gloo's groups share nothing, so they cannot block each other or the job's.
     """
 
     def __init__(self, hosts: Hosts, device: Any, prefix: str) -> None:
-        super().__init__(hosts, lanes=1)
+        super().__init__(hosts, stripes=1)
         self.sums_inside = len(hosts.own) > 1
         self._device, self._prefix = device, prefix
 
@@ -76,9 +76,9 @@ class OwnGroups(Routes):
 
         if self.sums_inside:
             self._gather, self._spread = group("gather", self._hosts.own), group("spread", self._hosts.own)
-        if self.carries:
-            self._send = group("send", self._carriers)
-            self._relay = group("relay", self._carriers) if self._hosts.count > 2 else self._send
+        if self.owns_stripe:
+            self._send = group("send", self._owners)
+            self._relay = group("relay", self._owners) if self._hosts.count > 2 else self._send
 
     def sum_inside(self, values: Any, lengths: Sequence[int]) -> Any:
         return self._gather.reduce([values], dist.ReduceOptions())
@@ -96,7 +96,7 @@ class OwnGroups(Routes):
         return self._relay.allgather([list(rows)], [own])
 
 
-class JobsGroup(Routes):
+class JobsGroup(Transport):
     """For NCCL and XCCL: every stage is a collective of the job's own group, which all ranks issue in the same order.
 
     Two communicators on one device can deadlock, unless streams put all their kernels in one order. The kernels of a
@@ -106,7 +106,7 @@ class JobsGroup(Routes):
 
     def __init__(self, hosts: Hosts, device: Any) -> None:
         sizes = list(map(len, hosts.members))
-        super().__init__(hosts, lanes=min(sizes))
+        super().__init__(hosts, stripes=min(sizes))
         self.sums_inside = max(sizes) > 1
         self.longest_piece = _WORKSPACE_VALUES * min(sizes) // max(sizes) if self.sums_inside else 0
         self._device = device
@@ -115,7 +115,7 @@ class JobsGroup(Routes):
         self._greetings = torch.zeros(2, hosts.ranks, dtype=torch.uint8, device=device)
 
     def connect(self) -> None:
-        peers = sorted({*self._hosts.own, *self._carriers})
+        peers = sorted({*self._hosts.own, *self._owners})
         incoming, outgoing = self._greetings[:, : len(peers)]
         self._all_to_all(peers, incoming, [1] * len(peers), outgoing, [1] * len(peers))
 
@@ -129,15 +129,15 @@ class JobsGroup(Routes):
         if not self.sums_inside:
             return self._group.allreduce([values])
         lengths = even_lengths(len(values), self._hosts.count)
-        self._reduce_scatter(self._carriers, values, lengths)
-        return self._all_gather(self._carriers, values, lengths)
+        self._reduce_scatter(self._owners, values, lengths)
+        return self._all_gather(self._owners, values, lengths)
 
     def swap_between(self, incoming: Any, outgoing: Any, splits: list[int]) -> None:
-        self._all_to_all(self._carriers, incoming, splits, outgoing, splits)
+        self._all_to_all(self._owners, incoming, splits, outgoing, splits)
 
     def gather_between(self, rows: Any, own: Any) -> None:
         rows[self.index].copy_(own)
-        self._all_gather(self._carriers, rows.view(-1), [len(own)] * len(rows))
+        self._all_gather(self._owners, rows.view(-1), [len(own)] * len(rows))
 
     def stand_by(self, dtype: Any) -> None:
         # One value to itself, since torch does not call an old NCCL for empty messages.
