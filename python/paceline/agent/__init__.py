@@ -1,25 +1,32 @@
 """The agent: watches a training loop from inside its process, and tells the native recorder what it sees.
 
 It runs on Python 3.8 with torch 1.10 and on everything newer, and imports nothing but torch and the standard library.
-Only `fix`, which is loaded on request, changes what the job computes.
+Only `fix`, which is loaded on request, changes what the job computes. hooks.py lists all that it patches.
 """
 
 from __future__ import annotations
 
 import functools
+import os
 from typing import TYPE_CHECKING, Any
 
 import torch
 
-from .calls import watch_calls
-from .collectives import watch_collectives
-from .group import watch_group
-from .loop import watch_loop
+from .calls import Calls
+from .collectives import Collectives
+from .forward import ForwardHook
+from .group import Group
+from .hooks import Hooks
+from .loaders import Loaders
+from .loop import Loop
+from .profiling import ProfileCapture
 from .session import Session
+from .stopping import stop_after
 
 if TYPE_CHECKING:
     from .fix.fixer import Fixer
 
+_hooks = Hooks()
 _session: Session | None = None
 
 
@@ -27,21 +34,33 @@ _session: Session | None = None
 def _fixer() -> Fixer:
     from .fix.fixer import Fixer
 
-    return Fixer(_session)
+    fixer = Fixer(_session)
+    _hooks.add(adapters=fixer)
+    return fixer
 
 
 def install() -> None:
     """For `paceline run`."""
     global _session
-    _session = Session()
-    # Install these first: the later wrappers must be outermost, since they inspect their caller's frame.
-    if _session.heartbeat is not None and torch.distributed.is_available():
-        watch_calls(_session, _session.heartbeat)
-    watch_loop(_session)
-    watch_collectives(_session)
-    watch_group(_session)
-    if _session.fixes and torch.distributed.is_available():
-        _fixer().fix_all(_session.compress)
+    session = _session = Session()
+    loaders, forward = Loaders(session), ForwardHook(session, _hooks.wrap_loaded)
+    loop = Loop(session, loaders, forward)
+    watchers: dict[str, Any] = {"hooks": _hooks, "loop": loop, "loaders": loaders, "forward": forward}
+    if os.environ.get("PACELINE_PROFILE"):
+        profile = watchers["profile"] = ProfileCapture(session)
+        loop.on_count.append(profile.after_step)
+        session.before_close.append(profile.close)
+    if limit := int(os.environ.get("PACELINE_STEPS", "0")):
+        loop.on_count.append(functools.partial(stop_after, session, limit))
+    if torch.distributed.is_available():
+        watchers.update(collectives=Collectives(session), group=Group(session))
+        if session.heartbeat is not None:
+            watchers["calls"] = Calls(session, session.heartbeat)
+    _hooks.add(**watchers)
+    for measure, reason in _hooks.missing.items():
+        session.go_without(measure, reason)
+    if session.fixes and torch.distributed.is_available():
+        _hooks.add(fix=_fixer())
 
 
 def attach(ddp: Any, compress: str) -> None:

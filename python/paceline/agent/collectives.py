@@ -2,78 +2,50 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from typing import Any
 
 import torch
 
-from . import marks
-from .patching import Function, wrap
+from . import frames, marks, measures, torch_compat
+from .errors import summary_of
+from .objects import is_a
+from .patching import Around, Call
 from .session import Session
 
-COLLECTIVES = (
-    "_all_gather_base",
-    "all_gather",
-    "all_gather_into_tensor",
-    "all_gather_object",
-    "all_gather_single",
-    "all_reduce",
-    "all_to_all",
-    "all_to_all_single",
-    "barrier",
-    "broadcast",
-    "broadcast_object_list",
-    "gather",
-    "gather_object",
-    "reduce",
-    "reduce_scatter",
-    "reduce_scatter_single",
-    "reduce_scatter_tensor",
-    "scatter",
-)
-_SYNC_BATCH_NORM_MODULE = "torch.nn.modules._functions"
+
+def _bytes_of(value: Any) -> int:
+    tensors = value if type(value) in (list, tuple) else (value,)
+    return sum(torch_compat.bytes_of(each) for each in tensors if is_a(each, torch.Tensor))
 
 
-def _bytes_of(value: object) -> int:
-    if isinstance(value, (list, tuple)):
-        return sum(_bytes_of(item) for item in value if isinstance(item, torch.Tensor))
-    return int(value.numel() * value.element_size()) if isinstance(value, torch.Tensor) else 0
-
-
-class _Collectives:
+class Collectives:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._inside = False
+        self._threads_inside: set[int] = set()  # One collective may be made of others.
 
-    def call(self, original: Function, /, *arguments: Any, **options: Any) -> Any:
-        session = self._session
-        if self._inside or not session.active:
-            return original(*arguments, **options)
+    def call(self, call: Call) -> Around:
+        session, thread = self._session, threading.get_ident()
+        if thread in self._threads_inside or not session.active:
+            return
+        if thread == session.thread:
+            session.flush_if_long()
+        size = max(map(_bytes_of, (*call.arguments, *call.options.values())), default=0)
         # On CUDA, backward runs in a thread of its own while the training thread waits.
-        blocks = not options.get("async_op") and (session.in_backward or threading.get_ident() == session.thread)
-        caller = sys._getframe(2).f_globals.get("__name__")
-        kind = marks.NORM_COLLECTIVE_BEGIN if caller == _SYNC_BATCH_NORM_MODULE else marks.COLLECTIVE_BEGIN
-        session.guarded(self._begin, kind if blocks else marks.COLLECTIVE_COUNTED, (*arguments, *options.values()))
+        blocks = not call.options.get("async_op") and (session.in_backward or thread == session.thread)
         if not blocks:
-            return original(*arguments, **options)
-        self._inside = True
+            session.mark(marks.COLLECTIVE_COUNTED, size)
+        elif frames.calling_module() == torch_compat.SYNC_BATCH_NORM_MODULE:
+            session.mark(marks.NORM_COLLECTIVE_BEGIN, size)
+        else:
+            session.mark(marks.COLLECTIVE_BEGIN, size)
         try:
-            return original(*arguments, **options)
+            self._threads_inside.add(thread)
+            yield
         finally:
-            self._inside = False
+            self._threads_inside.discard(thread)
+        if blocks:
             session.mark(marks.COLLECTIVE_END)
 
-    def _begin(self, kind: int, arguments: tuple[object, ...]) -> None:
-        if threading.get_ident() == self._session.thread:
-            self._session.flush_if_long()
-        self._session.mark(kind, max(map(_bytes_of, arguments), default=0))
-
-
-def watch_collectives(session: Session) -> None:
-    if not torch.distributed.is_available():
-        return
-    collectives = _Collectives(session)
-    for name in COLLECTIVES:
-        wrap(torch.distributed, name, collectives.call)
-    wrap(torch.nn.parallel.DistributedDataParallel, "_distributed_broadcast_coalesced", collectives.call)
+    def fail(self, error: Exception) -> None:
+        self._session.go_without(measures.COMMUNICATION, f"timing a collective failed with {summary_of(error)}")

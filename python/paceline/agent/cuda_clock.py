@@ -9,11 +9,18 @@ from typing import Any, Iterator
 import torch
 
 
+def _is_capturing() -> bool:
+    return bool(hasattr(torch.cuda, "is_current_stream_capturing") and torch.cuda.is_current_stream_capturing())
+
+
+def is_capturing_graph() -> bool:
+    return bool(torch.cuda.is_initialized() and _is_capturing())
+
+
 class CudaClock:
     def __init__(self, device: Any) -> None:
         # One stream for all marks keeps them in order, whatever stream the caller is on.
         self._stream = torch.cuda.current_stream(device)
-        self._is_capturing = getattr(torch.cuda, "is_current_stream_capturing", lambda: False)
         self._free: list[Any] = []
         self._pending: deque[list[Any]] = deque()
         self._anchor = self.stamp()
@@ -23,7 +30,7 @@ class CudaClock:
 
     def stamp(self) -> Any:
         """An event, or None while a CUDA graph is being captured, when recording one would spoil the capture."""
-        if self._is_capturing():
+        if _is_capturing():
             return None
         event = self._free.pop() if self._free else torch.cuda.Event(enable_timing=True)
         event.record(self._stream)
@@ -36,7 +43,7 @@ class CudaClock:
     def resolve(self, marks: list[Any]) -> Iterator[list[float]]:
         """Takes triples that hold events, and yields the earlier lists that the GPU has passed, now with seconds."""
         self._pending.append(marks)
-        while self._pending and not self._is_capturing():
+        while self._pending and not _is_capturing():
             events = [event for event in self._pending[0][1::3] if event is not None]
             if not all(event.query() for event in reversed(events)):
                 return

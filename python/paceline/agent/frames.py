@@ -1,14 +1,18 @@
-"""Reads the training thread's frames from another thread, without changing them."""
+"""Reads the training thread's frames, also from another thread, without changing them."""
 
 from __future__ import annotations
 
 import dis
+import functools
 import gc
+import os
 import sys
 import time
+from pathlib import Path
 from types import FrameType
 from typing import Iterator
 
+_AGENT = str(Path(__file__).parent) + os.sep
 _SAMPLING_SECONDS = 0.25
 _SAMPLE_PERIOD = 0.001
 _CALLS = ("CALL", "CALL_KW", "PRECALL", "CALL_METHOD", "CALL_FUNCTION_KW")  # Of Python 3.8 to 3.14.
@@ -29,6 +33,25 @@ def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
+
+
+def calling_module() -> object:
+    """The name of the module that called a patched function."""
+    frame = next(frame for frame in _outwards(sys._getframe()) if not frame.f_code.co_filename.startswith(_AGENT))
+    return frame.f_globals.get("__name__")
+
+
+@functools.lru_cache(maxsize=1024)
+def _short_name(file: str, library: str) -> str:
+    return "" if file.startswith((_AGENT, library)) else file.rpartition("/")[2][:80]
+
+
+def calling_line(library: str) -> str:
+    """The innermost that is neither the agent's nor in the library's folder."""
+    for frame in _outwards(sys._getframe()):
+        if name := _short_name(frame.f_code.co_filename, library):
+            return f"{name}:{frame.f_lineno}"
+    return ""
 
 
 def _is_in(frame: FrameType, *parts: str) -> bool:
@@ -80,21 +103,21 @@ def stack_of(thread: int) -> str:
     return "".join(lines)
 
 
-def _place_of_forward(thread: int) -> tuple[tuple[int, int], ...]:
+def _place_of_forward(thread: int, module_call: str) -> tuple[tuple[int, int], ...]:
     """Where the innermost module was called from; empty outside a forward."""
     place: list[tuple[int, int]] = []
     for frame in _outwards(_frames_by_thread().get(thread)):
-        if place or (frame.f_code.co_name == "_call_impl" and _is_in(frame, "torch/nn/")):
-            place.append((id(frame.f_code), 0 if frame.f_code.co_name == "_call_impl" else frame.f_lasti))
+        if place or (frame.f_code.co_name == module_call and _is_in(frame, "torch/nn/")):
+            place.append((id(frame.f_code), 0 if frame.f_code.co_name == module_call else frame.f_lasti))
     return tuple(place)
 
 
-def runs_forwards(thread: int) -> bool:
+def runs_forwards(thread: int, module_call: str) -> bool:
     """Whether the thread enters or leaves a module in the next moment. A hook would cost every step, and recompile."""
-    first = _place_of_forward(thread)
+    first = _place_of_forward(thread, module_call)
     deadline = time.monotonic() + _SAMPLING_SECONDS
     while time.monotonic() < deadline:
         time.sleep(_SAMPLE_PERIOD)
-        if _place_of_forward(thread) != first:
+        if _place_of_forward(thread, module_call) != first:
             return True
     return False

@@ -13,9 +13,10 @@ from typing import Any
 
 import torch
 
-from .patching import after
+from .patching import Around, Call
 from .session import Session
-from .store import default_store, peek
+from .store import is_torchs_store, peek
+from .torch_compat import default_store
 
 _KEY = "paceline/job"
 _EARLY_KEY = "paceline/stalled-job"
@@ -77,7 +78,7 @@ class _Handshake:
         self._polls_left = 0
         self._early_is_done = False
         self._early_lock = threading.Lock()
-        session.after_step.append(lambda _steps: self.poll())
+        session.after_step.append(self.poll)
         if session.heartbeat is not None:
             session.heartbeat.on_handshake_request = self._start_early
 
@@ -85,7 +86,6 @@ class _Handshake:
         return f"{self._session.launch} {os.uname().nodename} {os.environ.get('PACELINE_COLLECTOR', '')}"
 
     def on_group(self) -> None:
-        note_rank(self._session)
         self._polls_left = _MOST_POLLS
         if torch.distributed.get_rank() == 0:
             with contextlib.suppress(RuntimeError):  # A store of the job's own may take no other keys.
@@ -148,21 +148,25 @@ def _decline_fixes() -> None:
     decline()
 
 
-def watch_group(session: Session) -> None:
-    if not torch.distributed.is_available():
-        return
-    handshake = _Handshake(session)
+class Group:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._handshake = _Handshake(session)
 
-    def on_ddp(module: object, *_: object) -> None:
-        session.guarded(session.ddp_modules.add, module)
-        session.guarded(handshake.poll)
+    def start(self, call: Call) -> Around:
+        yield
+        if call.raised is None:
+            self._session.guarded(note_rank, self._session)
+            if is_torchs_store(call.given().get("store")):
+                self._session.guarded(self._handshake.on_group)
+                if not self._session.fixes:
+                    _decline_fixes()
 
-    def on_group(*_: object) -> None:
-        session.guarded(handshake.on_group)
-        if not session.fixes:
-            session.guarded(_decline_fixes)
+    def adopt(self, call: Call) -> Around:
+        yield
+        if call.raised is None:
+            self._session.ddp_modules.put(call.arguments[0], None)
+            self._session.guarded(self._handshake.poll)
 
-    # The second is the name that torch's own device meshes call.
-    for owner in (torch.distributed, getattr(torch.distributed, "device_mesh", None)):
-        after(owner, "init_process_group", on_group)
-    after(torch.nn.parallel.DistributedDataParallel, "__init__", on_ddp)
+    def fail(self, error: Exception) -> None:
+        self._session.fail(error)

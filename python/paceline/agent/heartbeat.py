@@ -15,7 +15,8 @@ import threading
 from pathlib import Path
 from typing import Any, Callable
 
-from . import frames
+from . import frames, torch_compat
+from .errors import own_errors_ignored
 from .last_error import fatal_exception
 from .native import LIBRARY_PATH
 
@@ -56,7 +57,7 @@ class Heartbeat:
     def describe(self, **fields: object) -> None:
         """Opens the heartbeat at the first call."""
         self.identity.update(fields)
-        with contextlib.suppress(Exception):
+        with own_errors_ignored():
             if not self._has_tried:
                 self._has_tried = True
                 self._open()
@@ -129,7 +130,7 @@ class Heartbeat:
             if requests & _WRITE_STACK:
                 stack = frames.stack_of(self.thread).encode(errors="replace")
                 self._library.paceline_heartbeat_append(stack, len(stack))
-            elif requests & _CHECK_PROGRESS and frames.runs_forwards(self.thread):
+            elif requests & _CHECK_PROGRESS and frames.runs_forwards(self.thread, torch_compat.MODULE_CALL):
                 self.counters[_PROGRESS] += 1
             if requests & _SHAKE_HANDS:
                 self.on_handshake_request()

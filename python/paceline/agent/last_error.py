@@ -6,7 +6,8 @@ import datetime
 import sys
 import traceback
 
-_LONGEST_MESSAGE = 300
+from .errors import summary_of
+
 _MOST_FRAMES = 40
 
 
@@ -26,9 +27,8 @@ def last_error_notes() -> dict[str, str]:
         f"{frame.f_code.co_filename}:{line} in {frame.f_code.co_name}"
         for frame, line in traceback.walk_tb(error.__traceback__)
     ]
-    message = str(error).strip().partition("\n")[0][:_LONGEST_MESSAGE]
     return {
         "error.time": datetime.datetime.now().isoformat(timespec="milliseconds"),
         "error.stack": "\n".join(reversed(frames[-_MOST_FRAMES:])),
-        "error.exception": f"{type(error).__name__}: {message}",
+        "error.exception": summary_of(error),
     }

@@ -6,7 +6,6 @@ report then gives no layout, since the sizes no longer account for all ranks.
 
 from __future__ import annotations
 
-import contextlib
 import gc
 import sys
 import traceback
@@ -15,23 +14,23 @@ from typing import Any, Dict, Iterator, List
 
 import torch
 
+from .errors import own_errors_ignored
+from .objects import attributes_of
 from .session import Session
+from .torch_compat import (
+    LAYOUT_CLASSES,
+    MEGATRON_GROUPS,
+    PIPELINE_STAGE,
+    group_across_shards,
+    is_dtensor,
+    is_flattened,
+    spec_of,
+    zero_stage_of,
+)
 
 Sizes = Dict[str, int]
 Objects = Dict[str, List[Any]]
 
-# The classes whose instances hold the sizes, with the modules in which each release keeps them.
-_CLASSES = {
-    "FullyShardedDataParallel": ("torch.distributed.fsdp.fully_sharded_data_parallel",),
-    "FSDPParamGroup": (
-        "torch.distributed.fsdp._fully_shard._fsdp_param_group",
-        "torch.distributed._composable.fsdp._fsdp_param_group",
-    ),
-    "DeviceMesh": ("torch.distributed.device_mesh",),
-    "_PipelineStageBase": ("torch.distributed.pipelining.stage",),
-    "DeepSpeedEngine": ("deepspeed.runtime.engine",),
-    "DistributedOptimizer": ("megatron.core.optimizer.distrib_optimizer", "megatron.optimizer.distrib_optimizer"),
-}
 # With one of these loaded, a job may be split although its parameters are plain tensors.
 _SPLITTING_MODULES = (
     "deepspeed.runtime.engine",
@@ -40,34 +39,13 @@ _SPLITTING_MODULES = (
     "torch.distributed.tensor.experimental",
 )
 _MEGATRON_MODULES = ("megatron.core.parallel_state", "megatron.mpu.initialize")
-_MEGATRON_GROUPS = {
-    "_DATA_PARALLEL_GROUP": "replicate",
-    "_TENSOR_MODEL_PARALLEL_GROUP": "tensor",
-    "_PIPELINE_MODEL_PARALLEL_GROUP": "pipeline",
-    "_CONTEXT_PARALLEL_GROUP": "context",
-    "_SEQUENCE_PARALLEL_GROUP": "context",
-    "_EXPERT_MODEL_PARALLEL_GROUP": "expert",
-}
 # The names that torchtitan, accelerate and torch's own examples give to a mesh's dimensions.
 _NAMED_AXES = {"pp": "pipeline", "cp": "context", "ep": "expert"}
 _DATA_NAMES = ("dp", "fsdp", "efsdp", "edp", "data", "replicate", "shard")
 
 
-def _is_dtensor(parameter: Any) -> bool:
-    return type(parameter).__name__ == "DTensor"
-
-
-def _is_flattened(parameter: Any) -> bool:
-    return type(parameter).__name__ == "FlatParameter" or "_fsdp_flattened" in vars(parameter)
-
-
 def has_plain_gradients(parameters: list[Any]) -> bool:
-    return not any(_is_dtensor(parameter) or _is_flattened(parameter) for parameter in parameters)
-
-
-def _spec_of(parameter: Any) -> Any:
-    """A DTensor's mesh and placements. DDP makes such a parameter a plain tensor, and keeps them in `_st_info`."""
-    return parameter._spec if _is_dtensor(parameter) else vars(parameter).get("_st_info")
+    return not any(is_dtensor(parameter) or is_flattened(parameter) for parameter in parameters)
 
 
 def _callers_of_backward() -> Iterator[Any]:
@@ -78,10 +56,10 @@ def _callers_of_backward() -> Iterator[Any]:
 
 
 def _find_objects() -> Objects:
-    """The live instances of `_CLASSES`, from one pass over the heap: nothing leads from a parameter to its wrapper."""
+    """The instances of `LAYOUT_CLASSES`, from one pass over the heap: nothing leads from a parameter to its wrapper."""
     names: dict[type, str] = {}
-    for name, modules in _CLASSES.items():
-        pending = [vars(sys.modules[module]).get(name) for module in modules if module in sys.modules]
+    for name, modules in LAYOUT_CLASSES.items():
+        pending = [attributes_of(sys.modules[module]).get(name) for module in modules if module in sys.modules]
         while pending:
             if isinstance(kind := pending.pop(), type):
                 names[kind] = name
@@ -99,20 +77,20 @@ def _widest(candidates: list[Sizes]) -> Sizes:
 
 
 def _of_fsdp1(wrapper: Any) -> Sizes:
-    state = vars(wrapper)
+    state = attributes_of(wrapper)
     if getattr(state.get("sharding_strategy"), "name", "") == "NO_SHARD":
         return {"replicate": state["world_size"], "shard": 1}
-    across = state.get("_inter_node_pg")
+    across = group_across_shards(wrapper)
     return {"replicate": 1 if across is None else across.size(), "shard": state["world_size"]}
 
 
 def _of_fsdp2(group: Any) -> Sizes:
-    mesh = vars(group.mesh_info)
+    mesh = attributes_of(group.mesh_info)
     return {"replicate": mesh.get("replicate_mesh_size", 1), "shard": mesh.get("shard_mesh_size", 1)}
 
 
 def _of_deepspeed(engine: Any) -> Sizes:
-    state = vars(engine)
+    state = attributes_of(engine)
     pipeline, context = state.get("num_stages", 1), state.get("sequence_parallel_size", 1)
     data = state.get("seq_dp_world_size", state["dp_world_size"] * context) // context
     expert_groups = state.get("expert_parallel_group") or {}
@@ -123,24 +101,25 @@ def _of_deepspeed(engine: Any) -> Sizes:
         "pipeline": pipeline,
         "context": context,
         "expert": max((group.size() for group in expert_groups.values()), default=1),
-        "zero_stage": int(state["_config"].zero_optimization_stage),
+        "zero_stage": zero_stage_of(engine),
     }
 
 
 def _of_megatron() -> Sizes:
-    for module in filter(None, map(sys.modules.get, _MEGATRON_MODULES)):
-        state = vars(module)
-        if state.get("_DATA_PARALLEL_GROUP") is not None:
-            return {axis: state[name].size() for name, axis in _MEGATRON_GROUPS.items() if state.get(name) is not None}
+    for module in map(sys.modules.get, _MEGATRON_MODULES):
+        state = attributes_of(module)
+        sizes = {axis: state[name].size() for name, axis in MEGATRON_GROUPS.items() if state.get(name) is not None}
+        if "replicate" in sizes:
+            return sizes
     return {}
 
 
 def _of_dtensors(parameters: list[Any], fsdp_groups: list[Any]) -> Sizes:
     """Every dimension of a parameter's mesh is tensor parallelism, unless FSDP owns it or its name says otherwise."""
-    owned = [vars(group.mesh_info) for group in fsdp_groups]
+    owned = [attributes_of(group.mesh_info) for group in fsdp_groups]
     data_groups = [mesh.get(key) for mesh in owned for key in ("shard_process_group", "replicate_process_group")]
     sizes: Sizes = {}
-    for spec in {id(spec): spec for spec in map(_spec_of, parameters) if spec is not None}.values():
+    for spec in {id(spec): spec for spec in map(spec_of, parameters) if spec is not None}.values():
         for dimension, placement in enumerate(spec.placements):
             name = (spec.mesh.mesh_dim_names or [""] * spec.mesh.ndim)[dimension]
             if name in _NAMED_AXES or any(spec.mesh.get_group(dimension) is group for group in data_groups):
@@ -176,23 +155,23 @@ def _take_context_out_of_data(sizes: Sizes, world: int) -> None:
 def _read_sizes(session: Session, parameters: list[Any], found: Objects) -> Sizes:
     if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
         return {"replicate": 1}
-    if not found["DeviceMesh"] and any(map(_is_dtensor, parameters)):
+    if not found["DeviceMesh"] and any(map(is_dtensor, parameters)):
         return {}  # `gc.freeze` has hidden their meshes, and so perhaps FSDP too.
     world = torch.distributed.get_world_size()
     sizes: Sizes = {"replicate": 1} if world == 1 else {}
-    if session.ddp_modules:
-        sizes["replicate"] = max(module.process_group.size() for module in session.ddp_modules)
+    if modules := session.ddp_modules.alive():
+        sizes["replicate"] = max(attributes_of(module)["process_group"].size() for module in modules)
     sizes.update(_of_named_meshes(found["DeviceMesh"]))
     sizes.update(_of_dtensors(parameters, found["FSDPParamGroup"]))
-    if found["_PipelineStageBase"]:
-        sizes["pipeline"] = max(stage.group_size for stage in found["_PipelineStageBase"])
+    if found[PIPELINE_STAGE]:
+        sizes["pipeline"] = max(attributes_of(stage)["group_size"] for stage in found[PIPELINE_STAGE])
     if engines := [_of_deepspeed(engine) for engine in found["DeepSpeedEngine"]]:
         sizes.update(max(engines, key=lambda engine: engine["zero_stage"]))
     sizes.update(_of_megatron())
     if fsdp := [*map(_of_fsdp1, found["FullyShardedDataParallel"]), *map(_of_fsdp2, found["FSDPParamGroup"])]:
         sizes.update(_widest(fsdp))
     elif found["DistributedOptimizer"] or any(
-        type(optimizer).__name__ == "ZeroRedundancyOptimizer" for optimizer in session.optimizers
+        type(optimizer).__name__ == "ZeroRedundancyOptimizer" for optimizer in session.optimizers.alive()
     ):
         sizes.setdefault("zero_stage", 1)
     _take_context_out_of_data(sizes, world)
@@ -205,8 +184,8 @@ def describe_layout(session: Session, parameters: list[Any]) -> dict[str, object
     is_plain = has_plain_gradients(parameters)
     found: Objects = defaultdict(list)
     # An unknown release of a framework costs the layout, and not the whole recording.
-    with contextlib.suppress(Exception):
-        if not is_plain or any(map(_spec_of, parameters)) or any(name in sys.modules for name in _SPLITTING_MODULES):
+    with own_errors_ignored():
+        if not is_plain or any(map(spec_of, parameters)) or any(name in sys.modules for name in _SPLITTING_MODULES):
             found = _find_objects()
         sizes = _read_sizes(session, parameters, found)
         if sizes or is_plain:

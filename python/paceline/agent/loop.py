@@ -1,192 +1,155 @@
-"""Marks the phases of a training loop: the data loader, forward, backward and the optimizers."""
+"""Marks the phases of a training loop, and counts its steps. The counting goes on if the recording has failed."""
 
 from __future__ import annotations
 
 import itertools
 import os
 import threading
-import weakref
 from collections import Counter
-from typing import Any
+from typing import Callable
 
 import torch
 
-from . import describe, marks
-from .gradients import GradientHooks, trained_parameters
+from . import describe, marks, measures, torch_compat
+from .forward import ForwardHook
+from .gradients import GradientHooks
 from .group import note_rank
 from .layout import describe_layout, has_plain_gradients
-from .patching import Function, after, is_compiling, wrap
-from .profiling import ProfileCapture
+from .loaders import Loaders
+from .parameters import trained_parameters
+from .patching import Around, Call
 from .session import Session
-from .stopping import stop_after
+
+_BY_HAND = -1  # In place of an optimizer's number.
 
 
-class _Loop:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+class Loop:
+    def __init__(self, session: Session, loaders: Loaders, forward: ForwardHook) -> None:
+        self._session, self._loaders, self._forward = session, loaders, forward
+        # Called after each optimizer step with the number of steps so far, which is the same on every rank.
+        self.on_count: list[Callable[[int], None]] = []
         self._described_in: int | None = None  # A pid.
-        # Describe every loader as it starts: only the first backward shows which one trains, and it may be gone then.
-        self._notes_by_iterator: weakref.WeakKeyDictionary[Any, dict[str, object]] = weakref.WeakKeyDictionary()
-        self._loader_notes: dict[str, object] = {}
-        self._in_data = False
+        self._gradients: GradientHooks | None = None
+        self._backwards: list[None] = []  # One for each that is running, on any thread.
         self._in_optimizer = False
-        self._optimizer_classes: set[type] = set()
         self._optimizer_numbers = itertools.count()
-        self._number_of: dict[int, int] = {}
         self._updates: Counter[int] = Counter()
-        self._forward_hook: Any = None
-        self.compiles = False
 
-    def _is_watched(self) -> bool:
-        return self._session.active and threading.get_ident() == self._session.thread
+    def fail(self, error: Exception) -> None:
+        self._session.fail(error)
 
-    def fetch(self, original: Function, source: Any, /) -> Any:
+    def fetch(self, _call: Call) -> Around:
         """Times a loader's __iter__, which starts its workers, or its iterator's __next__."""
-        if self._in_data or not self._is_watched():
-            return original(source)
         session = self._session
+        if session.in_data or not session.is_watched():
+            return
         session.flush_if_long()
         session.mark(marks.DATA_BEGIN, not torch.is_grad_enabled())
-        self._in_data = True
         try:
-            result = original(source)
+            session.in_data = True
+            yield
         finally:
-            self._in_data = False
-            session.mark(marks.DATA_END)
-        session.guarded(self._after_fetch, source, result)
-        return result
-
-    def _after_fetch(self, source: Any, result: Any) -> None:
-        if self._described_in is None:
-            if isinstance(source, torch.utils.data.DataLoader):
-                self._notes_by_iterator[result] = describe.describe_loader(source)
-            else:
-                self._loader_notes = self._notes_by_iterator.get(source, {})
+            session.in_data = False
+        session.mark(marks.DATA_END)
         self._await_forward()
 
     def _await_forward(self) -> None:
-        """Sets a global hook that removes itself at the first module called, so that later modules pay nothing."""
-        hooks = torch.nn.modules.module
-        # torch.compile warns about global hooks, and old releases cannot take one being removed before another runs.
-        if (
-            self._forward_hook is None
-            and not self.compiles
-            and not hooks._global_forward_pre_hooks
-            and self._described_in
-        ):
-            self._forward_hook = hooks.register_module_forward_pre_hook(self._on_forward)
+        if self._described_in is not None:
+            self._forward.set()
 
-    def _on_forward(self, _module: Any, _inputs: Any) -> None:
-        if is_compiling() or self._in_data or threading.get_ident() != self._session.thread:
-            return
-        self._session.mark(marks.FORWARD_BEGIN, not torch.is_grad_enabled())
-        self.forget_forward()
-
-    def forget_forward(self) -> None:
-        hook, self._forward_hook = self._forward_hook, None
-        if hook is not None:
-            hook.remove()
-
-    def backward(self, original: Function, /, *arguments: Any, **options: Any) -> Any:
+    def backward(self, call: Call) -> Around:
         session = self._session
-        # Checkpointing calls backward from inside backward.
-        if session.in_backward or not session.active:
-            return original(*arguments, **options)
-        session.guarded(self._before_backward)
-        session.in_backward = True
+        is_outermost = not session.in_backward  # Checkpointing calls backward from inside backward.
         try:
-            result = original(*arguments, **options)
+            self._backwards.append(None)
+            if is_outermost:
+                session.thread = threading.get_ident()
+                session.guarded(self._before_backward)
+                session.in_backward = True
+            yield
         finally:
-            session.in_backward = False
-            session.mark(marks.BACKWARD_END)
-        session.guarded(self._after_backward)
-        return result
+            self._backwards.pop()
+            if is_outermost:
+                session.in_backward = False
+                session.mark(marks.BACKWARD_END)
+                if self._gradients is not None:
+                    self._gradients.detach(autograd_is_idle=not self._backwards)
+        if not is_outermost or call.raised:
+            return
+        if session.optimizers.alive():
+            session.flush_if_long()
+            self._await_forward()
+        else:
+            self._end_update(_BY_HAND)
 
     def _before_backward(self) -> None:
         session = self._session
-        session.thread = threading.get_ident()
         if self._described_in != os.getpid():
             self._describe()
-        self.forget_forward()
-        # DDP sets this in each forward: true unless it ran under no_sync.
-        session.mark(marks.BACKWARD_BEGIN, any(module.require_forward_param_sync for module in session.ddp_modules))
-
-    def _after_backward(self) -> None:
-        if self._session.optimizers:
-            self._session.flush_if_long()
-            self._await_forward()
-        else:
-            self._end_update(-1)  # The script updates its parameters by hand.
+        self._forward.remove()
+        self._loaders.on_backward()
+        exchanges = session.exchanging_module() is not None
+        if torch_compat.compiles_autograd():
+            if exchanges:
+                session.go_without(measures.COMMUNICATION, "compiled autograd would trace a hook on a gradient")
+        elif self._gradients is not None and len(self._backwards) == 1:
+            session.measure(measures.COMMUNICATION, self._gradients.attach)
+        session.mark(marks.BACKWARD_BEGIN, exchanges)
 
     def _describe(self) -> None:
         session = self._session
         self._described_in = os.getpid()
-        parameters = trained_parameters(session)
-        notes = {**describe.describe_process(parameters), **describe.describe_ddp(list(session.ddp_modules))}
-        notes["option.compile"] = self.compiles
-        notes.update(self._loader_notes)
-        if session.fixes:
-            notes["fix.asked"] = f"--compress {session.compress}" if session.compress else "--fix"
-        notes.update(describe_layout(session, parameters))
-        device = parameters[0].device if parameters else torch.device("cpu")
-        if device.type == "cuda":
-            notes.update(describe.describe_gpu(device))
-            session.recorder.watch_gpu(describe.nvml_name_of(device))
+        session.open()
         note_rank(session)
-        for key, value in notes.items():
-            session.recorder.note(key, value)
+        session.note({"option.compile": self._forward.compiles, **self._loaders.notes()})
+        if session.fixes:
+            session.note({"fix.asked": f"--compress {session.compress}" if session.compress else "--fix"})
+        placed = trained_parameters(session)
+        parameters = [parameter for _, parameter in placed]
+        session.measure(measures.SETTINGS, lambda: session.note(describe.describe_process(parameters)))
+        session.note(describe.describe_ddp(session.ddp_modules.alive()))
+        session.note(layout := describe_layout(session, parameters))
+        device = torch_compat.device_of(parameters[0]) if parameters else torch.device("cpu")
+        if device.type == "cuda":
+            session.measure(measures.SETTINGS, lambda: session.note(describe.describe_gpu(device)))
+            session.recorder.watch_gpu(describe.nvml_name_of(device))
         session.time_on(device)
-        if parameters and "sharding" not in notes and has_plain_gradients(parameters):
-            GradientHooks(session, parameters)
+        is_plain = parameters and "sharding" not in layout and has_plain_gradients(parameters)
+        self._gradients = GradientHooks(session, placed) if is_plain else None
 
-    def adopt_optimizer(self, optimizer: Any) -> None:
-        self._session.optimizers.add(optimizer)
-        self._number_of[id(optimizer)] = next(self._optimizer_numbers)
-        if type(optimizer) not in self._optimizer_classes:
-            self._optimizer_classes.add(type(optimizer))
-            wrap(type(optimizer), "step", self._step)
+    def adopt(self, call: Call) -> Around:
+        yield
+        if call.raised is None and self._session.optimizers.get(call.arguments[0]) is None:
+            self._session.optimizers.put(call.arguments[0], next(self._optimizer_numbers))
 
-    def _step(self, original: Function, optimizer: Any, /, *arguments: Any, **options: Any) -> Any:
+    def step(self, call: Call) -> Around:
+        session = self._session
         # An optimizer may wrap another, or step from a gradient's hook.
-        if self._in_optimizer or self._session.in_backward or not self._is_watched():
-            return original(optimizer, *arguments, **options)
-        self._session.mark(marks.OPTIMIZER_BEGIN)
-        self._in_optimizer = True
+        if self._in_optimizer or session.in_backward or threading.get_ident() != session.thread:
+            return
+        session.mark(marks.OPTIMIZER_BEGIN)
         try:
-            result = original(optimizer, *arguments, **options)
+            self._in_optimizer = True
+            yield
         finally:
             self._in_optimizer = False
-        self._session.guarded(self._end_update, self._number_of.get(id(optimizer), -1))
-        return result
+        if call.raised is None:
+            number = session.optimizers.get(call.arguments[0]) if call.arguments else None
+            self._end_update(_BY_HAND if number is None else number)
 
     def _end_update(self, optimizer_number: int) -> None:
+        self._updates[optimizer_number] += 1
+        self._session.guarded(self._record_update, optimizer_number)
+        for action in self.on_count:
+            action(max(self._updates.values()))
+
+    def _record_update(self, optimizer_number: int) -> None:
         session = self._session
         session.mark(marks.OPTIMIZER_END, optimizer_number)
         session.flush()
-        self._updates[optimizer_number] += 1
         # Some pipeline schedules never call backward. The first update may still be part of a framework's set-up.
         if self._described_in is None and self._updates[optimizer_number] == 2:
-            for key, value in describe_layout(session, trained_parameters(session)).items():
-                session.recorder.note(key, value)
+            session.note(describe_layout(session, [parameter for _, parameter in trained_parameters(session)]))
         for action in tuple(session.after_step):
-            action(max(self._updates.values()))
+            action()
         self._await_forward()
-
-
-def watch_loop(session: Session) -> None:
-    loop = _Loop(session)
-    loaders = torch.utils.data.dataloader
-    wrap(loaders.DataLoader, "__iter__", loop.fetch)
-    wrap(loaders._BaseDataLoaderIter, "__next__", loop.fetch)
-    wrap(torch.autograd, "backward", loop.backward)
-    after(torch.optim.Optimizer, "__init__", lambda optimizer, *_: session.guarded(loop.adopt_optimizer, optimizer))
-
-    def on_compile(*_: object) -> None:
-        loop.compiles = True
-        loop.forget_forward()
-
-    after(torch, "compile", on_compile)
-    if os.environ.get("PACELINE_PROFILE"):
-        session.after_step.append(ProfileCapture(session).after_step)
-    if limit := int(os.environ.get("PACELINE_STEPS", "0")):
-        session.after_step.append(lambda steps: stop_after(session, steps, limit))

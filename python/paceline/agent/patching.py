@@ -1,68 +1,187 @@
-"""Wraps torch's functions in a way that torch.compile sees through."""
+"""Wraps a function of torch so that observers see its calls, and nothing else can tell.
+
+An observer takes the `Call`. If it is a generator, the function runs at its `yield`. No observer is on the stack
+meanwhile, and no observer's error reaches the caller.
+"""
 
 from __future__ import annotations
 
 import functools
 import inspect
-from typing import Any, Callable
+import sys
+import weakref
+from types import FunctionType, ModuleType
+from typing import Any, Callable, Iterator, Optional
 
 import torch
 
+from . import torch_compat
+from .errors import is_the_jobs
+from .objects import attributes_of, class_member, defining_class
+from .torch_compat import is_compiling, never_compile, swap_frame_callback, without_torch_functions
+
 Function = Callable[..., Any]
+Around = Iterator[None]
+Observer = Callable[["Call"], Optional[Around]]
+OnError = Callable[[Exception], None]
+
+_wrappers: weakref.WeakSet[Function] = weakref.WeakSet()
 
 
-def _never() -> bool:
-    return False
+def aside(action: Function, /, *arguments: Any) -> Any:
+    """Runs the agent's code out of sight of torch.compile and of the script's `__torch_function__`."""
+    callback = swap_frame_callback(None)
+    try:
+        with without_torch_functions():
+            return action(*arguments)
+    finally:
+        swap_frame_callback(callback)
 
 
-def _is_compiling_before_2_3() -> bool:
-    return bool(torch._utils.is_compiling())
+never_compile(aside.__code__)
 
 
-is_compiling: Callable[[], bool] = getattr(
-    getattr(torch, "compiler", None),
-    "is_compiling",
-    _is_compiling_before_2_3 if hasattr(torch._utils, "is_compiling") else _never,
-)
+class Call:
+    """Only `fix` may change `function` or `arguments`."""
+
+    result: Any = None
+    raised: type | None = None
+
+    def __init__(self, name: str, function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        self.name, self.function, self.arguments, self.options = name, function, arguments, options
+        self.waiting: list[tuple[Around, OnError]] = []
+
+    def given(self) -> dict[str, Any]:
+        """The arguments by name; none if they do not fit, which the function itself will say."""
+        try:
+            return dict(inspect.signature(self.function).bind(*self.arguments, **self.options).arguments)
+        except TypeError:
+            return {}
 
 
-def outside_compiler(function: Function, with_callees: bool) -> Function:
-    """Keeps torch.compile from tracing the function. Before torch 2.1 it breaks the graph there instead."""
-    disable = getattr(torch, "_disable_dynamo", None)
-    kept_out: Function = function if disable is None else disable(function, recursive=with_callees)
-    return kept_out
+class Patch:
+    """The observers of one function. The first begins first and ends last."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self.observers: list[tuple[Observer, OnError]] = []
+        self.begin = functools.partial(aside, self._begin)
+        self.end = functools.partial(aside, self._end)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """cloudpickle copies a script's optimizer class with its wrapper, which must then work without Paceline."""
+        return bool, ()
+
+    def _begin(self, function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> Call:
+        call = Call(self._name, function, arguments, options)
+        for observer, on_error in self.observers:
+            try:
+                around = observer(call)
+                if around is not None and next(around, True) is None:
+                    call.waiting.append((around, on_error))
+            except BaseException as error:
+                if not isinstance(error, Exception) or is_the_jobs(error):
+                    call.raised = type(error)
+                    self._end(call)
+                    raise
+                on_error(error)
+        return call
+
+    def _end(self, call: Call) -> None:
+        while call.waiting:
+            around, on_error = call.waiting.pop()
+            try:
+                next(around, None)
+            except BaseException as error:
+                if not isinstance(error, Exception) or is_the_jobs(error):
+                    self._end(call)
+                    raise
+                on_error(error)
 
 
-def wrap(owner: Any, name: str, around: Function) -> None:
-    """Makes `owner.name(...)` call `around(original, ...)`. Does nothing if this torch has no such function."""
-    original = getattr(owner, name, None)
-    if original is None:
-        return
-
-    @functools.wraps(original)
+def _template(original: Function, patch: Patch, is_traced: Callable[[], bool]) -> Any:
     def wrapper(*arguments: Any, **options: Any) -> Any:
         # Code that is being compiled gets the original, with no break in its graph.
-        if is_compiling():
+        if is_traced() or not patch:
             return original(*arguments, **options)
-        return around(original, *arguments, **options)
+        call = patch.begin(original, arguments, options)
+        try:
+            call.result = call.function(*call.arguments, **options)
+        except BaseException as error:
+            call.raised = type(error)
+            # From Python 3.11, this takes the wrapper out of the traceback.
+            BaseException.with_traceback(error, error.__traceback__.tb_next)  # type: ignore[union-attr]
+            raise
+        finally:
+            patch.end(call)
+        return call.result
 
-    setattr(owner, name, wrapper)
+    return wrapper
 
 
-def given_to(function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
-    """The arguments by name; none if they do not fit, which the function itself will say."""
-    try:
-        return dict(inspect.signature(function).bind(*arguments, **options).arguments)
-    except TypeError:
-        return {}
+# `warnings` passes over a file with these two words in its name, and so still names the script's line.
+_WRAPPER_CODE = _template(bool, Patch(""), bool).__code__.replace(
+    co_filename=f"{__file__} (hidden like importlib._bootstrap)"
+)
+never_compile(_WRAPPER_CODE)
 
 
-def after(owner: Any, name: str, observe: Function) -> None:
-    """Calls `observe` with the positional arguments after each call of `owner.name` that returns."""
+def _wrapper_of(original: Function, patch: Patch, is_traced: Callable[[], bool] = is_compiling) -> Function:
+    # Its globals are torch's, since dill stores them with a function.
+    closure = _template(original, patch, is_traced).__closure__
+    wrapper = functools.wraps(original)(FunctionType(_WRAPPER_CODE, vars(torch), closure=closure))
+    _wrappers.add(wrapper)
+    return wrapper
 
-    def around(original: Function, /, *arguments: Any, **options: Any) -> Any:
-        result = original(*arguments, **options)
-        observe(*arguments)
-        return result
 
-    wrap(owner, name, around)
+def find(target: str) -> tuple[Any, str] | None:
+    """The owner and the name of `module:path`, if it is loaded."""
+    module, _, path = target.partition(":")
+    *classes, name = path.split(".")
+    owner: Any = sys.modules.get(module)
+    for step in classes:
+        owner = getattr(owner, step, None)
+    return (owner, name) if owner is not None and name in vars(owner) else None
+
+
+def wrap_all(patches: list[tuple[Any, str, Patch, bool]]) -> None:
+    """Each is an owner, a name, the observers, and whether they also run inside the compiler.
+
+    A function gets its wrapper under every name that torch has for it, since pickle looks it up by its own.
+    """
+    wrappers = {}
+    for owner, name, patch, inside_compiler in patches:
+        original = vars(owner)[name]
+        is_static = type(original) is staticmethod
+        wrapper = _wrapper_of(getattr(owner, name), patch, bool if inside_compiler else is_compiling)
+        setattr(owner, name, staticmethod(wrapper) if is_static else wrapper)
+        if isinstance(owner, ModuleType):
+            wrappers[id(original)] = wrapper
+            torch_compat.script_alike(original, wrapper)
+    for path, module in list(sys.modules.items()) if wrappers else ():
+        if path.partition(".")[0] == "torch" and not path.startswith(torch_compat.NATIVE_MODULES):
+            names = attributes_of(module)
+            names.update({name: wrappers[id(value)] for name, value in list(names.items()) if id(value) in wrappers})
+
+
+def wrap_method(kind: type, name: str, patch: Patch) -> None:
+    """Wraps it once, in the class that defines it."""
+    inner = method = class_member(kind, name)
+    while type(inner) is FunctionType:
+        if inner in _wrappers:
+            return
+        inner = vars(inner).get("__wrapped__")
+    if type(method) is FunctionType:
+        type.__setattr__(defining_class(kind, name), name, _wrapper_of(method, patch))
+
+
+def hook_for(action: Callable[[], None]) -> Function:
+    """For a module or a tensor. It changes no value, and does nothing while it is being compiled."""
+
+    def hook(*_: object) -> None:
+        if not is_compiling():
+            aside(action)
+
+    never_compile(hook.__code__)
+    hook.__torch_unserializable__ = True  # type: ignore[attr-defined]  # Or torch.save warns about it.
+    return hook

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
 import multiprocessing.util
 import os
-import sys
 import threading
 import time
-import weakref
 from typing import Any, Callable
 
 from .cuda_clock import CudaClock
+from .errors import is_the_jobs, own_errors_ignored, summary_of, warn
 from .heartbeat import Heartbeat
 from .last_error import last_error_notes
 from .native import Recorder
+from .objects import IdentityMap, attributes_of
 
 _LONGEST_BACKLOG = 3 * 512
 
@@ -24,10 +23,11 @@ class Session:
     def __init__(self) -> None:
         self.folder = os.environ["PACELINE_FOLDER"]
         self.launch = os.environ.get("PACELINE_LAUNCH", "")
-        self.ddp_modules: weakref.WeakSet[Any] = weakref.WeakSet()
-        self.optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
-        # Called after each optimizer step with the number of steps so far, which is the same on every rank.
-        self.after_step: list[Callable[[int], None]] = []
+        self.ddp_modules: IdentityMap[None] = IdentityMap()
+        self.optimizers: IdentityMap[int] = IdentityMap()  # With their numbers.
+        self.after_step: list[Callable[[], None]] = []
+        self.before_close: list[Callable[[], None]] = []
+        self.unmeasured: dict[str, str] = {}  # The reason for each measure.
         self.compress = os.environ.get("PACELINE_COMPRESS", "")
         self.fixes = bool(self.compress or os.environ.get("PACELINE_FIX"))
         heartbeat_folder = os.environ.get("PACELINE_HEARTBEATS")
@@ -40,6 +40,7 @@ class Session:
         """A forked child has no writer thread. If it trains, it gets a recorder of its own."""
         self.thread = threading.get_ident()
         self.in_backward = False
+        self.in_data = False
         self._recorder: Recorder | None = None
         self._marks: list[Any] = []
         self._cuda_clock: CudaClock | None = None
@@ -47,13 +48,48 @@ class Session:
 
     @property
     def recorder(self) -> Recorder:
-        """Opened at first use, so that launchers and loader workers leave no file."""
+        return self._recorder or self.open()
+
+    def open(self) -> Recorder:
+        """Only at first use, so that launchers and loader workers leave no file."""
         if self._recorder is None:
             self._recorder = Recorder(self.folder, self.launch)
             atexit.register(self._close_at_exit)
             # multiprocessing ends a forked child without running atexit.
             multiprocessing.util.Finalize(None, self._close_at_exit, exitpriority=0)
+            self.note({f"not_measured.{measure}": reason for measure, reason in self.unmeasured.items()})
         return self._recorder
+
+    def is_watched(self) -> bool:
+        return self.active and threading.get_ident() == self.thread
+
+    def exchanging_module(self) -> dict[str, Any] | None:
+        """The attributes of a DDP module whose latest forward did not run under no_sync."""
+        for module in map(attributes_of, self.ddp_modules.alive()):
+            if module.get("require_forward_param_sync"):
+                return module
+        return None
+
+    def note(self, notes: dict[str, Any]) -> None:
+        for key, value in notes.items():
+            self.guarded(lambda *note: self.recorder.note(*note), key, value)
+
+    def go_without(self, measure: str, reason: str) -> None:
+        if measure not in self.unmeasured:
+            self.unmeasured[measure] = reason
+            if self._recorder is not None:
+                self.note({f"not_measured.{measure}": reason})
+
+    def measure(self, measure: str, action: Callable[[], object]) -> None:
+        """An error costs this measure alone."""
+        if not self.active or measure in self.unmeasured:
+            return
+        try:
+            action()
+        except Exception as error:
+            if is_the_jobs(error):
+                raise
+            self.go_without(measure, f"the agent failed with {summary_of(error)}")
 
     def guarded(self, action: Callable[..., object], *arguments: object) -> None:
         """Runs the agent's own code. Its first error ends the recording, with one warning."""
@@ -62,7 +98,7 @@ class Session:
         try:
             action(*arguments)
         except Exception as error:
-            self._fail(error)
+            self.fail(error)
 
     def mark(self, kind: int, value: float = 0) -> None:
         if not self.active:
@@ -70,7 +106,7 @@ class Session:
         try:
             self._marks += (kind, self._stamp(), value)
         except Exception as error:
-            self._fail(error)
+            self.fail(error)
 
     def flush_if_long(self) -> None:
         if len(self._marks) > _LONGEST_BACKLOG and not self.in_backward:
@@ -95,26 +131,27 @@ class Session:
 
     def close(self) -> None:
         if self._recorder is not None:
+            for action in self.before_close:
+                action()
             self.guarded(self.flush)
             self.guarded(self._recorder.close)
             self.active = False
 
     def _close_at_exit(self) -> None:
-        self.guarded(self._note_last_error)
+        if self._recorder is not None:
+            self.guarded(lambda: self.note(last_error_notes()))
         self.close()
 
-    def _note_last_error(self) -> None:
-        if self._recorder is not None:
-            for key, value in last_error_notes().items():
-                self._recorder.note(key, value)
-
-    def _fail(self, error: Exception) -> None:
+    def fail(self, error: Exception) -> None:
+        if is_the_jobs(error):
+            raise error
+        if not self.active:
+            return
         self.active = False
         self._marks = []
         if self.heartbeat is not None:
             self.heartbeat.note_agent_failure()
-        with contextlib.suppress(Exception):
-            sys.stderr.write(f"paceline: stopped recording this process: {error!r}. Training goes on.\n")
-        with contextlib.suppress(Exception):
+        warn(f"stopped recording this process: {summary_of(error)}. Training goes on.")
+        with own_errors_ignored():
             if self._recorder is not None:
                 self._recorder.close()

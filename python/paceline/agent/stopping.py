@@ -15,26 +15,29 @@ from .session import Session
 _GRACE_SECONDS = 1.0
 
 
-def stop_after(session: Session, steps: int, limit: int) -> None:
+def stop_after(session: Session, limit: int, steps: int) -> None:
     """Every rank stops by itself at the same step, so none is left waiting in a collective.
 
     The process skips the script's own clean-up, which might save a barely trained model over a good one.
     """
     if steps < limit:
         return
-    session.wait_for_device()
-    session.close()
+    with contextlib.suppress(Exception):
+        session.wait_for_device()
+    with contextlib.suppress(Exception):
+        session.close()
     if session.heartbeat is not None:
         session.heartbeat.note_clean_exit()
     with contextlib.suppress(OSError):
         (Path(session.folder) / ".stopped").touch()
-    with contextlib.suppress(Exception):
-        sys.stdout.flush()
-        sys.stderr.flush()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
     time.sleep(_GRACE_SECONDS)  # The slowest rank may still be receiving.
     with contextlib.suppress(Exception):
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Or the loader reports the end of its workers.
-    for child in multiprocessing.active_children():
-        if child.daemon:
-            child.kill()
+    with contextlib.suppress(Exception):
+        for child in multiprocessing.active_children():
+            if child.daemon:
+                child.kill()
     os._exit(0)

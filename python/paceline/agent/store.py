@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-import torch
+from .objects import full_name_of
 
 _ABSENT = "?"
 
 
-def default_store() -> Any:
-    return torch.distributed.distributed_c10d._get_default_store()
+def is_torchs_store(given: object) -> bool:
+    """For the argument of init_process_group. Any other store is the script's code, which the agent does not run."""
+    return given is None or full_name_of(type(given)).startswith("torch.")
 
 
 def peek(store: Any, key: str) -> str:

@@ -20,7 +20,9 @@ from typing import Any, Callable, Iterator
 
 import torch
 
-from ..store import default_store, peek
+from ..errors import is_the_jobs
+from ..store import peek
+from ..torch_compat import default_store
 
 _PROTOCOL = 2  # Covers the votes, the wire format and the policy's state.
 _YES = "yes"
@@ -167,6 +169,8 @@ class Agreement:
                 silent = [rank for rank, offer in enumerate(offers) if not offer]
                 proposal = f"{_ranks(silent) if silent else 'a rank'} did not answer in {seconds:g} s"
         except Exception as error:
+            if is_the_jobs(error):
+                raise
             proposal = f"rank {self._rank} could not read the offers: {first_line(error)}"
         try:
             if vote is None:
@@ -221,6 +225,8 @@ class Agreement:
         except Disagreement as reason:
             proposal = str(reason)
         except Exception as error:
+            if is_the_jobs(error):
+                raise
             proposal = f"rank {self._rank} could not prepare {topic}: {first_line(error)}"
         vote.close(proposal)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import weakref
 from typing import Any, Callable, Iterator
 
 import torch
 
-from ..patching import outside_compiler
+from ..errors import own_errors_ignored
+from ..objects import attributes_of
+from ..torch_compat import outside_compiler
 from . import library, reducer
 from .agreement import Agreement, Disagreement
 from .exchange import Exchange, all_reduce
@@ -24,7 +25,7 @@ class DdpAdapter:
     """Its module is weakly held: the reducer owns the hook, so that cycle would never be collected."""
 
     def __init__(self, ddp: Any, number: int, messages: Messages, has_own_buckets: bool) -> None:
-        self._ddp, self._group = weakref.ref(ddp), ddp.process_group
+        self._ddp, self._group = weakref.ref(ddp), attributes_of(ddp)["process_group"]
         self._number, self._messages = number, messages
         self.name = "DDP" if number == 0 else f"DDP module {number + 1}"
         self.device = reducer.device_of(ddp)
@@ -43,6 +44,11 @@ class DdpAdapter:
     @property
     def module(self) -> Any:
         return self._ddp()
+
+    @property
+    def process_group(self) -> Any:
+        """The script may have moved the module to another."""
+        return attributes_of(self.module).get("process_group", self._group)
 
     def adapt(self, group: ExchangeGroup, agreement: Agreement) -> None:
         """All ranks call this together, between two steps. What can fail comes before a vote, and changes nothing."""
@@ -133,7 +139,7 @@ class DdpAdapter:
             say(f"{self.name} keeps its buckets: on CPUs with this fast a link, smaller ones are slower.")
             return None
         if self._has_own_buckets:
-            if bucket_bytes < (own := self.module.bucket_bytes_cap) / 2:
+            if bucket_bytes < (own := reducer.bucket_bytes_of(self.module)) / 2:
                 say(
                     f"{self.name} keeps the {own / _MEGABYTE:g} MB buckets that the script set. "
                     f"With {bucket_bytes // _MEGABYTE} MB, more of the exchange would overlap backward."
@@ -159,7 +165,7 @@ class DdpAdapter:
         if self._unconfirmed is None or self._unconfirmed.veto(_OWN_HOOK):
             self._exchange, self._confirmations = None, iter(())
             self._leave(f"it {_OWN_HOOK}")
-            with contextlib.suppress(Exception):
+            with own_errors_ignored():
                 self._restore_reducer()
         self._own_hook = hook if self._is_hooked else None
         return self._is_hooked
@@ -168,7 +174,7 @@ class DdpAdapter:
         """What a hook computes may depend on the buckets, as PowerSGD's does."""
         if not reducer.is_unused(self.module):
             return
-        spare = reducer.SpareReducer(self.module, self.module.bucket_bytes_cap)
+        spare = reducer.SpareReducer(self.module, reducer.bucket_bytes_of(self.module))
         if self._is_resized and reducer.sizes_buckets_alone(self.module):
             if self._unconfirmed is None:
                 return
@@ -189,12 +195,12 @@ class DdpAdapter:
 
     def _register_hook(self) -> bool:
         # A compiled training step may call backward, and with it the hook.
-        average = outside_compiler(lambda bucket: self._average(bucket), with_callees=True)
+        average = outside_compiler(lambda bucket: self._average(bucket))
         self._is_hooked = reducer.try_to_hook(self.module, lambda _state, bucket: average(bucket))
         return self._is_hooked
 
     def _average(self, bucket: Any) -> Any:
-        group = self._group if self.module is None else self.module.process_group  # The script may have moved it.
+        group = self.process_group
         is_first = self._is_first(bucket)
         if is_first and group is self._group is torch.distributed.group.WORLD:
             next(self._confirmations, None)

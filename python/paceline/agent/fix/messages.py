@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import sys
 from typing import TYPE_CHECKING
 
+from ..errors import warn
 from ..session import Session
 
 if TYPE_CHECKING:
@@ -21,8 +20,8 @@ class Messages:
         self.speaks = os.environ.get("LOCAL_RANK", "0") == "0"
 
     def note(self, key: str, value: object) -> None:
-        if (session := self._session) is not None:
-            session.guarded(lambda: session.recorder.note("fix." + key, value))
+        if self._session is not None:
+            self._session.note({"fix." + key: value})
 
     def say(self, text: str) -> None:
         if text not in self._said:
@@ -40,5 +39,4 @@ class Messages:
 
     def _print(self, text: str) -> None:
         if self.speaks:
-            with contextlib.suppress(Exception):
-                sys.stderr.write(f"paceline: {text}\n")
+            warn(text)

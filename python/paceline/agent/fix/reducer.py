@@ -1,27 +1,27 @@
-"""All that reaches into the private parts of DDP and of its process group."""
+"""Reads and rebuilds DDP's reducer, and makes groups beside the job's, without running the script's code."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 from datetime import timedelta
-from typing import Any, Callable, Iterator
+from typing import Any, Callable
 
 import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
-from ..store import default_store
+from .. import torch_compat
+from ..objects import attributes_of, is_a
+from ..torch_compat import default_store, named_layers, parameters_in
 
 DEFAULT_BUCKET_BYTES = 25 << 20
 _LONGEST_CONNECT = timedelta(seconds=20)
 
 
 def timeout_of(device: Any) -> timedelta:
-    group = dist.group.WORLD
     try:
-        timeout = (group._get_backend(device) if hasattr(group, "_get_backend") else group).options._timeout
+        timeout = torch_compat.timeout_of_group(dist.group.WORLD, device)
     except (AttributeError, RuntimeError):
         timeout = default_store().timeout
     return timedelta(seconds=timeout.total_seconds())
@@ -42,8 +42,14 @@ def private_gloo_group(name: str, ranks: list[int], device: Any) -> Any:
     return group
 
 
+def bucket_bytes_of(ddp: Any) -> int:
+    return int(attributes_of(ddp)["bucket_bytes_cap"])
+
+
 def has_default_buckets(ddp: Any) -> bool:
-    return bool(ddp.bucket_bytes_cap == DEFAULT_BUCKET_BYTES and vars(ddp).get("bucket_bytes_cap_default", True))
+    return bucket_bytes_of(ddp) == DEFAULT_BUCKET_BYTES and bool(
+        attributes_of(ddp).get("bucket_bytes_cap_default", True)
+    )
 
 
 def _is_before_1_13() -> bool:
@@ -52,75 +58,55 @@ def _is_before_1_13() -> bool:
 
 def sizes_buckets_alone(ddp: Any) -> bool:
     """Whether each rank's own cap decides. Otherwise the first step has one bucket, and later steps have rank 0's."""
-    return bool(ddp.find_unused_parameters) or _is_before_1_13()
+    return bool(attributes_of(ddp)["find_unused_parameters"]) or _is_before_1_13()
 
 
 def was_built_at_a_barrier(ddp: Any) -> bool:
     """With `init_sync`. Old releases only broadcast, which need not wait for every rank."""
-    return "reducer" in vars(ddp) and not _is_before_1_13()
-
-
-def divides_by_ranks_present(ddp: Any) -> bool:
-    return not ddp._divide_by_initial_world_size
+    return "reducer" in attributes_of(ddp) and not _is_before_1_13()
 
 
 def owns(ddp: Any, reducer: Any) -> bool:
-    return ddp is not None and vars(ddp).get("reducer") is reducer
+    return ddp is not None and attributes_of(ddp).get("reducer") is reducer
 
 
 def device_of(ddp: Any) -> Any:
-    return vars(ddp)["device"]
-
-
-def _layers(ddp: Any) -> Iterator[tuple[str, type, dict[str, Any]]]:
-    """The path, type and attributes of each, in the order of `named_modules`, which the script may have overridden."""
-    seen, waiting = set(), [("", ddp._modules["module"])]
-    while waiting:
-        path, layer = waiting.pop()
-        if layer is None or id(layer) in seen:
-            continue
-        seen.add(id(layer))
-        attributes = object.__getattribute__(layer, "__dict__")
-        if "_actual_script_module" in attributes:  # From torch.jit.trace.
-            attributes = vars(attributes["_actual_script_module"])
-        yield path, type(layer), attributes
-        children = [(f"{path}.{name}" if path else name, child) for name, child in attributes["_modules"].items()]
-        waiting += reversed(children)
+    return attributes_of(ddp)["device"]
 
 
 def find_obstacle(ddp: Any) -> str | None:
     """Why Paceline must leave the module alone, if it must."""
-    attributes = vars(ddp)
-    if attributes.get("_use_python_reducer") or attributes.get("_delay_all_reduce_params"):
+    attributes = attributes_of(ddp)
+    if torch_compat.reduces_outside_buckets(ddp):
         return "it exchanges gradients outside DDP's buckets"
     if attributes.get("skip_all_reduce_unused_params"):
         return "it skips the buckets of unused parameters"
     if attributes["is_multi_device_module"]:
         return "it is spread over several devices"
     embeddings = (torch.nn.Embedding, torch.nn.EmbeddingBag)
-    if any(issubclass(kind, embeddings) and layer.get("sparse") for _, kind, layer in _layers(ddp)):
+    if any(
+        is_a(layer, kind) and attributes_of(layer).get("sparse")
+        for _, layer in named_layers(ddp)
+        for kind in embeddings
+    ):
         return "it has sparse gradients"
     return None
 
 
 def gradient_bytes(ddp: Any) -> int:
-    buffers = (bucket.buffer() for bucket in ddp.reducer._get_zeros_like_grad_buckets())
+    buffers = (bucket.buffer() for bucket in torch_compat.buckets_of(ddp))
     return sum(buffer.numel() * buffer.element_size() for buffer in buffers)
-
-
-def _hook_name(ddp: Any) -> str:
-    return str(ddp.logger._get_ddp_logging_data().strs_map.get("comm_hook", ""))
 
 
 def has_named_hook(ddp: Any) -> bool:
     """One from `register_comm_hook`. Paceline's has no name."""
-    return bool(_hook_name(ddp))
+    return bool(torch_compat.comm_hook_name(ddp))
 
 
 def try_to_hook(ddp: Any, hook: Callable[[Any, Any], Any]) -> bool:
     """Returns False if the module already has a comm hook."""
     try:
-        torch._C._distributed_c10d._register_comm_hook(ddp.reducer, None, hook)
+        torch_compat.register_comm_hook(ddp, hook)
     except RuntimeError:
         return False
     return True
@@ -128,10 +114,9 @@ def try_to_hook(ddp: Any, hook: Callable[[Any, Any], Any]) -> bool:
 
 def is_unused(ddp: Any) -> bool:
     """Whether its reducer has seen no backward, and awaits none."""
-    attributes = vars(ddp)
-    has_run = attributes.get("_lazy_init_ran") or attributes.get("num_iterations")
-    awaits_backward = has_run and ddp.require_forward_param_sync
-    return not (awaits_backward or torch.tensor(ddp.reducer.get_backward_stats(), device="cpu").any())
+    attributes = attributes_of(ddp)
+    awaits_backward = torch_compat.has_run_forward(ddp) and attributes["require_forward_param_sync"]
+    return not (awaits_backward or torch.tensor(attributes["reducer"].get_backward_stats(), device="cpu").any())
 
 
 class SpareReducer:
@@ -142,40 +127,38 @@ class SpareReducer:
     """
 
     def __init__(self, ddp: Any, bucket_bytes: int) -> None:
-        if ddp.process_group is not dist.group.WORLD:
+        attributes = attributes_of(ddp)
+        if attributes["process_group"] is not dist.group.WORLD:
             raise RuntimeError("the module is on another group")
-        if ddp.static_graph and not is_unused(ddp):
+        if attributes["static_graph"] and not is_unused(ddp):
             raise RuntimeError("its static graph has been recorded")
         self.bucket_bytes = bucket_bytes
         builder = DistributedDataParallel.__new__(DistributedDataParallel)
         # With `static_graph`, old releases would not tell the new reducer.
-        vars(builder).update(vars(ddp), bucket_bytes_cap=bucket_bytes, static_graph=False)
-        if "_bucket_config" in vars(ddp):
-            builder._bucket_config = dataclasses.replace(ddp._bucket_config, bucket_bytes_cap=bucket_bytes)
-        with torch._C.DisableTorchFunction():
-            vars(builder)["_modules"] = {"module": _plain_copy(ddp)}
-            builder.__setstate__({})
+        attributes_of(builder).update(attributes, static_graph=False)
+        with torch_compat.without_torch_functions():
+            torch_compat.build_reducer(builder, _plain_copy(ddp), bucket_bytes)
         self._reducer, self._logger = builder.reducer, builder.logger
-        if ddp.static_graph:
-            self._reducer._set_static_graph()
-            self._logger._set_static_graph()
-        if name := _hook_name(ddp):  # DDP notes it before it registers the hook.
-            self._logger._set_comm_hook_name(name)
+        if attributes["static_graph"]:
+            torch_compat.set_static_graph(builder)
+        if name := torch_compat.comm_hook_name(ddp):  # DDP notes it before it registers the hook.
+            torch_compat.set_comm_hook_name(builder, name)
 
     def install(self, ddp: Any) -> None:
-        vars(ddp).update(reducer=self._reducer, logger=self._logger)
+        attributes_of(ddp).update(reducer=self._reducer, logger=self._logger)
 
 
 def _plain_copy(ddp: Any) -> Any:
     """Holds the parameters that the module's reducer has, under the same names."""
-    reduced = {id(each) for bucket in ddp.reducer._get_zeros_like_grad_buckets() for each in bucket.parameters()}
-    root = type(type(ddp._modules["module"]).__name__, (torch.nn.Module,), {})()
+    reduced = {id(each) for bucket in torch_compat.buckets_of(ddp) for each in bucket.parameters()}
+    module = torch_compat.children_of(ddp)["module"]
+    root = type(type(module).__name__, (torch.nn.Module,), {})()
     found = set()
-    for path, _, attributes in _layers(ddp):
-        holder = root._modules.setdefault(path, torch.nn.Module()) if path else root
-        for name, parameter in attributes["_parameters"].items():
-            if id(parameter) in reduced and parameter.requires_grad:
-                holder._parameters[name] = parameter
+    for path, layer in named_layers(module):
+        holder = torch_compat.children_of(root).setdefault(path, torch.nn.Module()) if path else root
+        for name, parameter in parameters_in(layer).items():
+            if id(parameter) in reduced and torch_compat.requires_grad(parameter):
+                parameters_in(holder)[name] = parameter
                 found.add(id(parameter))
     if found != reduced:
         raise RuntimeError("some of its parameters were frozen or replaced")

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any, Callable
 
-from ..store import default_store
+from ..torch_compat import default_store
 from . import policy
 from .devices import Cpu
 from .hosts import Hosts

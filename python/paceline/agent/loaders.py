@@ -1,0 +1,127 @@
+"""Notes the training loader's settings, and how many batches its epochs have."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import itertools
+import pathlib
+from typing import Any
+
+import torch
+
+from . import measures
+from .errors import summary_of
+from .lengths import ARRAY_TYPES, length_of
+from .objects import IdentityMap, attributes_of, full_name_of, is_a
+from .patching import Around, Call
+from .session import Session
+
+
+def _ends_of(tensor: Any) -> list[bytes]:
+    """Its first and last value. Indexing would show in the script's profiler and dispatch modes."""
+    size, start = tensor.element_size(), tensor.data_ptr()
+    last = sum((length - 1) * stride for length, stride in zip(tensor.shape, tensor.stride()))
+    return [ctypes.string_at(start + index * size, size) for index in (0, last)] if start else []
+
+
+def _sketch(value: Any, depth: int) -> object:
+    """A little of a data set's attributes."""
+    kind = type(value)
+    if kind in (str, int, float, bool, range, pathlib.PosixPath):
+        return str(value)[:200]
+    if kind in (bytes, bytearray):
+        return len(value), bytes(value[:64]), bytes(value[-64:])
+    if kind is torch.Tensor and value.device.type == "cpu" and value.layout == torch.strided and value.numel():
+        return None if getattr(value, "is_nested", False) else (value.shape, _ends_of(value))
+    if full_name_of(kind) in ARRAY_TYPES and value.size:
+        return value.shape, [_sketch(value.item(index), 0) for index in (0, -1)]
+    if depth == 0:
+        return None
+    if kind in (list, tuple):
+        return len(value), [_sketch(item, depth - 1) for item in (*value[:3], *value[-3:])]
+    if kind is dict:
+        return len(value), _sketch([*itertools.chain(*itertools.islice(value.items(), 3))], depth)
+    attributes = attributes_of(value)
+    names = sorted(name for name in attributes if type(name) is str)
+    return [(name, _sketch(attributes[name], depth - 1)) for name in names[:50]]
+
+
+def _describe(loader: dict[str, Any]) -> dict[str, object]:
+    batches = loader.get("batch_sampler")
+    inner = attributes_of(batches).get("batch_sampler", batches)  # accelerate wraps it.
+    sampler = attributes_of(inner).get("sampler", loader.get("sampler"))
+    notes: dict[str, object] = {
+        "workers": loader.get("num_workers"),
+        "batch_size": attributes_of(inner).get("batch_size"),
+        "option.sampler": type(sampler if inner is batches else batches).__name__,
+        "option.pin_memory": loader.get("pin_memory"),
+        "option.persistent_workers": loader.get("persistent_workers"),
+    }
+    dataset = loader.get("dataset")
+    if not is_a(dataset, torch.utils.data.IterableDataset):
+        notes["examples"] = length_of(dataset)
+        notes["batches_per_epoch"] = length_of(sampler if batches is None else batches)
+        # Tells ranks that hold the same data from ranks that split it by hand.
+        notes["dataset_digest"] = hashlib.sha256(repr(_sketch(dataset, 3)).encode()).hexdigest()[:12]
+    return {key: value for key, value in notes.items() if type(value) in (int, bool, str)}
+
+
+class _Epoch:
+    def __init__(self, dataset: int, notes: dict[str, object]) -> None:
+        self.dataset, self.notes = dataset, notes  # The first is an id.
+        self.batches = 0
+        self.has_trained = False
+
+
+class Loaders:
+    """Describes every loader as it starts: only the first backward shows which one trains, and it may be gone then."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._epochs: IdentityMap[_Epoch] = IdentityMap()  # By iterator.
+        self._latest: _Epoch | None = None
+        self._first_trained: _Epoch | None = None
+        self._is_described = False
+        self._longest = 0
+
+    def notes(self) -> dict[str, object]:
+        """For the first backward."""
+        self._is_described, self._first_trained = True, self._latest
+        return self._latest.notes if self._latest else {}
+
+    def on_backward(self) -> None:
+        if self._latest is not None:
+            self._latest.has_trained = True
+
+    def start(self, call: Call) -> Around:
+        yield
+        if call.raised is None and self._is_own_fetch():
+            loader = attributes_of(call.arguments[0])
+            self._epochs.put(
+                call.result, _Epoch(id(loader.get("dataset")), {} if self._is_described else _describe(loader))
+            )
+
+    def advance(self, call: Call) -> Around:
+        yield
+        epoch = self._epochs.get(call.arguments[0])
+        if epoch is not None and call.raised is None:
+            self._latest = epoch
+            epoch.batches += 1
+        elif epoch is not None and call.raised is StopIteration and epoch.has_trained:
+            self._end(epoch)
+
+    def _is_own_fetch(self) -> bool:
+        return self._session.is_watched() and measures.LOADER not in self._session.unmeasured
+
+    def _end(self, epoch: _Epoch) -> None:
+        first = self._first_trained
+        if first is None or "batches_per_epoch" in first.notes or "dataset_digest" not in first.notes:
+            return
+        # A resumed epoch is short.
+        if epoch.dataset == first.dataset and epoch.batches > self._longest:
+            self._longest = epoch.batches
+            self._session.note({"batches_per_epoch": epoch.batches})
+
+    def fail(self, error: Exception) -> None:
+        self._session.go_without(measures.LOADER, f"reading its settings failed with {summary_of(error)}")

@@ -1,0 +1,11 @@
+"""What the agent can go without. src/model/recording.h has the names that change an analysis."""
+
+DATA = "data_time"
+FORWARD = "start_of_forward"
+BACKWARD = "backward_time"
+OPTIMIZER = "optimizer_time"
+COMMUNICATION = "communication_time"
+HANGS = "place_of_a_hang"
+PROFILE = "profile"
+LOADER = "loader"
+SETTINGS = "configuration"
