@@ -1,0 +1,86 @@
+"""Scripts that pickle, copy or swap what the agent wraps or hooks."""
+
+import copy
+import hashlib
+import io
+import pickle
+import sys
+from unittest import mock
+
+import torch
+import torch.distributed as dist
+from parts import network, scenario, sgd, trained
+from torch import nn
+from torch.utils.data import DataLoader
+
+
+def without_paceline():
+    return mock.patch.dict(sys.modules, {name: None for name in sys.modules if "paceline" in name})
+
+
+def ignore(_module, _inputs):
+    pass
+
+
+@scenario()
+def functions_of_torch_are_pickled_by_name():
+    model = trained()
+    model.kept = [dist.broadcast, dist.new_group, dist.init_process_group, dist.send, torch.autograd.backward]
+    model.kept += [DataLoader.__iter__, torch.optim.SGD.step, torch.optim.Optimizer.__init__]
+    print(pickle.loads(pickle.dumps(model)).kept == model.kept, hashlib.sha256(pickle.dumps(model.kept)).hexdigest())
+    return model
+
+
+@scenario(since=(2, 0))
+def an_optimizer_class_is_pickled_by_value():
+    import cloudpickle
+
+    class Halving(torch.optim.SGD):
+        def step(self):
+            super().step()
+            self.param_groups[0]["lr"] /= 2
+
+    model = network()
+    stored = cloudpickle.dumps((model, optimizer := Halving(model.parameters(), lr=0.01)))
+    trained(model, optimizer, steps=2)
+    with without_paceline():
+        model, optimizer = pickle.loads(stored)
+    return trained(model, optimizer)
+
+
+@scenario()
+def saved_and_copied_in_the_middle_of_backward():
+    def store(gradient):
+        torch.save((model, optimizer), saved := io.BytesIO())
+        print(b"paceline" in saved.getvalue(), len(saved.getvalue()), copy.deepcopy(model)[0].bias._backward_hooks)
+        return gradient
+
+    def hook_output(_number):
+        model[0].register_forward_pre_hook(ignore)  # Its id is saved with the model.
+        model(torch.ones(1, 4)).sum().backward()
+        (loss := model(torch.ones(1, 4)).sum()).register_hook(store)
+        loss.backward()
+
+    optimizer = sgd(model := network())
+    return trained(model, optimizer, steps=3, after_step=hook_output)
+
+
+@scenario()
+def a_copy_of_the_optimizer_trains_on():
+    optimizer = sgd(model := network())
+    trained(model, optimizer, steps=3)
+    return trained(*copy.deepcopy((model, optimizer)))
+
+
+@scenario(since=(2, 3))
+def parameters_are_swapped_after_each_step():
+    def swap(number):
+        optimizer.zero_grad()
+        model.load_state_dict(nn.Linear(4, 1).state_dict())
+        if number == 4:
+            model.weight.register_hook(lambda _: print("the script's hook runs"))
+            model(torch.ones(1, 4)).sum().backward()
+
+    torch.__future__.set_swap_module_params_on_conversion(True)
+    optimizer = sgd(model := nn.Linear(4, 1))
+    return trained(model, optimizer, steps=5, after_step=swap)
