@@ -9,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from exchange_support import assert_compressed, launch
+from exchange_support import ROUNDING, assert_compressed, launch
 from support import BINARY, PYTHON, TORCHRUN, blamed, free_port, recorded_steps, succeed
 
 JOB = Path(__file__).with_name("job.py")
 BUSY_MS = {"forward_ms": 20, "backward_ms": 30, "optimizer_ms": 40}
-SCENARIOS = ["plain", "several_modules", "bucket_view", "unused_parameters", "no_sync"]
+SCENARIOS = ["plain", "several_modules", "bucket_view", "unused_parameters", "no_sync", "sync_batch_norm"]
 CHECKS = {}
 
 
@@ -191,6 +191,15 @@ def compress_two_hosts(place):
 @check(needs_gpu=True, backends=("gloo", "nccl"))
 def compress_uneven_hosts(place):
     return compress(place, [2, 1, 1], 8)
+
+
+@check(needs_gpu=True, backends=("gloo", "nccl"))
+def fix_two_ranks_on_each_host(place):
+    outcome = launch(place.folder, [2, 2], "--fix", SCENARIOS, TORCHRUN, **place.variables)
+    print(*outcome.stderr, sep="\n")
+    errors = [outcome.agreed(scenario)["error"] for scenario in SCENARIOS]
+    assert max(errors) < ROUNDING
+    return {"error": max(errors)}
 
 
 @check(needs_gpu=True, backends=("gloo", "nccl"))
