@@ -119,6 +119,13 @@ def test_fix_times_the_link_only_once_a_late_rank_has_agreed(beside_stock):
     assert fixed["digest"] == alone["digest"]
 
 
+def test_without_init_sync_a_host_without_paceline_leaves_the_job_as_it_is(beside_stock, tmp_path_factory):
+    outcome = run(tmp_path_factory, [1, 1], [None, "--compress 8"], ["late_without_init_sync"])
+    alone = beside_stock[None].agreed("late_without_init_sync")
+    assert outcome.agreed("late_without_init_sync")["digest"] == alone["digest"]
+    assert outcome.stderr[1].count("paceline: Nothing is changed, since rank 0 did not answer") == 1
+
+
 @pytest.mark.parametrize("options", ["--fix", "--compress 8"])
 class TestTheScriptNoticesNothing:
     def test_copies_train_and_name_nothing_of_paceline(self, beside_stock, options):

@@ -6,7 +6,20 @@ import re
 
 import pytest
 from exchange_support import ROUNDING, launch
-from support import BINARY, JOBS, LAB, PYTHON, ROOT, TORCHRUN, WARM_PYTHON, WARM_TORCHRUN, blamed, report_of, succeed
+from support import (
+    BINARY,
+    JOBS,
+    LAB,
+    PYTHON,
+    RECORDINGS,
+    ROOT,
+    TORCHRUN,
+    WARM_PYTHON,
+    WARM_TORCHRUN,
+    blamed,
+    report_of,
+    succeed,
+)
 
 pytestmark = pytest.mark.needs_torch
 
@@ -20,6 +33,13 @@ def stock_digest(tmp_path_factory):
 def test_fix_keeps_two_ranks_bit_identical_to_stock(stock_digest, tmp_path):
     line = launch(tmp_path, [1, 1], "--fix", ["plain"], TORCHRUN).agreed("plain")
     assert (line["digest"], line["bucket_mb"]) == (stock_digest, 1)
+
+
+def test_the_report_has_the_size_that_the_buckets_were_given(tmp_path):
+    launch(tmp_path, [2], "--fix", ["plain"])
+    report = report_of("compare", RECORDINGS / "version-1" / "pair", tmp_path / "0")
+    (comparison,) = report["comparisons"]
+    assert [each["other"] for each in comparison["differences"] if each["key"] == "bucket_cap_mb"] == ["1"]
 
 
 def test_one_host_stays_exact(stock_digest, tmp_path):

@@ -33,6 +33,12 @@ def update_of(jobs, options, framework, resumes):
     return first["update"]
 
 
+@pytest.mark.parametrize("options", ["--fix", "--compress 8"])
+def test_every_module_gets_smaller_buckets(jobs, options):
+    stderr = jobs[options][0]
+    assert all(f"paceline: DDP{name} has 1 MB buckets" in stderr for name in ["", *(f" module {n}" for n in "23456")])
+
+
 @each_framework
 @each_way
 def test_fix_trains_the_same_parameters_to_the_bit(jobs, framework, resumes):

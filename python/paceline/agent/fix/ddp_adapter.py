@@ -88,7 +88,8 @@ class DdpAdapter:
     def adapt_in_backward(self, group: ExchangeGroup, agreement: Agreement, reason: str) -> None:
         if self._vote(group, agreement):
             self._exchange = group.exchange
-            self._messages.say(f"{self.name} keeps its buckets and made its first step unchanged, since {reason}.")
+            first_step = "" if group.exchange is None else " and made its first step unchanged"
+            self._messages.say(f"{self.name} keeps its buckets{first_step}, since {reason}.")
 
     def before_each_exchange(self, steps: Iterator[None]) -> None:
         """Advances `steps` before each step's first bucket. The hook does what DDP does, so it needs no consent."""

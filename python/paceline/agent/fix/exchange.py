@@ -21,7 +21,7 @@ _SEEDS_FOR_A_BUCKET = 4099  # Each encoding takes one. Odd, so that 32 bits repe
 
 
 def all_reduce(group: Any, buffer: Any, ranks: float, on_done: Callable[[], None] | None = None) -> Any:
-    """What DDP does with no hook, to the bit."""
+    """What DDP does with no hook."""
 
     def finish(future: Any) -> Any:
         future.wait()
