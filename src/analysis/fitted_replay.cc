@@ -25,7 +25,7 @@ void RemoveDataWait(Workload& workload) {
 std::vector<const Fact<Recording>*> RecordingsOf(const Run& run) {
   std::vector<const Fact<Recording>*> recordings;
   for (const Fact<Recording>& recording : run.facts.Of<Recording>()) {
-    if (recording.value.total.count > 0) recordings.push_back(&recording);
+    if (recording.value.total.count > 0 && recording.value.SeesAllWaits()) recordings.push_back(&recording);
   }
   std::ranges::sort(recordings, {}, [](const Fact<Recording>* recording) { return recording->scope.rank; });
   return recordings;

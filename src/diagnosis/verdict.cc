@@ -34,6 +34,10 @@ std::optional<std::string> HealthOf(const RunAnalysis& run) {
 std::optional<std::string> FindHealth(const Study& study) {
   // The trouble may be in what a limit cut off.
   if (std::ranges::any_of(study.runs, &Run::is_cut)) return std::nullopt;
+  const auto misses_a_wait = [](const RunAnalysis& run) {
+    return std::ranges::any_of(run.facts.Of<Recording>(), [](const auto& fact) { return !fact.value.SeesAllWaits(); });
+  };
+  if (study.runs.size() == 1 && misses_a_wait(study.runs[0])) return std::nullopt;
   std::optional<std::string> health;
   bool is_scaling = false;
   for (const RunAnalysis& run : study.runs) {
@@ -95,6 +99,14 @@ void WarnOfUnlikeRuns(const Study& study, Report& report) {
     report.headline = fmt::format("The runs are not alike: {}. {}", Join(unlike, "; "), report.headline);
 }
 
+void NoteWhatIsNotMeasured(const Recording& recording, Report& report) {
+  for (const auto& [measure, reason] : recording.unmeasured) {
+    std::string name = measure;
+    std::ranges::replace(name, '_', ' ');
+    Ask({fmt::format("What about the {}?", name), {fmt::format("It is not measured, since {}.", reason)}}, report);
+  }
+}
+
 void NoteWhatIsNotSeen(const Study& study, Report& report) {
   for (const RunAnalysis& run : study.runs) {
     const std::vector<Fact<Recording>>& recordings = run.facts.Of<Recording>();
@@ -107,6 +119,7 @@ void NoteWhatIsNotSeen(const Study& study, Report& report) {
            {"A profile shows them:", {RunCommandWith(run, "--steps 20 --profile")}}},
           report);
     }
+    for (const Fact<Recording>& recording : recordings) NoteWhatIsNotMeasured(recording.value, report);
     if (recordings.empty()) continue;
     if (std::ssize(recordings) < recordings[0].value.group_size) {
       report.next_steps.push_back({fmt::format("What do the other ranks do? Only {} of {} are here.", recordings.size(),
@@ -197,6 +210,8 @@ void LeaveOpen(const Study& study, Report& report) {
   }
   if (run.IsTimed() && run.parallelism.SplitsModel() && run.facts.Of<Profile>().empty() && !run.Failed())
     return;  // NoteWhatIsNotSeen asks for a profile.
+  if (RecordingsOf(run).empty() && run.IsTimed() && !run.facts.Of<Recording>().empty())
+    return;  // NoteWhatIsNotMeasured says why another recording would show no more.
   report.next_steps.push_back({"Where does a step's time go?",
                                {"Add a log of the same job on one GPU, or record a few steps:", {RecordCommand(run)}}});
 }

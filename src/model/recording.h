@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,9 @@
 namespace paceline {
 
 constexpr const char* kRecordedSeries = "recording";
+// Two of the measures that the agent may go without. python/paceline/agent/measures.py has all.
+constexpr const char* kDataTime = "data_time";
+constexpr const char* kCommunicationTime = "communication_time";
 
 // What one process recorded, beyond the facts that a log could also give.
 struct Recording {
@@ -20,6 +24,7 @@ struct Recording {
   bool on_gpu = false;
   int group_size = 0;  // 0 if it joined none.
   int ddp_modules = 0;
+  std::map<std::string, std::string> unmeasured;  // The reason for each measure.
 
   double cpus = 0;
   double first_cpu = 0;
@@ -34,6 +39,9 @@ struct Recording {
   GradientLayout layout;
   std::vector<StepRecord> steps;  // The latest single steps after warm-up.
   StepRecord total{.count = 0};   // Of all steps after warm-up.
+
+  // Otherwise its steps say no more than a log's timers, since a wait would pass for work.
+  bool SeesAllWaits() const { return !unmeasured.contains(kDataTime) && !unmeasured.contains(kCommunicationTime); }
 };
 
 }  // namespace paceline

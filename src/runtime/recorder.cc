@@ -96,8 +96,9 @@ Recorder::Recorder(std::string folder, std::string_view launch) : folder_(std::m
 
 void Recorder::Note(std::string_view key, std::string_view value) {
   // An exception's message may hold anything, and other notes repeat one where they give a reason.
-  const std::string stored =
-      key == "error.exception" || key.starts_with("fix.") ? WithoutCredentials(value) : std::string(value);
+  const std::string stored = key == "error.exception" || key.starts_with("fix.") || key.starts_with("not_measured.")
+                                 ? WithoutCredentials(value)
+                                 : std::string(value);
   const std::lock_guard lock(mutex_);
   buffer_ += FormatRecord(Record{"note"}.Add(key, stored));
 }

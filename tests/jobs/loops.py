@@ -126,6 +126,30 @@ def sharded():
     train(model, torch.optim.SGD(model.parameters(), lr=0.01))
 
 
+def compiled_autograd():
+    from torch._dynamo import compiled_autograd
+
+    torch._dynamo.config.optimize_ddp = "python_reducer"
+    dist.init_process_group("gloo")
+    model = DistributedDataParallel(tiny.make_model())
+    with compiled_autograd._enable(torch.compile(backend="eager")):
+        train(model, torch.optim.SGD(model.parameters(), lr=0.01))
+
+
+def uncountable():
+    class Counted:
+        def __getitem__(self, index):
+            return index
+
+        def __len__(self):
+            return sum(1 for _ in range(STEPS))
+
+    model, optimizer = slow_parts()
+    for inputs in DataLoader(Counted(), 2, collate_fn=collate):
+        model(inputs).sum().backward()
+        optimizer.step()
+
+
 def broken_agent():
     sys.modules["_paceline_agent.native"].Recorder.add_marks = None
     plain()

@@ -30,6 +30,7 @@ class RecordedProcess {
       for (const auto& [key, value] : record.fields) {
         notes_[key] = {value, KeptLine(line)};
         if (key.starts_with("error.")) end_.AddErrorNote(line, After(key, "."), value);
+        if (key.starts_with("not_measured.")) recording_.unmeasured[std::string(After(key, "."))] = value;
       }
       for (const Method method : kMethods) {
         if (record.Text("fix.method") == std::to_string(static_cast<int>(method))) steps_.SetMethod(method);
@@ -106,6 +107,11 @@ class RecordedProcess {
     seconds[Phase::kBackward] = step.backward / step.count;
     seconds[Phase::kCommunication] = (step.exposed + step.collectives) / step.count;
     seconds[Phase::kOptimizer] = step.optimizer / step.count;
+    if (recording_.unmeasured.contains(kDataTime)) {
+      seconds[Phase::kData].reset();
+      seconds[Phase::kForward].reset();  // It may hold the wait for data.
+    }
+    if (recording_.unmeasured.contains(kCommunicationTime)) seconds[Phase::kCommunication].reset();
     last_step_ = KeptLine(line);
     steps_.Add(step);
     if (step.index == 0) return;  // The first step begins at no particular moment.
