@@ -1,7 +1,8 @@
 """Measures what the agent adds to a step of a model with 300 parameter tensors.
 
 A machine's speed drifts by more than that from one second to the next. So three copies of the job stay alive on one
-CPU, one of them recorded, and take turns at a few steps each.
+CPU, one of them recorded, and take turns at a step each. A step is a little work under DDP, and a sleep that brings it to
+about 100 ms, so that the caches are as cold as in a real job and the noise is small.
 """
 
 from __future__ import annotations
@@ -13,24 +14,27 @@ import sys
 import tempfile
 import time
 
-ROUNDS = 300
-STEPS_IN_A_TURN = 5
+ROUNDS = 400
+SLEEP_SECONDS = 0.09
 
 
 def train_on_request() -> None:
     import torch
 
     torch.set_num_threads(1)
-    model = torch.nn.Sequential(*(torch.nn.Linear(4, 4) for _ in range(150)))
+    torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    layers = torch.nn.Sequential(*(torch.nn.Linear(4, 4) for _ in range(150)))
+    model = torch.nn.parallel.DistributedDataParallel(layers)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.0)
-    batches = iter(torch.utils.data.DataLoader(torch.ones(ROUNDS * STEPS_IN_A_TURN, 4)))
+    batches = iter(torch.utils.data.DataLoader(torch.ones(ROUNDS, 4)))
     for _ in sys.stdin:
         start = time.perf_counter()
-        for _ in range(STEPS_IN_A_TURN):
-            optimizer.zero_grad()
-            model(next(batches)).sum().backward()
-            optimizer.step()
-        print((time.perf_counter() - start) / STEPS_IN_A_TURN, flush=True)
+        optimizer.zero_grad()
+        loss = model(next(batches)).sum()
+        time.sleep(SLEEP_SECONDS)
+        loss.backward()
+        optimizer.step()
+        print(time.perf_counter() - start, flush=True)
 
 
 def take_turn(job: subprocess.Popen[bytes]) -> float:

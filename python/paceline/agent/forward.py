@@ -8,7 +8,7 @@ from typing import Callable
 import torch
 
 from . import marks, measures, torch_compat
-from .patching import Call, hook_for
+from .patching import Call, aside
 from .session import Session
 
 _KEY = -1  # `register_module_forward_pre_hook` would use up an id, and the ids of a module's hooks are saved with it.
@@ -19,7 +19,6 @@ class ForwardHook:
 
     def __init__(self, session: Session, watch_compiler: Callable[[], None]) -> None:
         self._session, self._watch_compiler = session, watch_compiler
-        self._hook = hook_for(self._on_forward)
         self._is_set = False
         self._has_traced = False
         self.compiles = False
@@ -41,6 +40,12 @@ class ForwardHook:
         if self._is_set:
             torch_compat.global_forward_hooks().pop(_KEY, None)
             self._is_set = False
+
+    def _hook(self, _module: object, _inputs: object) -> None:
+        if not torch_compat.is_compiling():
+            aside(self._on_forward)
+
+    torch_compat.never_compile(_hook.__code__)
 
     def _on_forward(self) -> None:
         if not self._session.in_data and threading.get_ident() == self._session.thread:

@@ -48,9 +48,11 @@ def _short_name(file: str, library: str) -> str:
 
 def calling_line(library: str) -> str:
     """The innermost that is neither the agent's nor in the library's folder."""
-    for frame in _outwards(sys._getframe()):
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
         if name := _short_name(frame.f_code.co_filename, library):
             return f"{name}:{frame.f_lineno}"
+        frame = frame.f_back
     return ""
 
 

@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
-import functools
 from collections import OrderedDict
-from typing import Any
+from typing import Any, Callable
 
 from . import marks, torch_compat
 from .parameters import Place
-from .patching import hook_for
 from .session import Session
 
 _KEY = -1  # `register_hook` would use up an id, and the ids of a module's hooks are saved with it.
+
+
+def _hook(mark: Callable[[int, int], None], number: int) -> Callable[[Any], None]:
+    def hook(_gradient: Any) -> None:
+        mark(marks.GRADIENT, number)
+
+    torch_compat.never_compile(hook.__code__)
+    hook.__torch_unserializable__ = True  # type: ignore[attr-defined]  # Or torch.save warns about it.
+    return hook
+
+
+class _HookedPlace:
+    def __init__(self, place: Place, hook: Callable[[Any], None]) -> None:
+        self.find, self.hook = place.parameter, hook
+        self.own_hooks = OrderedDict({_KEY: hook})  # For a parameter that has none of the script's.
 
 
 class GradientHooks:
@@ -20,33 +33,36 @@ class GradientHooks:
     def __init__(self, session: Session, parameters: list[tuple[Place, Any]]) -> None:
         self._session = session
         session.recorder.set_gradient_bytes([torch_compat.bytes_of(parameter) for _, parameter in parameters])
-        self._hooks = [
-            (place, hook_for(functools.partial(session.mark, marks.GRADIENT, number)))
-            for number, (place, _) in enumerate(parameters)
-        ]
-        self._hooked: list[tuple[Any, Any, bool]] = []
+        self._places = [_HookedPlace(each[0], _hook(session.mark, number)) for number, each in enumerate(parameters)]
+        self._hooked: list[tuple[_HookedPlace, Any, Any]] = []
+        self._get: Any = None
+        self._set: Any = None
         session.after_step.append(self._thin_out)
 
     def attach(self) -> None:
-        for place, hook in self._hooks:
-            if (parameter := place.parameter()) is None:
+        if self._get is None:
+            self._get, self._set = torch_compat.gradient_hooks_accessors()
+        for place in self._places:
+            if (parameter := place.find()) is None:
                 continue
-            hooks = torch_compat.gradient_hooks_of(parameter)
-            if had_none := hooks is None:
-                hooks = OrderedDict()
-                torch_compat.set_gradient_hooks(parameter, hooks)
-            self._hooked.append((parameter, hooks, had_none))
-            hooks[_KEY] = hook
+            if (hooks := self._get(parameter)) is None:
+                self._hooked.append((place, parameter, place.own_hooks))
+                self._set(parameter, place.own_hooks)
+            else:
+                self._hooked.append((place, parameter, hooks))
+                hooks[_KEY] = place.hook
 
     def detach(self, autograd_is_idle: bool) -> None:
         """A backward on another thread may be reading a parameter's list of hooks, which must then stay."""
         hooked, self._hooked = self._hooked, []
-        for parameter, hooks, had_none in hooked:
-            hooks.pop(_KEY, None)
-            if had_none and not hooks and autograd_is_idle:
-                torch_compat.set_gradient_hooks(parameter, None)
+        for place, parameter, hooks in hooked:
+            if hooks is place.own_hooks and len(hooks) == 1 and autograd_is_idle:
+                self._set(parameter, None)
+            else:
+                hooks.pop(_KEY, None)
+                place.own_hooks = OrderedDict({_KEY: place.hook})
 
     def _thin_out(self) -> None:
-        if marked := self._session.recorder.marked_gradients(len(self._hooks)):
-            self._hooks = [self._hooks[number] for number in marked]
+        if marked := self._session.recorder.marked_gradients(len(self._places)):
+            self._places = [self._places[number] for number in marked]
             self._session.after_step.remove(self._thin_out)

@@ -8,6 +8,7 @@ from array import array
 from pathlib import Path
 
 LIBRARY_PATH = str(Path(__file__).parents[1] / "libpaceline_runtime.so")
+_FUNCTIONS = ("add_marks", "close", "marked_gradients", "note", "set_gradient_bytes", "watch_gpu")
 
 
 class Recorder:
@@ -18,6 +19,9 @@ class Recorder:
         self._library = ctypes.PyDLL(LIBRARY_PATH)
         self._library.paceline_open.restype = ctypes.c_void_p
         self._handle = ctypes.c_void_p(self._library.paceline_open(os.fsencode(folder), launch.encode()))
+        self._functions = {name: self._library["paceline_" + name] for name in _FUNCTIONS}
+        for function in self._functions.values():
+            function.restype = ctypes.c_int64
         if not self._handle:
             raise MemoryError
 
@@ -47,8 +51,7 @@ class Recorder:
         return self._call(name, ctypes.c_void_p(address), ctypes.c_int64(count))
 
     def _call(self, name: str, *arguments: object) -> int:
-        function = getattr(self._library, "paceline_" + name)
-        function.restype = ctypes.c_int64
+        function = self._functions[name]
         result: int = function(self._handle, *arguments)
         if result < 0:
             raise OSError(-result, os.strerror(-result))

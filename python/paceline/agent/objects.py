@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import types
 import weakref
-from typing import Any, Generic, TypeVar
+from typing import Any, Callable, Generic, TypeVar
 
 _Value = TypeVar("_Value")
 _bases_of = vars(type)["__mro__"].__get__
@@ -21,21 +21,25 @@ def is_a(value: object, kind: type) -> bool:
 
 
 def defining_class(kind: type, name: str) -> type | None:
-    for base in _bases_of(kind):
-        if name in _members_of(base):
-            return base  # type: ignore[no-any-return]
-    return None
+    return next((base for base in _bases_of(kind) if name in _members_of(base)), None)
 
 
 def class_member(kind: type, name: str) -> Any:
     """As the class stores it, or None."""
-    base = defining_class(kind, name)
-    return None if base is None else _members_of(base)[name]
+    for base in _bases_of(kind):
+        if name in (members := _members_of(base)):
+            return members[name]
+    return None
+
+
+def attribute_reader(value: object) -> Callable[[object], Any]:
+    """A quick `attributes_of` for this value, which does not hold it."""
+    field = class_member(type(value), "__dict__")
+    return field.__get__ if type(field) in _NATIVE_FIELDS else lambda _value: {}
 
 
 def attributes_of(value: object) -> dict[str, Any]:
-    field = class_member(type(value), "__dict__")
-    attributes = field.__get__(value) if type(field) in _NATIVE_FIELDS else None
+    attributes = attribute_reader(value)(value)
     return attributes if type(attributes) is dict else {}
 
 

@@ -173,15 +173,3 @@ def wrap_method(kind: type, name: str, patch: Patch) -> None:
         inner = vars(inner).get("__wrapped__")
     if type(method) is FunctionType:
         type.__setattr__(defining_class(kind, name), name, _wrapper_of(method, patch))
-
-
-def hook_for(action: Callable[[], None]) -> Function:
-    """For a module or a tensor. It changes no value, and does nothing while it is being compiled."""
-
-    def hook(*_: object) -> None:
-        if not is_compiling():
-            aside(action)
-
-    never_compile(hook.__code__)
-    hook.__torch_unserializable__ = True  # type: ignore[attr-defined]  # Or torch.save warns about it.
-    return hook

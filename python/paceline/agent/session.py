@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import multiprocessing.util
 import os
 import threading
@@ -15,6 +16,8 @@ from .heartbeat import Heartbeat
 from .last_error import last_error_notes
 from .native import Recorder
 from .objects import IdentityMap, attributes_of
+from .patching import aside
+from .torch_compat import never_compile
 
 _LONGEST_BACKLOG = 3 * 512
 
@@ -108,6 +111,8 @@ class Session:
         except Exception as error:
             self.fail(error)
 
+    never_compile(mark.__code__)  # A gradient's hook calls it directly, which halves the hook's cost.
+
     def flush_if_long(self) -> None:
         if len(self._marks) > _LONGEST_BACKLOG and not self.in_backward:
             self.guarded(self.flush)
@@ -123,7 +128,7 @@ class Session:
         if device.type == "cuda":
             self.flush()
             self._cuda_clock = CudaClock(device)
-            self._stamp = self._cuda_clock.stamp
+            self._stamp = functools.partial(aside, self._cuda_clock.stamp)
 
     def wait_for_device(self) -> None:
         if self._cuda_clock is not None:

@@ -29,6 +29,7 @@ ENABLE_PROFILER = "torch.autograd:_enable_profiler"
 ENABLE_LEGACY_PROFILER = "torch.autograd:_enable_profiler_legacy"
 
 NATIVE_MODULES = "torch._C"
+PARAMETERS = "_parameters"
 MODULE_CALL = "_call_impl"
 SYNC_BATCH_NORM_MODULE = "torch.nn.modules._functions"
 
@@ -90,30 +91,26 @@ def bytes_of(tensor: Any) -> int:
     return int(torch.Tensor.numel(tensor) * torch.Tensor.element_size(tensor))
 
 
-def gradient_hooks_of(tensor: Any) -> Any:
-    return torch.Tensor._backward_hooks.__get__(tensor)
-
-
-def set_gradient_hooks(tensor: Any, hooks: Any) -> None:
-    torch.Tensor._backward_hooks.__set__(tensor, hooks)
+def gradient_hooks_accessors() -> tuple[Any, Any]:
+    return torch.Tensor._backward_hooks.__get__, torch.Tensor._backward_hooks.__set__
 
 
 def global_forward_hooks() -> Any:
     return torch.nn.modules.module._global_forward_pre_hooks
 
 
-def _state_of(module: Any) -> dict[str, Any]:
-    attributes = attributes_of(module)
-    return attributes_of(attributes["_actual_script_module"]) if "_actual_script_module" in attributes else attributes
+def untraced(module: Any) -> Any:
+    """The result of torch.jit.trace keeps its state in another module."""
+    return attributes_of(module).get("_actual_script_module", module)
 
 
 def parameters_in(module: Any) -> Any:
     """Its own, by name."""
-    return _state_of(module)["_parameters"]
+    return attributes_of(untraced(module))[PARAMETERS]
 
 
 def children_of(module: Any) -> Any:
-    return _state_of(module)["_modules"]
+    return attributes_of(untraced(module))["_modules"]
 
 
 def named_layers(root: Any) -> Iterator[tuple[str, Any]]:
