@@ -23,6 +23,7 @@ enum class EventKind {
   kFixedIterations,  // The schedule counts iterations, not epochs.
   kBenchmark,        // The run is nccl-tests, not training.
   kBenchmarkPassed,
+  kPreparing,    // A bar of work before training. `subject` is its label and `number` the seconds that it takes in all.
   kBatchScript,  // An sbatch script for `number` hosts and `expected` tasks.
   // Warnings.
   kIpv6Unavailable,

@@ -19,7 +19,11 @@ enum class Statistic {
   kRecent,       // One step, or the mean of the steps since the last line.
   kRunningMean,  // The mean since the step counter began.
   kBarRate,      // A progress bar's own estimate, which may be smoothed and is often rounded hard.
+  kSummary,      // The mean of a whole epoch or run, printed at its end.
 };
+
+// What a step counter counts. The two differ only under gradient accumulation.
+enum class StepUnit { kUnknown, kUpdate, kMicroBatch };
 
 // One value for each phase of a step; the step itself contains the others.
 class PhaseSeconds {
@@ -49,6 +53,8 @@ struct ProgressFigures {
   std::optional<double> samples_per_second;  // Of all ranks together.
   std::optional<double> epoch_seconds;
   PhaseSeconds seconds;
+  std::optional<double> eta_seconds;  // Until `total`, or until the last epoch ends.
+  double rounding_seconds = 0;        // Of the step's time: half of its last digit.
 };
 
 struct Progress {
@@ -56,6 +62,8 @@ struct Progress {
   Statistic statistic = Statistic::kRecent;
   bool counts_whole_run = false;  // The counter does not restart with each epoch.
   ProgressFigures figures;
+  StepUnit unit = StepUnit::kUnknown;
+  bool may_be_other_work = false;  // Nothing on the line says that it is training, as with a bare bar.
 };
 
 }  // namespace paceline

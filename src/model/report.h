@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "model/estimate.h"
 #include "model/fact.h"
 #include "model/forecast.h"
 #include "model/layout.h"
@@ -73,6 +74,8 @@ struct RunSummary {
   std::optional<MatchedRanks> matched;
   Outcome outcome;
   Parallelism parallelism;
+  std::optional<Estimate> step_estimate;
+  StepUnit step_unit = StepUnit::kUnknown;
 };
 
 struct Difference {

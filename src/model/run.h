@@ -35,13 +35,16 @@ struct Run {
   std::optional<double> global_batch;
   std::optional<double> samples_per_second;
   std::optional<Source> timing_source;
-  bool timed_by_profile = false;  // And so with the profiler's overhead.
+  bool timed_by_profile = false;          // And so with the profiler's overhead.
+  std::optional<Estimate> step_estimate;  // Every source of `seconds[Phase::kStep]`.
+  StepUnit step_unit = StepUnit::kUnknown;
 
   // In rank order.
   std::vector<const Trace*> Traces() const;
   bool Trains() const;
   bool Failed() const;
   bool IsTimed() const { return seconds[Phase::kStep] || epoch_seconds || samples_per_second; }
+  bool IsDisputed() const { return step_estimate && step_estimate->disputed_by; }
   bool IsTableRow() const { return label && label->is_table_row; }
   bool SpansHosts() const;
   bool UsesGpus() const;

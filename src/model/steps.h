@@ -6,6 +6,7 @@
 #include <ranges>
 #include <vector>
 
+#include "model/estimate.h"
 #include "model/fact.h"
 
 namespace paceline {
@@ -47,6 +48,16 @@ struct RankSteps {
   // Where micro-batches are logged: the bytes reduced in those that end in no optimizer step.
   std::optional<double> bytes_reduced_between_updates;
   std::optional<double> micro_batches_per_update;
+
+  std::string name;
+  std::vector<Reading> readings;  // Every figure for its step. The first is the one in `seconds`.
+  StepUnit unit = StepUnit::kUnknown;
+  bool may_be_other_work = false;
+  double first_step = 0;  // The count from which its steps ran: above 0 in a resumed run.
+  double last_step = 0;
+  double steps_done = 0;                      // In all its epochs.
+  std::optional<double> first_clock_seconds;  // Timestamps, which show two logs to be of one run.
+  std::optional<double> last_clock_seconds;
 };
 
 // A process that is seen from its start always warms up in these: DDP rebuilds its buckets, and the allocator fills.
