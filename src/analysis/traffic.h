@@ -15,6 +15,7 @@ struct Traffic {
   int ranks = 2;
   std::string origin;  // `22.2M parameters`
   std::optional<Source> source;
+  int tree_hosts = 0;  // The hosts, where NCCL is told to use a tree and not a ring.
 
   static Traffic OfParameters(double parameters, std::optional<int> ranks);
   // Through each link of a ring, and so out of each host.

@@ -20,6 +20,7 @@ struct Collective {
   int64_t start = 0;
   int64_t duration = 0;
   int64_t step = 0;
+  double value_bytes = 0;  // Of one element; 0 if unknown.
 
   bool IsPointToPoint() const { return operation.starts_with("send") || operation.starts_with("recv"); }
   // Whether it can end for one member only after all have called it.

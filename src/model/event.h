@@ -30,7 +30,10 @@ enum class EventKind {
   kReverseLookupFailed,
   kNoRdmaLibrary,
   kNoRdmaDevice,
+  kRdmaDeviceUnusable,  // NCCL cannot open or query it, and goes on without it.
   kNoNetPlugin,
+  kNetPluginBroken,  // It is installed, but does not load. `detail` is the reason.
+  kModelPartlyFrozen,
   kVirtualInterfacePath,
   kFewWorkersWarning,
   kUnusedParametersWarning,
@@ -80,6 +83,7 @@ enum class EventKind {
   kCollectivesDisagree,
   kMessageTruncated,
   kRanksMissedBarrier,  // `subject` lists them.
+  kGroupRootMissing,    // Member `number` of a group got no ncclUniqueId under the key `subject`. `detail` says why.
   kPeerClosed,
   kUnusedParametersError,
   kNcclError,          // The exception that follows a cause logged elsewhere.

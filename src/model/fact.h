@@ -33,6 +33,7 @@ enum class Measure {
   kHosts,
   kRanksPerHost,
   kParameters,
+  kTrainableParameters,  // Beside kParameters, where its source says that it leaves out frozen ones.
   kGlobalBatch,
   kRankBatch,
   kBatch,  // Global or for each rank: its source does not say.
@@ -77,6 +78,8 @@ constexpr std::string_view kBucketMegabytes = "bucket_cap_mb";
 constexpr std::string_view kOverlapCommunication = "overlap_comm";
 constexpr std::string_view kParallelism = "parallelism";  // `DDP`, `FSDP`: a strategy named with no sizes.
 constexpr std::string_view kPrecision = "precision";
+constexpr std::string_view kParameterType = "parameter_type";  // `bfloat16`. Gradients have it too, unlike autocast's.
+constexpr std::string_view kSocketThreads = "socket threads";  // Those that NCCL says it has started.
 constexpr std::string_view kModel = "model";
 constexpr std::string_view kInputShape = "input shape";
 constexpr std::string_view kGpuModel = "GPU";

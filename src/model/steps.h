@@ -25,6 +25,10 @@ struct CollectiveTally {
   double calls = 0;
   double small_calls = 0;  // Those whose time is latency, not bytes.
   double reduced_bytes = 0;
+  double reduced_values = 0;
+  double sharded_bytes = 0;  // The whole buffers of all-gathers and reduce-scatters.
+  double sent_bytes = 0;     // Through each link of a ring, by all of these.
+  int smallest_group = 0;    // Of the calls that are not small; 0 if unknown.
 };
 
 // The steps of one loop of one process after its warm-up, from a log or a recording.
