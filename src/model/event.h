@@ -18,10 +18,14 @@ enum class EventKind {
   kGroupUp,  // Every rank has joined the process group.
   kNcclActive,
   kNcclInitComplete,
-  kDistributedOff,   // The trainer says that it is not distributed.
-  kBatchIsGlobal,    // The trainer divides its batch among the ranks.
-  kFixedIterations,  // The schedule counts iterations, not epochs.
-  kBenchmark,        // The run is nccl-tests, not training.
+  kOptimizerOffloaded,  // To `subject`: cpu or nvme.
+  kWeightsOffloaded,    // Likewise.
+  kUsesDataParallel,    // torch.nn.DataParallel, in one process.
+  kUsesDeviceMap,       // One process spreads the layers over its GPUs.
+  kDistributedOff,      // The trainer says that it is not distributed.
+  kBatchIsGlobal,       // The trainer divides its batch among the ranks.
+  kFixedIterations,     // The schedule counts iterations, not epochs.
+  kBenchmark,           // The run is nccl-tests, not training.
   kBenchmarkPassed,
   kPreparing,    // A bar of work before training. `subject` is its label and `number` the seconds that it takes in all.
   kBatchScript,  // An sbatch script for `number` hosts and `expected` tasks.

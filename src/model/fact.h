@@ -116,7 +116,8 @@ struct Member {
 struct RunLabel {
   std::string name;
   bool is_table_row = false;
-  int64_t table_line = 0;  // Rows with the same value belong to one table.
+  int64_t table_line = 0;    // Rows with the same value belong to one table.
+  bool is_sentence = false;  // Read from free text, so the report says what was understood.
 };
 
 enum class InterfaceRole { kListed, kBootstrap, kData };

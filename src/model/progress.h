@@ -7,12 +7,13 @@
 
 namespace paceline {
 
-enum class Phase { kStep, kData, kForward, kBackward, kCompute, kCommunication, kOptimizer };
-constexpr size_t kPhaseCount = 7;
+enum class Phase { kStep, kData, kForward, kBackward, kCompute, kCommunication, kOptimizer, kGeneration };
+constexpr size_t kPhaseCount = 8;
 
 constexpr const char* NameOf(Phase phase) {
   return std::array{
-      "step", "data", "forward", "backward", "compute", "communication", "optimizer"}[static_cast<size_t>(phase)];
+      "step", "data", "forward", "backward", "compute", "communication", "optimizer", "generation"}[static_cast<size_t>(
+      phase)];
 }
 
 enum class Statistic {
