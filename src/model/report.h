@@ -104,6 +104,8 @@ struct InputSummary {
   std::optional<std::string> warning;  // It was read, but not to its end.
   bool unreadable = false;
   size_t files = 1;  // More where one entry stands for the skipped files of a folder.
+  // False where the text came out of records, whose numbers put facts in order but cannot be looked up.
+  bool has_lines = true;
 };
 
 // A host as a probe found it.
