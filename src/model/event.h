@@ -27,7 +27,8 @@ enum class EventKind {
   kFixedIterations,     // The schedule counts iterations, not epochs.
   kBenchmark,           // The run is nccl-tests, not training.
   kBenchmarkPassed,
-  kPreparing,    // A bar of work before training. `subject` is its label and `number` the seconds that it takes in all.
+  kPreparing,    // The last bar is of work before training, `subject`. It takes `number` seconds, `expected` to go.
+  kResumed,      // From a checkpoint of step `number`.
   kBatchScript,  // An sbatch script for `number` hosts and `expected` tasks.
   // Warnings.
   kIpv6Unavailable,

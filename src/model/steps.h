@@ -56,7 +56,11 @@ struct RankSteps {
   std::string name;
   std::vector<Reading> readings;  // Every figure for its step. The first is the one in `seconds`.
   StepUnit unit = StepUnit::kUnknown;
+  bool is_disputed = false;  // By its second reading.
   bool may_be_other_work = false;
+  bool is_other_work = false;  // By the rest of the run's input. It then times no step.
+  bool leaps = false;          // Its counter skips the steps before a checkpoint.
+  int64_t first_line = 0;
   double first_step = 0;  // The count from which its steps ran: above 0 in a resumed run.
   double last_step = 0;
   double steps_done = 0;                      // In all its epochs.
