@@ -31,7 +31,7 @@ constexpr std::array kContactNames = {"ok",       "name", "route",      "refused
                                       "stranger", "own",  "port-taken", "token",   "lost"};
 constexpr const char* NameOf(Contact contact) { return kContactNames[static_cast<size_t>(contact)]; }
 
-struct Reading {
+struct ProbedText {
   std::string value;
   Source source;
 };
@@ -81,9 +81,9 @@ struct ProbedHost {
   HostNetwork network;
   Source name_source;
   std::map<std::string, Source> variable_sources;
-  std::map<std::string, Reading> versions;
+  std::map<std::string, ProbedText> versions;
   std::vector<Source> active_rdma_ports;
-  std::optional<Reading> rdma_lack;  // `library` or `files`
+  std::optional<ProbedText> rdma_lack;  // `library` or `files`
   std::vector<ProbedGpu> gpus;
   std::string farthest_gpu_path;
   std::vector<Product> products;
