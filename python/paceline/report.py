@@ -130,6 +130,19 @@ class Layout(TypedDict):
     expert: int
 
 
+class Reading(TypedDict):
+    gauge: Literal[
+        "printed", "timers", "timestamps", "bar-clock", "bar-rate", "eta", "summary", "stated", "profile", "derived"
+    ]
+    seconds: float
+
+
+class StepEstimate(TypedDict):
+    unit: Optional[Literal["update", "micro-batch"]]
+    readings: List[Reading]
+    dispute: Optional[List[Evidence]]
+
+
 class Run(Phases):
     name: str
     files: List[str]
@@ -139,6 +152,7 @@ class Run(Phases):
     failure: Optional[Failure]
     attempt: Optional[int]
     layout: Optional[Layout]
+    step: Optional[StepEstimate]
     steps_per_epoch: Optional[float]
     epoch_seconds: Optional[float]
     samples_per_second: Optional[float]

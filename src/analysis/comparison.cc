@@ -14,20 +14,33 @@ namespace {
 
 // No job gains this much more than its added GPUs, so a step that fell further must hold a smaller batch.
 constexpr double kHighestPlausibleEfficiency = 1.15;
-constexpr double kSameModelTolerance = 0.1;  // People round a model's size.
 
 // Batches that a command or a table gives with no word on their scope are taken to be for each rank, as is usual.
 std::optional<double> RankBatch(const RunAnalysis& run) {
-  if (run.global_batch && run.world_size) return *run.global_batch / *run.world_size;
-  const std::optional<double> batch = run.facts.Value(Measure::kRankBatch);
+  const double accumulation = std::max(1.0, run.facts.Value(Measure::kAccumulation).value_or(1));
+  if (run.global_batch && run.world_size) {
+    const bool is_part = run.step_unit == StepUnit::kMicroBatch && !run.facts.Has(EventKind::kBatchIsGlobal);
+    return *run.global_batch / *run.world_size / (is_part ? accumulation : 1);
+  }
+  std::optional<double> batch = run.facts.Value(Measure::kRankBatch);
+  if (batch && run.step_unit == StepUnit::kUpdate) *batch *= accumulation;
   return batch ? batch : run.facts.Value(Measure::kBatch);
+}
+
+// The micro-batches in each of its steps, where that is known.
+std::optional<double> BatchesPerStep(const RunAnalysis& run) {
+  const std::optional<double> accumulation = run.facts.Value(Measure::kAccumulation);
+  if (run.step_unit == StepUnit::kMicroBatch || accumulation == 1) return 1;
+  return run.step_unit == StepUnit::kUpdate && accumulation > 1 ? accumulation : std::nullopt;
 }
 
 std::optional<Speedup> ByStepTime(const RunAnalysis& baseline, const RunAnalysis& other) {
   if (!baseline.seconds[Phase::kStep] || !other.seconds[Phase::kStep]) return std::nullopt;
   const double steps = *baseline.seconds[Phase::kStep] / *other.seconds[Phase::kStep];
   const bool has_batches = RankBatch(baseline) > 0 && RankBatch(other) > 0;
-  const double batches = has_batches ? *RankBatch(other) / *RankBatch(baseline) : 1;
+  double batches = has_batches ? *RankBatch(other) / *RankBatch(baseline) : 1;
+  if (!has_batches && BatchesPerStep(baseline) && BatchesPerStep(other))
+    batches = *BatchesPerStep(other) / *BatchesPerStep(baseline);
   // Where only the hosts are counted, each is taken to have as many ranks.
   double ranks = 1;
   if (baseline.hosts && other.hosts) ranks = 1.0 * *other.hosts / *baseline.hosts;
@@ -110,13 +123,6 @@ void AddSizeDifferences(const RunAnalysis& baseline, const RunAnalysis& other, s
   if (a.launcher != b.launcher) differences.push_back({"launcher", a.launcher, b.launcher, false});
 }
 
-// `ResNet-50` is `resnet50`.
-std::string PlainModelName(const RunAnalysis& run) {
-  std::string name = Lower(run.facts.Value(kModel));
-  std::erase_if(name, [](char c) { return Contains(" -_", {&c, 1}); });
-  return name;
-}
-
 // A setting that one run lacks is a difference only if that run's input would have shown it.
 bool WouldShow(const RunAnalysis& run, SettingKind kind) {
   if (kind == SettingKind::kVariable || kind == SettingKind::kOption)
@@ -142,6 +148,7 @@ bool AreAttemptsOfOneJob(const RunAnalysis& a, const RunAnalysis& b) {
 
 std::optional<Speedup> MeasureSpeedup(const RunAnalysis& baseline, const RunAnalysis& other) {
   if (AreAttemptsOfOneJob(baseline, other) || baseline.timed_by_profile != other.timed_by_profile) return std::nullopt;
+  if (baseline.IsDisputed() || other.IsDisputed()) return std::nullopt;
   std::optional<Speedup> speedup;
   const bool has_epochs = baseline.epoch_seconds && other.epoch_seconds;
   const bool fixed_steps =
@@ -158,20 +165,6 @@ std::optional<Speedup> MeasureSpeedup(const RunAnalysis& baseline, const RunAnal
   if (speedup && baseline.world_size && other.world_size)
     speedup->efficiency = speedup->ratio * *baseline.world_size / *other.world_size;
   return speedup;
-}
-
-bool TrainDifferentModels(const RunAnalysis& a, const RunAnalysis& b) {
-  const std::string one = PlainModelName(a);
-  const std::string other = PlainModelName(b);
-  if (one.empty() != other.empty()) return false;
-  if (!a.IsTableRow() || !b.IsTableRow()) {
-    // Two inputs may name one model more or less fully, and a path may be each run's own checkpoint.
-    const bool has_path = Contains(a.facts.Value(kModel), "/") || Contains(b.facts.Value(kModel), "/");
-    return !has_path && !Contains(one, other) && !Contains(other, one);
-  }
-  const std::optional<double> size = a.facts.Value(Measure::kParameters);
-  const std::optional<double> other_size = b.facts.Value(Measure::kParameters);
-  return one != other || (size && other_size && !Near(*size, *other_size, kSameModelTolerance));
 }
 
 bool ChangesTheWork(const Difference& difference) {

@@ -10,7 +10,7 @@ namespace paceline {
 
 // A restart is no change of set-up, and its first steps are slow again.
 bool AreAttemptsOfOneJob(const RunAnalysis& a, const RunAnalysis& b);
-// Empty where the two runs have no measure of speed in common.
+// Empty where the two runs have no measure of speed in common, or where one's is disputed.
 std::optional<Speedup> MeasureSpeedup(const RunAnalysis& baseline, const RunAnalysis& other);
 
 // Those that bear on speed come first.
@@ -27,8 +27,5 @@ std::optional<double> PassesPerEpoch(const RunAnalysis& run);
 
 // Whether it makes two runs unlike in their work or their hardware, so that a longer step is no regression.
 bool ChangesTheWork(const Difference& difference);
-
-// Their speeds then say nothing about scaling.
-bool TrainDifferentModels(const RunAnalysis& a, const RunAnalysis& b);
 
 }  // namespace paceline

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/likeness.h"
+
 namespace paceline {
 namespace {
 
@@ -27,7 +29,7 @@ bool IsSmaller(const RunAnalysis& reference, const RunAnalysis& run) {
 std::optional<Contrast> FindScalingLoss(const Study& study, const RunAnalysis& run) {
   std::optional<Contrast> worst;
   for (const RunAnalysis& reference : study.PeersOf(run)) {
-    const std::optional<Speedup> speedup = IsSmaller(reference, run) && !TrainDifferentModels(reference, run)
+    const std::optional<Speedup> speedup = IsSmaller(reference, run) && !WhyUnlike(reference, run, study.sides_named)
                                                ? MeasureSpeedup(reference, run)
                                                : std::nullopt;
     if (!speedup) continue;
@@ -53,7 +55,7 @@ std::optional<Contrast> ControlledLoss(const Study& study, const RunAnalysis& ru
   for (const RunAnalysis& control : study.PeersOf(run)) {
     if (&control == &run || IsSmaller(control, run) || IsSmaller(run, control) || !is_control(control)) continue;
     const std::optional<Speedup> speedup = MeasureSpeedup(control, run);
-    if (!speedup) continue;
+    if (!speedup || (!study.sides_named && WhyUnlike(control, run, false))) continue;
     const size_t differences = FindDifferences(control, run).size();
     if (closest && differences >= fewest_differences) continue;
     closest = {&control, *speedup, 1 - speedup->ratio};

@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/changes.h"
 #include "analysis/comparison.h"
 #include "analysis/contrast.h"
+#include "analysis/likeness.h"
 #include "base/statistics.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -57,19 +59,24 @@ void AddTraceChanges(const RunAnalysis& baseline, const RunAnalysis& other, Comp
 }
 
 void Compare(Study& study, size_t baseline) {
+  bool has_told_why = false;
   for (size_t other = 0; other < study.runs.size(); ++other) {
     if (other == baseline) continue;
     const RunAnalysis& a = study.runs[baseline];
     const RunAnalysis& b = study.runs[other];
     if (AreAttemptsOfOneJob(a, b)) continue;
     Comparison comparison{.baseline = baseline, .other = other, .differences = FindDifferences(a, b)};
-    const bool are_comparable = study.sides_named || !TrainDifferentModels(a, b);
-    if (const std::optional<Speedup> speedup = are_comparable ? MeasureSpeedup(a, b) : std::nullopt) {
+    const std::optional<std::string_view> unlike = study.sides_named ? std::nullopt : WhyUnlike(a, b, false);
+    if (unlike && a.IsTimed() && b.IsTimed() && !b.IsTableRow() && !std::exchange(has_told_why, true)) {
+      study.decisions.push_back(fmt::format(
+          "The speeds of {} and {} are not compared, since {}; `compare` does it anyway.", a.name, b.name, *unlike));
+    }
+    if (const std::optional<Speedup> speedup = unlike ? std::nullopt : MeasureSpeedup(a, b)) {
       comparison.speedup = speedup->ratio;
       comparison.efficiency = speedup->efficiency;
       comparison.method = speedup->method;
     }
-    FindGrownPhase(a, b, comparison);
+    if (!unlike && !a.IsDisputed() && !b.IsDisputed()) FindGrownPhase(a, b, comparison);
     AddTraceChanges(a, b, comparison);
     if (comparison.speedup || study.sides_named || a.IsTimed() == b.IsTimed() || !b.IsTableRow())
       study.comparisons.push_back(comparison);

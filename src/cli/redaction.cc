@@ -84,6 +84,10 @@ void AddQuotedFacts(const Facts& facts, Redactor& redactor) {
 
 void AddQuotedRun(const RunAnalysis& run, Redactor& redactor) {
   if (run.label) redactor.AddQuote(run.name);
+  if (run.IsDisputed()) {
+    redactor.AddQuote(run.step_estimate->taken.source.text);
+    redactor.AddQuote(run.step_estimate->disputed_by->source.text);
+  }
   if (const std::optional<Failure>& failure = run.outcome.first_failure) {
     // The class says what a message's quotes hold, as in `KeyError: 'labels'`.
     redactor.AddQuote(failure->type + ": " + failure->message);

@@ -6,6 +6,7 @@
 #include "analysis/planning.h"
 #include "analysis/probed_hosts.h"
 #include "checks/registry.h"
+#include "diagnosis/doubts.h"
 #include "diagnosis/resolver.h"
 #include "diagnosis/verdict.h"
 
@@ -33,6 +34,8 @@ RunSummary Summarize(const RunAnalysis& run) {
   }
   summary.outcome = run.outcome;
   summary.parallelism = run.parallelism;
+  summary.step_estimate = run.step_estimate;
+  summary.step_unit = run.step_unit;
   summary.matched = run.matched;
   for (size_t i = 0; const Fact<SharedTrace>& trace : run.facts.Of<SharedTrace>()) {
     RankSummary& rank = ranks[trace.scope.rank];
@@ -57,6 +60,7 @@ Report Diagnose(const Study& study) {
     for (const Fact<SharedProbe>& probe : study.machine.Of<SharedProbe>()) {
       if (check.check_probe != nullptr) check.check_probe(study, *probe.value, found);
     }
+    for (Finding& finding : found.findings()) DoubtIfDisputed(study, finding);
     for (size_t i = 0; i < found.findings().size(); ++i)
       candidates.push_back({std::move(found.findings()[i]), &check, i >= unprobed});
     for (NextStep& step : found.next_steps()) {
@@ -83,6 +87,7 @@ Report Diagnose(const Study& study) {
     if (hang->is_live) report.stalled_seconds = hang->idle_seconds;
   }
   SetVerdict(study, report);
+  TellDoubts(study, report);
   return report;
 }
 

@@ -5,12 +5,31 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "ingest/step_estimate.h"
 
 namespace paceline {
 namespace {
 
 std::optional<int> Count(const Fact<Quantity>* fact) {
   return fact != nullptr && fact->value.value >= 1 ? std::optional(ToInt(fact->value.value)) : std::nullopt;
+}
+
+// Where another process writes between NCCL's lines, its last figure runs into the host's name: `0.25node1:712:712`.
+void UnglueHostNames(Run& run) {
+  constexpr int kLowestRarePid = 1000;  // Containers share low ones.
+  std::set<std::pair<std::string_view, int>> processes;
+  for (const Fact<Event>* event : run.facts.All({EventKind::kNcclActive}))
+    processes.emplace(event->scope.host, event->scope.pid);
+  std::map<std::string, std::string> names;
+  for (const auto& [host, pid] : processes) {
+    for (size_t glued = 1; glued < host.size() && (pid >= kLowestRarePid || !IsLetter(host[glued - 1])); ++glued) {
+      if (processes.contains({host.substr(glued), pid})) names[std::string(host)] = host.substr(glued);
+    }
+  }
+  if (names.empty()) return;
+  for (Scope* scope : run.facts.Scopes()) {
+    if (const auto name = names.find(scope->host); name != names.end()) scope->host = name->second;
+  }
 }
 
 // NCCL names a process by host and pid. Its rank is the one that it has in its largest communicator.
@@ -122,9 +141,9 @@ void DeriveBatch(Run& run) {
   if (!run.global_batch && run.facts.Has(EventKind::kBatchIsGlobal))
     run.global_batch = run.facts.Value(Measure::kBatch);
   const std::optional<double> rank_batch = run.facts.Value(Measure::kRankBatch);
-  // With accumulation, a logged step may be a micro-batch or an update, so the batch of one step is unknown.
-  if (!run.global_batch && rank_batch && run.world_size && accumulation == 1)
-    run.global_batch = *rank_batch * *run.world_size;
+  // With accumulation, a logged step may be a micro-batch or an update. Unless that is known, its batch is not.
+  if (!run.global_batch && rank_batch && run.world_size && (accumulation == 1 || run.step_unit != StepUnit::kUnknown))
+    run.global_batch = *rank_batch * *run.world_size * accumulation;
 }
 
 void DeriveSpeed(Run& run) {
@@ -132,6 +151,11 @@ void DeriveSpeed(Run& run) {
   if (main != nullptr) {
     run.seconds = main->seconds;
     run.timing_source = main->source;
+  }
+  run.step_estimate = EstimateStep(run);
+  if (run.step_estimate) {
+    run.seconds[Phase::kStep] = run.step_estimate->taken.seconds;
+    if (!run.timing_source) run.timing_source = run.step_estimate->taken.source;
   }
   // Ranks move in step, but each has its own phases: the run's are the mean over ranks.
   const std::vector<const RankSteps*> ranks = run.StepsByRank();
@@ -160,14 +184,18 @@ void DeriveSpeed(Run& run) {
     if (!run.epoch_seconds) run.epoch_seconds = timing.epoch_seconds;
     if (!run.timing_source && (timing.samples_per_second || timing.epoch_seconds)) run.timing_source = timing.source;
   }
-  given(Measure::kStepSeconds, run.seconds[Phase::kStep]);
   given(Measure::kEpochSeconds, run.epoch_seconds);
-  given(Measure::kSamplesPerSecond, run.samples_per_second);
+  if (!SummaryCountsSkippedSteps(run)) given(Measure::kSamplesPerSecond, run.samples_per_second);
   given(Measure::kStepsPerEpoch, run.steps_per_epoch);
 
+  // The global batch and the announced steps are those of updates.
+  const double steps_per_update = run.step_unit == StepUnit::kMicroBatch && !run.facts.Has(EventKind::kBatchIsGlobal)
+                                      ? std::max(1.0, run.facts.Value(Measure::kAccumulation).value_or(1))
+                                      : 1;
   const std::optional<double> total_steps = run.facts.Value(Measure::kTotalSteps);
   if (total_steps > 0 && !run.facts.Has(EventKind::kFixedIterations)) {
-    run.steps_per_epoch = *total_steps / std::max(1.0, run.facts.Value(Measure::kEpochs).value_or(1));
+    run.steps_per_epoch =
+        *total_steps * steps_per_update / std::max(1.0, run.facts.Value(Measure::kEpochs).value_or(1));
   } else if (main != nullptr && !main->counts_whole_run && main->total_steps > 0 && !total_steps) {
     run.steps_per_epoch = main->total_steps;
   }
@@ -190,7 +218,12 @@ void DeriveSpeed(Run& run) {
   if (!step && run.epoch_seconds && run.steps_per_epoch) step = *run.epoch_seconds / *run.steps_per_epoch;
   if (!step && run.samples_per_second && run.global_batch > 0) step = *run.global_batch / *run.samples_per_second;
   if (step && run.steps_per_epoch && !run.epoch_seconds) run.epoch_seconds = *step * *run.steps_per_epoch;
-  if (step && run.global_batch > 0 && !run.samples_per_second) run.samples_per_second = *run.global_batch / *step;
+  if (step && run.global_batch > 0 && !run.samples_per_second)
+    run.samples_per_second = *run.global_batch / steps_per_update / *step;
+  if (step && !run.step_estimate) {
+    const Gauge gauge = run.timed_by_profile ? Gauge::kProfile : Gauge::kDerived;
+    run.step_estimate = {{gauge, *step, 0, 0, run.timing_source.value_or(Source())}};
+  }
 }
 
 }  // namespace
@@ -199,9 +232,12 @@ void Derive(Run& run) {
   run.seconds = {};
   run.steps_per_epoch = run.epoch_seconds = run.samples_per_second = std::nullopt;
   run.timing_source.reset();
+  UnglueHostNames(run);
   ResolveRanks(run);
   DeriveWorldSize(run);
   DeriveHosts(run);
+  MarkOtherWork(run);
+  run.step_unit = UnitOfStep(run);
   DeriveBatch(run);
   DeriveSpeed(run);
 }

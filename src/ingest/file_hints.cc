@@ -30,6 +30,26 @@ std::vector<std::string> AllMatches(const Pattern& pattern, std::string_view tex
   return found;
 }
 
+// `8gpu`, `gpus8`, and `bs32_gpu8` in a name that lists settings. The 4 of `batch_4_gpu_8` is the batch, and a lone
+// `gpu1` may be an index.
+std::optional<double> GpusInName(std::string_view name) {
+  static const Pattern count_first(R"((?:^|[^a-z\d])(\d+)[-_]?gpus?(?:$|[^a-z\d]))");
+  static const Pattern count_last(R"((?:^|[^a-z])(n|num[-_]?)?gpu(s?)[-_=]?([1-9]\d*)(?:$|[^a-z\d]))");
+  static const Pattern setting(
+      R"((?:^|[^a-z])(?:batch(?:[-_]?size)?|[gm]?bsz?|seed|epochs?|lr|seq(?:[-_]?len)?|workers|nodes?)[-_=]?(\d+))");
+  const auto first = count_first.Find(name);
+  const auto last = count_last.Find(name);
+  const std::vector<Match> settings = setting.FindAll(name);
+  const auto takes_count = [&](const Match& own) { return own[1].data() == (*first)[1].data(); };
+  if (first && !(last && std::ranges::any_of(settings, takes_count))) return first->Number(1);
+  if (!last) return std::nullopt;
+  const int count = last->Int(3);
+  const bool is_usual = count == 1 || count == 2 || count == 4 || count % 8 == 0;
+  const bool lists_settings = std::ranges::any_of(settings, [](const Match& own) { return !Contains(own[0], "node"); });
+  return first || !(*last)[1].empty() || !(*last)[2].empty() || (is_usual && lists_settings) ? last->Number(3)
+                                                                                             : std::nullopt;
+}
+
 }  // namespace
 
 FileName::FileName(std::string file) : path(std::move(file)), folder(path, 0, path.size() - BaseName(path).size()) {
@@ -41,7 +61,9 @@ FileName::FileName(std::string file) : path(std::move(file)), folder(path, 0, pa
                            R"(|before|after|old|new|good|bad|fast|slow|\d+ (?:gpu|node)s?)\b)");
   const std::string stem = SpacedStem(path);
   words = AllMatches(word, stem);
-  job_pattern = part.ReplaceAll(stem, "#");
+  // Each checkpoint holds a copy of the run's history.
+  static const Pattern checkpoint(R"(\bcheckpoint \d+/)");
+  job_pattern = part.ReplaceAll(checkpoint.ReplaceAll(stem, ""), "#");
   run_marks = AllMatches(run, stem);
 }
 
@@ -58,19 +80,16 @@ int NameAffinity(const FileName& a, const FileName& b) {
 }
 
 void ApplyFileName(Run& segment) {
-  static const Pattern gpus(R"((?:^|[^a-z\d])(\d+)[-_]?gpus?(?:$|[^a-z\d]))");
   static const Pattern hosts(R"((?:^|[^a-z\d])(\d+)[-_]?(?:nodes?|hosts?|machines?)(?:$|[^a-z\d]))");
   static const Pattern rank(R"(\brank (\d+))");
   const std::string& file = segment.files[0];
   // Not the spaced stem: the 50 of `resnet50_gpu` is no count.
   const std::string name = Lower(BaseName(file));
-  const auto hint = [&](const Pattern& pattern, Measure measure) {
-    if (const auto match = pattern.Find(name)) {
-      segment.facts.Of<Quantity>().push_back({{measure, 1.0 * match->Int(1)}, {}, Basis::kStated, {file}});
-    }
+  const auto hint = [&](Measure measure, std::optional<double> count) {
+    if (count) segment.facts.Of<Quantity>().push_back({{measure, *count}, {}, Basis::kStated, {file}});
   };
-  hint(gpus, Measure::kWorldSize);
-  hint(hosts, Measure::kHosts);
+  hint(Measure::kWorldSize, GpusInName(name));
+  if (const auto match = hosts.Find(name)) hint(Measure::kHosts, match->Number(1));
   const std::string stem = SpacedStem(BaseName(file));
   const auto own_rank = rank.Find(stem);
   if (!own_rank) return;

@@ -27,6 +27,10 @@ Traits::Traits(const Run& run)
       has_batch_script(run.facts.Has(EventKind::kBatchScript)),
       has_trainer_header(run.facts.Has(EventKind::kTrainerHeader)),
       has_environment_header(run.facts.Has(EventKind::kEnvironmentHeader)) {
+  const RankSteps* steps = run.MainSteps();
+  if (steps == nullptr && !run.series.empty()) steps = run.series.data();
+  if (steps != nullptr)
+    std::tie(loop, last_step, end_time) = std::tie(steps->name, steps->last_step, steps->last_clock_seconds);
   for (const Fact<Launch>& launch : run.facts.Of<Launch>()) {
     if (launch.value.hosts > 1 && launch.value.host_index >= 0) host_indices.insert(launch.value.host_index);
   }

@@ -21,8 +21,11 @@ struct Traits {
   std::string torch;
   std::string nccl;
   std::optional<double> accumulation;
-  std::set<int> host_indices;  // Those in its commands.
-  std::set<int> pids;          // Those in NCCL's lines.
+  std::set<int> host_indices;      // Those in its commands.
+  std::set<int> pids;              // Those in NCCL's lines.
+  std::string loop;                // The name of its main series, or else of its first.
+  double last_step = 0;            // Of that series.
+  std::optional<double> end_time;  // Likewise.
   bool trains = false;
   bool failed = false;
   bool has_group = false;

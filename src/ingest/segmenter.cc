@@ -104,7 +104,7 @@ bool Segmenter::BeginsRun(const FactValue& value, const Origin& origin, Basis ba
   }
   if (const auto* progress = std::get_if<Progress>(&value)) {
     const size_t series = current_.FindSeries(*progress, origin.scope);
-    return series < current_.series.size() && current_.series[series].Restarts(*progress);
+    return series < current_.series.size() && current_.series[series].Restarts(*progress, origin);
   }
   if (const auto* member = std::get_if<Member>(&value)) return BeginsRun(*member, origin.scope);
   if (const auto* event = std::get_if<Event>(&value)) {
@@ -243,7 +243,7 @@ void Segmenter::AddProgress(Segment& segment, const Progress& progress, const Or
     segment.series_index[{origin.scope.rank, origin.scope.task, progress.series}] = index;
   }
   const auto series = segment.series.begin() + static_cast<ptrdiff_t>(index);
-  segment.ending.NoteProgress(index, *series, progress, origin.line);
+  if (progress.statistic != Statistic::kSummary) segment.ending.NoteProgress(index, *series, progress, origin.line);
   series->Add(progress, origin, segment.tally);
 }
 
@@ -283,6 +283,7 @@ void Segmenter::Close(Segment& segment) {
   for (const Series& series : segment.series) {
     RankSteps& timing = run.series.emplace_back(Summarize(series));
     timing.source = SourceOf(timing.source.line, timing.source.text);
+    for (Reading& reading : timing.readings) reading.source = SourceOf(reading.source.line, reading.source.text);
   }
   segment.ending.Finish(segment.series, file_, run.facts);
   run.files = {file_};

@@ -1,6 +1,9 @@
 #include "ingest/series.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "importers/text/timestamp.h"
 
 namespace paceline {
 
@@ -11,9 +14,51 @@ Series::Series(const Progress& first, Scope scope, size_t capacity)
       counts_whole_run_(first.counts_whole_run),
       capacity_(capacity) {}
 
-bool Series::Restarts(const Progress& progress) const {
+// Any trainer's line may have been given one by a logger.
+ProgressFigures Series::WithTimestamp(const Progress& progress, const Origin& origin) const {
+  ProgressFigures figures = progress.figures;
+  if (!figures.clock_seconds && figures.step && name_ != "loop" && name_ != "table" && name_ != kRecordedSeries) {
+    if (const std::optional<double> time = FindTimestamp(origin.text); time > kEarliestDateSeconds)
+      figures.clock_seconds = time;
+  }
+  return figures;
+}
+
+// Whether a count that falls back comes from a rank that lags, or whose output was buffered, and not from a new start.
+bool Series::IsEcho(const ProgressFigures& next, int64_t line) const {
+  const ProgressFigures& last = samples_.back().figures;
+  const bool same_epoch = next.epoch == last.epoch;
+  if (!next.step || !(same_epoch ? next.step < last.step : next.epoch && next.epoch < last.epoch)) return false;
+  if (statistic_ == Statistic::kBarRate) {
+    const double clock = last.clock_seconds.value_or(0);
+    return same_epoch && *next.step > 0 && next.clock_seconds > std::max(0.0, is_shared_ ? clock / 2 : clock - 3);
+  }
+  const bool may_be_new_epoch = !next.epoch && name_ == "loop" && *next.step < *last.step / 2;
+  if (next.clock_seconds > kEarliestDateSeconds && last.clock_seconds && samples_[0].figures.clock_seconds) {
+    if (*next.clock_seconds < *last.clock_seconds) return *next.clock_seconds > *samples_[0].figures.clock_seconds - 60;
+    return !may_be_new_epoch && *next.clock_seconds < *last.clock_seconds + 1;
+  }
+  // A new start prints something first.
+  const bool follows = line <= last_line_ + 2;
+  return follows && !may_be_new_epoch && (is_shared_ || (statistic_ == Statistic::kRunningMean && next.epoch));
+}
+
+// The first and the last line of an epoch are often out of step, so a stride counts once it repeats.
+void Series::NoteStride(const ProgressFigures& next) {
+  const ProgressFigures& last = samples_.back().figures;
+  if (!next.step || !last.step) return;
+  const double stride = *next.step - *last.step;
+  is_shared_ |= stride == 0 && statistic_ != Statistic::kBarRate && next.epoch == last.epoch;
+  if (stride <= 0) return;
+  if (last_stride_ == 0 || stride == last_stride_) steps_per_line_ = stride;
+  last_stride_ = stride;
+}
+
+bool Series::Restarts(const Progress& progress, const Origin& origin) const {
   const ProgressFigures& last = samples_.back().figures;
   const ProgressFigures& next = progress.figures;
+  if (!(next.step < last.step || next.epoch < last.epoch) || IsEcho(WithTimestamp(progress, origin), origin.line))
+    return false;
   if (next.epoch && last.epoch && *next.epoch != *last.epoch) return *next.epoch + 1 < *last.epoch;
   // A home-made loop may restart its counter with each epoch and never say so, and a bar may be any of several.
   const bool counter_is_sure = next.epoch || (counts_whole_run_ && name_ != "loop" && name_ != "table");
@@ -24,8 +69,17 @@ bool Series::Restarts(const Progress& progress) const {
 void Series::Add(const Progress& progress, const Origin& origin, const CollectiveTally& tally) {
   // A number that the end of the file cut short would be taken for a measurement.
   if (origin.may_be_cut && lines_ >= 2 && origin.text.size() + 2 < last_source_.text.size()) return;
-  Sample sample{progress.figures, 0, tally};
-  if (!samples_.empty()) {
+  Sample sample{WithTimestamp(progress, origin), 0, tally};
+  const bool is_echo = !samples_.empty() && IsEcho(sample.figures, origin.line);
+  last_line_ = origin.line;
+  is_shared_ |= is_echo;
+  if (is_echo) return;
+  if (progress.unit != StepUnit::kUnknown) unit_ = progress.unit;
+  may_be_other_work_ &= progress.may_be_other_work;
+  if (samples_.empty()) {
+    first_source_ = {"", origin.line, std::string(origin.text)};
+  } else {
+    NoteStride(sample.figures);
     const Sample& last = samples_.back();
     const bool restarted =
         sample.figures.step < last.figures.step || (sample.figures.epoch != last.figures.epoch && sample.figures.total);

@@ -8,6 +8,8 @@
 
 namespace paceline {
 
+constexpr double kEarliestDateSeconds = 1e8;  // A clock that reads more has a date.
+
 struct Sample {
   ProgressFigures figures;
   int64_t pass = 0;  // Rises when the step counter restarts.
@@ -20,7 +22,7 @@ class Series {
   Series(const Progress& first, Scope scope, size_t capacity);
 
   // Whether the line belongs to a new run of the same loop.
-  bool Restarts(const Progress& progress) const;
+  bool Restarts(const Progress& progress, const Origin& origin) const;
   void Add(const Progress& progress, const Origin& origin, const CollectiveTally& tally);
 
   const std::string& name() const { return name_; }
@@ -29,10 +31,18 @@ class Series {
   bool counts_whole_run() const { return counts_whole_run_; }
   const std::vector<Sample>& samples() const { return samples_; }
   int64_t lines() const { return lines_; }
-  // Without its file.
+  StepUnit unit() const { return unit_; }
+  bool may_be_other_work() const { return may_be_other_work_; }
+  double steps_per_line() const { return steps_per_line_; }
+  // These two lack their file.
+  const Source& first_source() const { return first_source_; }
   const Source& last_source() const { return last_source_; }
 
  private:
+  ProgressFigures WithTimestamp(const Progress& progress, const Origin& origin) const;
+  bool IsEcho(const ProgressFigures& next, int64_t line) const;
+  void NoteStride(const ProgressFigures& next);
+
   std::string name_;
   Scope scope_;
   Statistic statistic_;
@@ -42,6 +52,13 @@ class Series {
   int64_t lines_ = 0;
   int64_t stride_ = 1;
   bool last_is_off_stride_ = false;
+  StepUnit unit_ = StepUnit::kUnknown;
+  bool may_be_other_work_ = true;
+  bool is_shared_ = false;  // Several ranks print it, with no label.
+  double steps_per_line_ = 1;
+  double last_stride_ = 0;
+  int64_t last_line_ = 0;  // Echoes included.
+  Source first_source_;
   Source last_source_;
 };
 

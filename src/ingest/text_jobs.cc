@@ -11,6 +11,26 @@ namespace {
 
 bool HasCommand(const Job& job) { return job.run().launch() != nullptr; }
 
+// A trainer writes one run to its console, to a file of metrics and to a summary.
+bool AreViewsOfOneRun(const Job& job, const Job& part) {
+  constexpr double kSameStepTolerance = 0.12;  // A summary includes warm-up and checkpoints.
+  const Traits& first = job.traits();
+  const Traits& second = part.traits();
+  const std::optional<double> a = job.run().seconds[Phase::kStep];
+  const std::optional<double> b = part.run().seconds[Phase::kStep];
+  const bool both_count = first.last_step > 0 && second.last_step > 0;
+  if ((a && b && !Near(*a, *b, kSameStepTolerance)) || (both_count && !Near(first.last_step, second.last_step, 0.02)))
+    return false;
+  // Runs that are started together in a sweep also end together, but they print alike.
+  if (first.end_time && second.end_time)
+    return std::abs(*first.end_time - *second.end_time) < 2 && both_count && first.loop != second.loop;
+  const std::string& one = job.first_file().folder;
+  const std::string& other = part.first_file().folder;
+  const bool differ_in_kind = first.loop != second.loop || a.has_value() != b.has_value();
+  return (one.starts_with(other) || other.starts_with(one)) && differ_in_kind && ((a && b) || both_count) &&
+         !job.run().label && !part.run().label;
+}
+
 // Whether one of them only adds to the other, like a profile beside a log, or the error that ends it.
 bool OneCompletesTheOther(const Job& job, const Job& part) {
   const Run& a = job.run();
@@ -23,7 +43,7 @@ bool OneCompletesTheOther(const Job& job, const Job& part) {
   if (first.trains && second.trains) {
     const bool same_times = a.seconds[Phase::kStep] && b.seconds[Phase::kStep] && !share_file &&
                             Near(*a.seconds[Phase::kStep], *b.seconds[Phase::kStep], 1e-3);
-    return same_times ||
+    return same_times || (!share_file && AreViewsOfOneRun(job, part)) ||
            (a.series.empty() != b.series.empty() && a.facts.Of<Profile>().empty() != b.facts.Of<Profile>().empty());
   }
   if (share_file && (first.failed || second.failed || HasCommand(part) || b.label)) return false;

@@ -5,212 +5,136 @@
 #include <vector>
 
 #include "base/statistics.h"
+#include "ingest/printed_times.h"
 
-// Each way of printing time is first turned into intervals: stretches of steps with a mean time. The warm-up is cut
-// from the front of the step's intervals, and every other figure is averaged over the same samples.
+// The warm-up is cut from the front of the step's intervals, and every other figure is averaged over the same samples.
 
 namespace paceline {
 namespace {
 
-constexpr double kShortestClockSeconds = 5;  // Clocks often tick in whole seconds.
-constexpr double kShortestTrustedBarSeconds = 20;
-constexpr double kSecondsPerDay = 86400;
+constexpr double kDisputeFactor = 1.35;  // Logging, and the odd checkpoint, explain less.
+constexpr double kShortestWitnessSeconds = 5;
 
-struct Interval {
-  size_t last_sample;
-  double seconds;  // Of one step.
-  double steps;
-};
-using Intervals = std::vector<Interval>;
-using Samples = std::vector<Sample>;
-
-double MeanOf(std::span<const Interval> intervals) {
-  double seconds = 0;
-  double steps = 0;
-  for (const Interval& interval : intervals) {
-    seconds += interval.seconds * interval.steps;
-    steps += interval.steps;
-  }
-  return steps > 0 ? seconds / steps : 0;
-}
-
-double MedianOf(std::span<const Interval> intervals) {
-  std::vector<double> values;
-  for (const Interval& interval : intervals) values.push_back(interval.seconds);
-  return Median(values);
-}
-
-Intervals RecentIntervals(const Samples& samples, Phase phase) {
-  Intervals intervals;
-  for (size_t i = 0; i < samples.size(); ++i) {
-    if (const auto& seconds = samples[i].figures.seconds[phase]) intervals.push_back({i, *seconds, 1});
-  }
-  return intervals;
-}
-
-// Two running means and their counts give the mean in between. Rounding errors cancel when intervals are summed.
-Intervals RunningMeanIntervals(const Samples& samples, Phase phase) {
-  Intervals intervals;
-  double steps_before = 0;
-  double seconds_before = 0;
-  for (size_t i = 0; i < samples.size(); ++i) {
-    const ProgressFigures& figures = samples[i].figures;
-    if (i > 0 && samples[i].pass != samples[i - 1].pass) steps_before = seconds_before = 0;
-    if (!figures.seconds[phase] || !(figures.step > steps_before)) continue;
-    const double seconds = *figures.seconds[phase] * *figures.step;
-    intervals.push_back({i, (seconds - seconds_before) / (*figures.step - steps_before), *figures.step - steps_before});
-    steps_before = *figures.step;
-    seconds_before = seconds;
-  }
-  // A resumed run counts steps that its mean does not cover, so only the last mean can be trusted.
-  const bool starts_late = intervals.size() > 1 && intervals[0].steps > 20 * intervals[1].steps;
-  if (starts_late) return {{intervals.back().last_sample, seconds_before / steps_before, steps_before}};
-  return intervals;
-}
-
-void AddClockIntervals(const Samples& samples, size_t begin, size_t end, Intervals& intervals) {
-  const ProgressFigures* from = nullptr;
-  const size_t first_added = intervals.size();
-  for (size_t i = begin; i < end; ++i) {
-    const ProgressFigures& to = samples[i].figures;
-    if (!to.step || !to.clock_seconds) continue;
-    if (from == nullptr) from = &to;
-    const double steps = *to.step - *from->step;
-    double seconds = *to.clock_seconds - *from->clock_seconds;
-    if (seconds < -kSecondsPerDay / 2 && seconds > -kSecondsPerDay)
-      seconds += kSecondsPerDay;  // Midnight, with no date.
-    // A count that does not rise is a pause, such as validation.
-    const bool paused = i > begin && to.step == samples[i - 1].figures.step && from == &samples[i - 1].figures;
-    if (seconds < 0 || paused) from = &to;
-    if (steps <= 0 || seconds <= 0) continue;
-    const bool is_last = i + 1 == end || samples[end - 1].figures.step == to.step;
-    if (seconds < kShortestClockSeconds && !is_last) continue;
-    if (seconds < kShortestClockSeconds && intervals.size() > first_added) {
-      Interval& last = intervals.back();
-      last = {i, (last.seconds * last.steps + seconds) / (last.steps + steps), last.steps + steps};
-    } else {
-      intervals.push_back({i, seconds / steps, steps});
-    }
-    from = &to;
-  }
-}
-
-// Lightning's rate, and tqdm's on its closing line, is the mean since the bar began: it agrees with the bar's clock.
-bool RateIsRunningMean(const ProgressFigures& figures) {
-  if (!figures.step || !figures.clock_seconds || !figures.seconds[Phase::kStep]) return false;
-  const double elapsed = *figures.step * *figures.seconds[Phase::kStep];
-  return elapsed > *figures.clock_seconds * 0.99 && elapsed < (*figures.clock_seconds + 1) * 1.01;
-}
-
-// For a stretch too short for the bar's clock: its own rate, unless that is rounded to a digit or two.
-void AddBarRate(const Samples& samples, size_t begin, size_t end, Intervals& intervals) {
-  size_t last = end - 1;
-  while (last > begin && samples[last - 1].figures.step == samples[last].figures.step) --last;
-  while (begin < last && !(samples[begin].figures.step > 0)) ++begin;
-  const std::span<const Sample> drawn(&samples[begin], last - begin + 1);
-  if (drawn.size() > 2 && std::ranges::all_of(drawn, RateIsRunningMean, &Sample::figures)) {
-    for (Interval interval : RunningMeanIntervals({drawn.begin(), drawn.end()}, Phase::kStep)) {
-      interval.last_sample += begin;
-      intervals.push_back(interval);
-    }
-    return;
-  }
-  // A smoothed rate has forgotten the warm-up, which the closing line's has not.
-  if (drawn.size() > 4 && samples[last].figures.step == samples[last].figures.total) --last;
-  const ProgressFigures& figures = samples[last].figures;
-  if (!(figures.step > 0) || !figures.clock_seconds) return;
-  const double by_clock = (*figures.clock_seconds + 0.5) / *figures.step;
-  const std::optional<double> by_rate = figures.seconds[Phase::kStep];
-  const bool rate_is_coarse =
-      by_rate > 4 && Near(100 / *by_rate, std::round(100 / *by_rate), 1e-6) && Near(*by_rate, by_clock, 0.5);
-  if (by_rate > 0 || *figures.clock_seconds > 0) {
-    intervals.push_back({last, by_rate > 0 && !rate_is_coarse ? *by_rate : by_clock, *figures.step});
-  }
-}
-
-Intervals ClockIntervals(const Samples& samples, bool is_bar) {
-  Intervals intervals;
-  for (size_t begin = 0, end = 0; begin < samples.size(); begin = end) {
-    while (end < samples.size() && samples[end].pass == samples[begin].pass) ++end;
-    const ProgressFigures& first = samples[begin].figures;
-    const ProgressFigures& last = samples[end - 1].figures;
-    const double span = last.clock_seconds.value_or(0) - first.clock_seconds.value_or(0);
-    if (is_bar && (span < kShortestTrustedBarSeconds || first.step == last.step)) {
-      AddBarRate(samples, begin, end, intervals);
-    } else {
-      AddClockIntervals(samples, begin, end, intervals);
-    }
-  }
-  return intervals;
-}
-
-// Some loops print as `time` the time since they began: it grows in step with the counter.
-bool TimeIsElapsed(const Samples& samples) {
-  std::vector<double> slopes;
-  for (size_t i = 1; i < samples.size(); ++i) {
-    const ProgressFigures& from = samples[i - 1].figures;
-    const ProgressFigures& to = samples[i].figures;
-    if (samples[i].pass != samples[i - 1].pass || !from.step || !(to.step > from.step)) continue;
-    if (!from.seconds[Phase::kStep] || !(to.seconds[Phase::kStep] > from.seconds[Phase::kStep])) return false;
-    slopes.push_back((*to.seconds[Phase::kStep] - *from.seconds[Phase::kStep]) / (*to.step - *from.step));
-  }
-  const ProgressFigures& last = samples.back().figures;
-  return slopes.size() >= 2 && last.step > 0 &&
-         Near(Median(slopes), last.seconds[Phase::kStep].value_or(0) / *last.step, 0.3);
-}
-
-// Others print the time since their last line, many steps ago.
-double StepsPerPrintedTime(const Samples& samples, const Intervals& printed, const Intervals& clocked) {
-  if (samples.size() < 2 || clocked.empty() || !samples[0].figures.step) return 1;
-  const double steps_per_line = samples[1].figures.step.value_or(0) - *samples[0].figures.step;
-  return steps_per_line > 1.5 && Near(MedianOf(printed), MedianOf(clocked) * steps_per_line, 0.2) ? steps_per_line : 1;
-}
-
-std::span<const Interval> AfterWarmUp(std::span<const Interval> intervals) {
-  return intervals.subspan(CountWarmUp(intervals, &Interval::seconds, &Interval::steps));
-}
-
-std::span<const Interval> From(std::span<const Interval> intervals, size_t first_sample) {
+IntervalSpan From(IntervalSpan intervals, size_t first_sample) {
   while (intervals.size() > 1 && intervals[0].last_sample < first_sample) intervals = intervals.subspan(1);
   return intervals;
 }
 
-Intervals PrintedIntervals(const Series& series, Phase phase) {
-  const bool is_running = series.statistic() == Statistic::kRunningMean;
-  return is_running ? RunningMeanIntervals(series.samples(), phase) : RecentIntervals(series.samples(), phase);
+Reading ReadingOf(Gauge gauge, IntervalSpan intervals, const Source& source, double rounding_seconds = 0) {
+  return {gauge, MeanOf(AfterWarmUp(intervals)), rounding_seconds, StepsIn(AfterWarmUp(intervals)), source};
 }
 
-Intervals StepIntervals(const Series& series, StepClock& method) {
-  Samples samples = series.samples();
-  method = series.statistic() == Statistic::kBarRate ? StepClock::kBar : StepClock::kTimestamps;
-  if (method == StepClock::kBar) return ClockIntervals(samples, true);
-  Intervals printed = PrintedIntervals(series, Phase::kStep);
-  if (printed.empty()) return ClockIntervals(samples, false);
-  if (series.statistic() == Statistic::kRecent && TimeIsElapsed(samples)) {
-    for (Sample& sample : samples) sample.figures.clock_seconds = sample.figures.seconds[Phase::kStep];
-    return ClockIntervals(samples, false);
+// An ETA may run to the end of the counter or of the last epoch. Only in the first case is it steady for each step.
+std::optional<Reading> ReadingByEta(const Series& series) {
+  std::vector<double> paces;
+  for (const Sample& sample : series.samples()) {
+    const ProgressFigures& figures = sample.figures;
+    if (figures.eta_seconds > 10 && figures.step && figures.total > *figures.step + 1)
+      paces.push_back(*figures.eta_seconds / (*figures.total - *figures.step));
+  }
+  if (paces.empty()) return std::nullopt;
+  const double pace = Median({paces.begin() + std::ssize(paces) / 2, paces.end()});
+  const ProgressFigures& last = series.samples().back().figures;
+  const bool is_steady = paces.size() > 2 && Near(pace, Median(paces), 0.1) && Near(pace, paces.back(), 0.1) &&
+                         (series.samples().back().pass > 0 || last.step > last.total.value_or(0) / 2);
+  if (last.epoch && !is_steady) return std::nullopt;
+  return Reading{Gauge::kEta, pace, 0, 0, series.last_source()};
+}
+
+// Whether one gauge reads longer in most steps, and not only through a few pauses.
+bool LiesBeyond(IntervalSpan longer, IntervalSpan shorter, double rounding_seconds) {
+  return std::min(MeanOf(longer), MedianOf(longer)) >
+         kDisputeFactor * (std::max(MeanOf(shorter), MedianOf(shorter)) + rounding_seconds);
+}
+
+// Holds the loop's own figure against its timestamps, and returns the intervals of the one that is taken.
+StepIntervals Reconcile(const Series& series, const PrintedTimes& times, StepIntervals clocked, RankSteps& timing) {
+  StepIntervals printed = times.Of(Phase::kStep);
+  const double rounding = times.rounding_seconds();
+  if (printed.empty()) {
+    timing.clock = StepClock::kTimestamps;
+    timing.readings = {ReadingOf(Gauge::kTimestamps, clocked, timing.source)};
+    return clocked;
   }
   // A framework's timers with no step counter cover only the phases that they name.
-  method = samples[0].figures.step ? StepClock::kPrinted : StepClock::kTimers;
-  const double steps = StepsPerPrintedTime(samples, printed, ClockIntervals(samples, false));
-  for (Interval& interval : printed) interval.seconds /= steps;
-  return printed;
+  const bool has_counter = series.samples()[0].figures.step.has_value();
+  timing.clock = times.is_clock() ? StepClock::kTimestamps : has_counter ? StepClock::kPrinted : StepClock::kTimers;
+  const Gauge gauge = times.is_clock() ? Gauge::kTimestamps : has_counter ? Gauge::kPrinted : Gauge::kTimers;
+  timing.readings = {ReadingOf(gauge, printed, timing.source, rounding)};
+  if (clocked.empty()) return printed;
+  // Beside the last line, the first shows how much time has passed.
+  timing.readings.push_back(ReadingOf(Gauge::kTimestamps, clocked, series.first_source()));
+  const IntervalSpan own = AfterWarmUp(printed);
+  const IntervalSpan wall = AfterWarmUp(clocked);
+  if (MeanOf(wall) * StepsIn(wall) < kShortestWitnessSeconds) return printed;
+
+  const double data = MeanOf(AfterWarmUp(times.Of(Phase::kData)));
+  const bool is_coarse = rounding > MeanOf(own) / 20 && std::abs(MeanOf(wall) - MeanOf(own)) <= 1.2 * rounding;
+  const bool leaves_out_data = data > MeanOf(wall) / 8 && Near(MeanOf(own) + data, MeanOf(wall), 0.06);
+  timing.is_disputed =
+      !leaves_out_data && wall.size() > 1 && (LiesBeyond(wall, own, rounding) || LiesBeyond(own, wall, rounding));
+  // Steps cannot add up to more time than has passed, so some lines mean something else by their figure.
+  const bool has_strays = MeanOf(own) > 1.1 * MeanOf(wall) && Near(MedianOf(own), MedianOf(wall), 0.1);
+  // The counter may count samples.
+  if (MedianOf(own) > 3 * MedianOf(wall) && !is_coarse) return printed;
+  // What a known trainer's figure covers is known.
+  if (!is_coarse && (series.name() != "loop" || !(timing.is_disputed || leaves_out_data || has_strays))) return printed;
+  std::swap(timing.readings[0], timing.readings[1]);
+  return clocked;
 }
 
-// The mean of a figure that lines print directly.
-std::optional<double> MeanFigure(const Samples& samples, std::optional<double> ProgressFigures::*figure, bool is_rate) {
-  Intervals intervals;
+StepIntervals TimeBar(const Series& series, const ClockedSteps& clocked, RankSteps& timing) {
+  timing.clock = StepClock::kBar;
+  timing.readings = {ReadingOf(clocked.by_rate ? Gauge::kBarRate : Gauge::kBarClock, clocked.intervals, timing.source)};
+  const std::optional<double> rate = series.samples().back().figures.seconds[Phase::kStep];
+  if (rate && !clocked.by_rate) timing.readings.push_back({Gauge::kBarRate, *rate, 0, 0, timing.source});
+  return clocked.intervals;
+}
+
+std::optional<double> MeanRate(const Samples& samples) {
+  StepIntervals intervals;
   for (size_t i = 0; i < samples.size(); ++i) {
-    const std::optional<double>& value = samples[i].figures.*figure;
-    if (value > 0) intervals.push_back({i, is_rate ? 1 / *value : *value, 1});
+    if (const auto& rate = samples[i].figures.samples_per_second; rate > 0) intervals.push_back({i, 1 / *rate, 1});
   }
   if (intervals.empty()) return std::nullopt;
-  const double mean = MeanOf(AfterWarmUp(intervals));
-  return is_rate ? 1 / mean : mean;
+  // As with the clock, a slow last step is no part of the pace.
+  if (intervals.size() >= 20 && intervals.back().seconds > 5 * MedianOf(intervals)) intervals.pop_back();
+  return 1 / MeanOf(AfterWarmUp(intervals));
+}
+
+void NoteExtent(const Samples& samples, double skipped_to, RankSteps& timing) {
+  timing.leaps = skipped_to > 0;
+  timing.first_step = std::max(samples[0].figures.step.value_or(0), skipped_to);
+  timing.last_step = samples.back().figures.step.value_or(0);
+  for (size_t i = 0; i < samples.size(); ++i) {
+    const ProgressFigures& figures = samples[i].figures;
+    if (i + 1 == samples.size() || samples[i + 1].pass != samples[i].pass)
+      timing.steps_done += figures.step.value_or(0);
+    if (!(figures.clock_seconds > kEarliestDateSeconds)) continue;
+    timing.last_clock_seconds = figures.clock_seconds;
+    if (!timing.first_clock_seconds) timing.first_clock_seconds = figures.clock_seconds;
+  }
+}
+
+void SummarizePhases(const Series& series, const PrintedTimes& times, IntervalSpan all_steps, RankSteps& timing) {
+  constexpr double kLargestShare = 1.25;  // Phases and steps may be averaged over different windows.
+  const IntervalSpan steps = AfterWarmUp(all_steps);
+  for (size_t index = 1; index < kPhaseCount; ++index) {
+    const auto phase = static_cast<Phase>(index);
+    const StepIntervals all = times.Of(phase);
+    if (all.empty()) continue;
+    const IntervalSpan kept = steps.empty() || timing.clock == StepClock::kTimestamps
+                                  ? AfterWarmUp(all)
+                                  : From(all, steps.size() < all_steps.size() ? steps[0].last_sample : 0);
+    // No part of a step is longer than the step, so this figure is of something else.
+    if (series.name() == "loop" && MeanOf(steps) > 0 && MeanOf(kept) > kLargestShare * MeanOf(steps)) continue;
+    timing.seconds[phase] = std::max(0.0, MeanOf(kept));
+    timing.typical_seconds[phase] = std::max(0.0, MedianOf(kept));
+  }
 }
 
 // Counters that start again with each epoch are added up.
-std::vector<Step> HistoryOf(const Samples& samples, std::span<const Interval> intervals) {
+std::vector<Step> HistoryOf(const Samples& samples, IntervalSpan intervals) {
   constexpr size_t kMostPoints = 256;
   std::vector<double> steps_done;
   double earlier_passes = 0;
@@ -221,7 +145,7 @@ std::vector<Step> HistoryOf(const Samples& samples, std::span<const Interval> in
   std::vector<Step> history;
   const size_t width = (intervals.size() + kMostPoints - 1) / kMostPoints;
   for (size_t i = 0; i < intervals.size(); i += width) {
-    const std::span<const Interval> part = intervals.subspan(i, std::min(width, intervals.size() - i));
+    const IntervalSpan part = intervals.subspan(i, std::min(width, intervals.size() - i));
     history.push_back({steps_done[part.back().last_sample], MeanOf(part)});
   }
   return history;
@@ -260,33 +184,41 @@ RankSteps Summarize(const Series& series) {
                    .source = series.last_source(),
                    .total_steps = samples.back().figures.total,
                    .counts_whole_run = series.counts_whole_run(),
-                   .lines = series.lines()};
-  const Intervals all_steps = StepIntervals(series, timing.clock);
-  const std::span<const Interval> steps = AfterWarmUp(all_steps);
-  if (MeanOf(steps) > 0) {
+                   .lines = series.lines(),
+                   .name = series.name(),
+                   .unit = series.unit(),
+                   .may_be_other_work = series.may_be_other_work(),
+                   .first_line = series.first_source().line};
+  const bool is_bar = series.statistic() == Statistic::kBarRate;
+  const ClockedSteps clocked = !is_bar && ClockFallsBack(samples) ? ClockedSteps() : ClockIntervals(samples, is_bar);
+  const std::optional<Reading> eta = ReadingByEta(series);
+  const PrintedTimes times(series, clocked.intervals.empty() && eta ? eta->seconds : MedianOf(clocked.intervals));
+  const StepIntervals all_steps =
+      is_bar ? TimeBar(series, clocked, timing) : Reconcile(series, times, clocked.intervals, timing);
+  const IntervalSpan steps = AfterWarmUp(all_steps);
+  if (!(MeanOf(steps) > 0)) {
+    timing.clock = StepClock::kNone;
+    timing.readings.clear();
+    timing.is_disputed = false;
+  } else if (series.statistic() == Statistic::kSummary) {
+    timing.clock = StepClock::kNone;
+    timing.readings[0].gauge = Gauge::kSummary;
+  } else {
     timing.seconds[Phase::kStep] = MeanOf(steps);
     timing.typical_seconds[Phase::kStep] = MedianOf(steps);
-    for (const Interval& interval : all_steps) timing.covered_seconds += interval.seconds * interval.steps;
+    timing.covered_seconds = MeanOf(all_steps) * StepsIn(all_steps);
     timing.steps = HistoryOf(samples, steps);
     const size_t third = steps.size() / 3;
     if (third > 0 && MeanOf(steps.first(third)) > 0)
       timing.drift = MeanOf(steps.last(third)) / MeanOf(steps.first(third));
-  } else {
-    timing.clock = StepClock::kNone;
   }
-  for (size_t index = 1; index < kPhaseCount; ++index) {
-    const auto phase = static_cast<Phase>(index);
-    const Intervals all = PrintedIntervals(series, phase);
-    if (all.empty()) continue;
-    const std::span<const Interval> kept =
-        steps.empty() ? AfterWarmUp(all) : From(all, steps.size() < all_steps.size() ? steps[0].last_sample : 0);
-    timing.seconds[phase] = std::max(0.0, MeanOf(kept));
-    timing.typical_seconds[phase] = std::max(0.0, MedianOf(kept));
-  }
-  timing.samples_per_second = MeanFigure(samples, &ProgressFigures::samples_per_second, true);
-  timing.epoch_seconds = MeanFigure(samples, &ProgressFigures::epoch_seconds, false);
+  if (eta) timing.readings.push_back(*eta);
+  SummarizePhases(series, times, all_steps, timing);
+  timing.samples_per_second = MeanRate(samples);
+  if (const double epoch = MeanOf(AfterWarmUp(EpochIntervals(samples))); epoch > 0) timing.epoch_seconds = epoch;
   timing.trains =
       std::ranges::any_of(samples, [](const Sample& sample) { return sample.figures.step.value_or(1) > 0; });
+  NoteExtent(samples, clocked.skipped_to, timing);
   SummarizeCollectives(samples, timing);
   return timing;
 }

@@ -20,7 +20,8 @@ std::vector<const Trace*> Run::Traces() const {
 }
 
 bool Run::Trains() const {
-  return std::ranges::any_of(series, &RankSteps::trains) || IsTimed() || !facts.Of<Profile>().empty() ||
+  const auto trains = [](const RankSteps& steps) { return steps.trains && !steps.is_other_work; };
+  return std::ranges::any_of(series, trains) || IsTimed() || !facts.Of<Profile>().empty() ||
          !facts.Of<SharedTrace>().empty() || facts.Has(EventKind::kBenchmarkPassed) ||
          facts.Has(EventKind::kTrainingDone);
 }
@@ -60,7 +61,8 @@ const Fact<Transport>* Run::FindTransport(TransportKind kind, bool carries_data)
 const RankSteps* Run::MainSteps() const {
   const RankSteps* best = nullptr;
   for (const RankSteps& timing : series) {
-    if (timing.clock != StepClock::kNone && (best == nullptr || TimesBetter(timing, *best))) best = &timing;
+    if (timing.clock != StepClock::kNone && !timing.is_other_work && (best == nullptr || TimesBetter(timing, *best)))
+      best = &timing;
   }
   return best;
 }
@@ -68,7 +70,7 @@ const RankSteps* Run::MainSteps() const {
 std::vector<const RankSteps*> Run::StepsByRank() const {
   std::map<int, const RankSteps*> by_rank;
   for (const RankSteps& timing : series) {
-    if (timing.scope.rank < 0) continue;
+    if (timing.scope.rank < 0 || timing.is_other_work) continue;
     const RankSteps*& best = by_rank[timing.scope.rank];
     if (best == nullptr || TimesBetter(timing, *best)) best = &timing;
   }

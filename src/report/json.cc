@@ -168,6 +168,20 @@ Json FromFailure(const Failure& failure) {
           {"exit_status", Number(failure.exit_status)}};
 }
 
+Json FromReading(const Reading& reading) {
+  return {{"gauge", NameOf(reading.gauge)}, {"seconds", Number(reading.seconds)}};
+}
+
+Json FromEstimate(const Estimate& estimate, StepUnit unit) {
+  Json readings = Array(estimate.others, FromReading);
+  readings.insert(readings.begin(), FromReading(estimate.taken));
+  Json dispute;
+  if (estimate.disputed_by) dispute = {FromSource(estimate.taken.source), FromSource(estimate.disputed_by->source)};
+  return {{"unit", TextOrNull(std::string_view(std::array{"", "update", "micro-batch"}[static_cast<size_t>(unit)]))},
+          {"readings", readings},
+          {"dispute", dispute}};
+}
+
 Json FromRun(const RunSummary& run) {
   Json object = {{"name", Text(run.name)},
                  {"files", Array(run.files, Text)},
@@ -178,6 +192,7 @@ Json FromRun(const RunSummary& run) {
                  {"attempt", Number(run.outcome.attempt)},
                  {"layout", run.parallelism.layout ? FromLayout(*run.parallelism.layout) : Json()}};
   AddPhases(run.seconds, object);
+  object["step"] = run.step_estimate ? FromEstimate(*run.step_estimate, run.step_unit) : Json();
   object["steps_per_epoch"] = Number(run.steps_per_epoch);
   object["epoch_seconds"] = Number(run.epoch_seconds);
   object["samples_per_second"] = Number(run.samples_per_second);

@@ -39,10 +39,12 @@ void WriteTable(Rows rows, size_t first_figure, Page& page) {
   if (hidden > 0) page.Paragraph(fmt::format("and {} more, in --json", hidden), 2, Style::kDim);
 }
 
+void WriteQuote(const Source& source, Page& page) {
+  page.Quote(source.line > 0 ? fmt::format("{}:{}", source.file, source.line) : source.file, source.text, 4);
+}
+
 void WriteEvidence(const Finding& finding, Page& page) {
-  for (const Source& source : finding.evidence) {
-    page.Quote(source.line > 0 ? fmt::format("{}:{}", source.file, source.line) : source.file, source.text, 4);
-  }
+  for (const Source& source : finding.evidence) WriteQuote(source, page);
 }
 
 void WriteAdvice(std::string_view lead, const Advice& advice, Page& page) {
@@ -128,6 +130,22 @@ void WriteRuns(const Report& report, Page& page) {
   page.Section("Runs");
   WriteTable(std::move(rows), 1, page);
   if (!methods.empty()) page.Paragraph("Speed-up compares " + Join(methods, "; or ") + ".", 2, Style::kDim);
+}
+
+void WriteDisputes(const Report& report, Page& page) {
+  size_t written = 0;
+  for (const RunSummary& run : report.runs) {
+    if (!run.step_estimate || !run.step_estimate->disputed_by || ++written > kMostNotes) continue;
+    if (written == 1) page.Section("Step times that disagree");
+    const Reading& taken = run.step_estimate->taken;
+    const Reading& other = *run.step_estimate->disputed_by;
+    page.Paragraph(fmt::format("A step takes {} by {}, and {} by {}. Neither supports a cause or a comparison.",
+                               FormatSeconds(taken.seconds), Describe(taken.gauge), FormatSeconds(other.seconds),
+                               Describe(other.gauge)),
+                   2);
+    WriteQuote(taken.source, page);
+    WriteQuote(other.source, page);
+  }
 }
 
 // Of the recorded run that the first finding is about, or else of the last.
@@ -255,6 +273,7 @@ void WriteDetails(const Report& report, Page& page) {
     return WriteForecast(*report.forecast, page);
   }
   if (report.hosts.empty() || report.runs.size() > 1) WriteRuns(report, page);
+  WriteDisputes(report, page);
   const bool has_changes = !report.comparisons.empty() && report.comparisons[0].changes;
   if (!has_changes || report.runs.back().is_recorded) WriteRanks(report, page);
   WriteDifferences(report, page);

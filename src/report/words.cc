@@ -16,6 +16,17 @@ std::string_view NameOf(Ending ending) {
   return std::array{"unknown", "running", "finished", "failed", "killed"}[static_cast<size_t>(ending)];
 }
 
+std::string_view NameOf(Gauge gauge) {
+  return std::array{"printed", "timers",  "timestamps", "bar-clock", "bar-rate",
+                    "eta",     "summary", "stated",     "profile",   "derived"}[static_cast<size_t>(gauge)];
+}
+
+std::string_view Describe(Gauge gauge) {
+  return std::array{"the loop's own figure", "the timers",    "the timestamps",      "the bar's clock",
+                    "the bar's rate",        "the ETA",       "the closing summary", "what was stated",
+                    "the profile",           "the throughput"}[static_cast<size_t>(gauge)];
+}
+
 std::string_view HeadingOf(FindingKind kind) {
   return std::array{"It does not start, or it stops", "It runs, but slowly",
                     "A measured symptom whose cause is open"}[static_cast<size_t>(kind)];

@@ -12,6 +12,9 @@ std::string_view NameOf(Confidence confidence);
 std::string_view NameOf(Verdict verdict);
 std::string_view NameOf(FindingKind kind);
 std::string_view NameOf(Ending ending);
+std::string_view NameOf(Gauge gauge);
+// `the timestamps`
+std::string_view Describe(Gauge gauge);
 std::string_view HeadingOf(FindingKind kind);
 
 }  // namespace paceline

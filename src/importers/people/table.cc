@@ -21,6 +21,19 @@ bool IsHalfBarred(std::string_view text) { return Trim(text).starts_with('|') &&
 // Empty, or only a rule.
 bool IsBlank(std::string_view text) { return Trim(text, " \t|+-=:;,").empty(); }
 
+// Ranks that share a terminal tear each other's progress bars.
+bool IsTornBar(std::string_view text) {
+  return Contains(text, "█") || std::ranges::count(text, ']') > std::ranges::count(text, '[') ||
+         (Contains(text, "%|") && Contains(text, "/s]"));
+}
+
+// Two lines of start-up text may well have as many words as each other.
+bool IsSentence(const std::vector<std::string>& words) {
+  constexpr ptrdiff_t kMostLabels = 4;
+  return std::ranges::count_if(words, [](const std::string& word) { return std::ranges::none_of(word, IsDigit); }) >
+         kMostLabels;
+}
+
 class TableImporter : public Importer {
  public:
   std::vector<std::string> Triggers() const override {
@@ -49,7 +62,7 @@ class TableImporter : public Importer {
   // Log lines have figures all through them; a header has few.
   static bool MayBeHeader(std::string_view text) {
     // A row of dots joins a setting to its value.
-    if (Contains(text, " ....")) return false;
+    if (Contains(text, " ....") || IsTornBar(text)) return false;
     size_t decimals = 0;
     for (size_t i = 1; i + 1 < text.size(); ++i) {
       if (IsDigit(text[i + 1]) && (text[i] == '=' || (IsDigit(text[i - 1]) && (text[i] == '.' || text[i] == ':'))))
@@ -126,7 +139,7 @@ class TableImporter : public Importer {
     const bool is_loose = table_.separator >= Separator::kComma;
     const bool by_single_spaces = table_.separator == Separator::kSpace;
     if (cells.size() < 2 || (is_loose && cells.size() > header.size()) ||
-        (by_single_spaces && cells.size() != header.size())) {
+        (by_single_spaces && (cells.size() != header.size() || IsSentence(cells)))) {
       return false;
     }
     if (!HasTiming(header, cells)) {

@@ -12,25 +12,53 @@ namespace {
 
 constexpr size_t kNone = std::string_view::npos;
 constexpr size_t kDescriptionBytes = 100;
-enum Trigger { kTqdm, kRich, kUltralytics };
+constexpr double kShortestPreparationSeconds = 300;  // Worth telling of.
+enum Trigger { kTqdm, kRich, kUltralytics, kLightningBanner, kResumption };
 
 struct Description {
   bool is_training = true;
   bool is_ultralytics = false;
   std::optional<double> epoch;
+  bool says_training = false;
+  bool may_count_epochs = false;
+  bool is_empty = false;
+  std::string_view preparation;  // What it does, if that comes before training.
 };
+
+std::string_view PreparationIn(std::string_view text) {
+  const std::string words = Lower(text);
+  if (ContainsAny(words, {"download", "fetch"})) return "downloading";
+  if (Contains(words, "tokeniz")) return "tokenizing";
+  if (Contains(words, "loading")) return "loading";
+  return ContainsAny(words, {"map", "filter", " split", "preprocess", "packing", "grouping", "cach", "scann"})
+             ? "preparing data"
+             : "";
+}
 
 Description ReadDescription(std::string_view text) {
   static const Pattern ultralytics_row(R"(^\s*(\d+)/\d+\s+[\d.]+G\s)");
   static const Pattern epoch(R"((?i)(\S+ )?(?:epoch|ep)[ :=#\[]*(\d+))");
   static const Pattern not_training(
       R"((?i)\bval|eval|\btest|sanity|predict|infer|load|\bmap\b|tokeniz|scann|class\s+images|saving|fetch)"
-      R"(|generat|extract|cach|filter|resolv|writing|process|sampling|embedding|convert|comput|reading)");
-  if (const auto row = ultralytics_row.Find(text)) return {true, true, row->Number(1)};
+      R"(|generat|extract|cach|filter|resolv|writing|process|sampling|embedding|convert|comput|reading)"
+      R"(|encod(?:e|ing)\b|decod(?:e|ing)\b|index|pars(?:e|ing)|packing|grouping|building|creating|prepar|copying|merging)"
+      R"(|quantiz|calibrat|captur|compil|skipping|rollout|scoring|render|casting|shards|applying|formatting|truncating)"
+      R"(|^batches:|\bdev\b|finding best|\.(?:safetensors|bin|json|parquet|pth?|zip|tar)\b)");
+  static const Pattern training(R"((?i)train|epoch|\bsteps?\b|\biter|loss|fine-?tun)");
+  static const Pattern epochs(R"((?i)^(?:train(?:ing)? )?epochs?:?$)");
+  if (const auto row = ultralytics_row.Find(text)) return {true, true, row->Number(1), true};
   const auto named = epoch.Find(text);
   // In a paste with no line breaks, what precedes `Epoch` belongs to another message.
   if (named) text.remove_prefix((*named)[0].data() - text.data());
-  return {!not_training.Matches(text), false, named ? named->Number(2) : std::nullopt};
+  // `Epoch 3 | loss 0.52 | val_acc 0.9` is a training bar that shows the last evaluation.
+  const std::string words = Lower(text);
+  const bool is_training = !not_training.Matches(Before(words, "loss"));
+  return {.is_training = is_training,
+          .epoch = named ? named->Number(2) : std::nullopt,
+          .says_training = named || training.Matches(text),
+          .may_count_epochs = epochs.Matches(text),
+          .is_empty = std::ranges::none_of(text, IsLetter),
+          .preparation = is_training ? "" : PreparationIn(text)};
 }
 
 struct Rate {
@@ -57,10 +85,28 @@ std::optional<double> TakeTrailingCount(std::string_view& text) {
 class BarImporter : public Importer {
  public:
   std::vector<std::string> Triggers() const override {
-    return {R"(\d(?:[a-z]+)? \[\d+:\d\d)", R"(\d \d+:\d\d:\d\d • )", R"(\d/\d+ +[\d.]+(?:it/s|s/it) )"};
+    return {R"(\d(?:[a-z]+)? \[\d+:\d\d)", R"(\d \d+:\d\d:\d\d • )", R"(\d/\d+ +[\d.]+(?:it/s|s/it) )",
+            "TPU available: ", "Continuing training from global step "};
+  }
+
+  void Finish() override {
+    if (preparing_.empty()) return;
+    const double seconds_left = *other_.eta_seconds;
+    (*preparing_)
+        .Emit(Event{.kind = EventKind::kPreparing,
+                    .subject = std::string(preparation_),
+                    .number = ToInt(*other_.clock_seconds + seconds_left),
+                    .expected = ToInt(seconds_left)});
   }
 
   std::string_view Read(const Line& line, const Triggered& triggered) override {
+    is_lightning_ |= triggered[0] == kLightningBanner || triggered[0] == kRich;
+    if (triggered[0] == kLightningBanner) return kNotMine;
+    if (triggered[0] == kResumption) {
+      line.Emit(
+          Event{.kind = EventKind::kResumed, .number = ToInt(NumberAfter(line.text, "global step ").value_or(0))});
+      return "transformers";
+    }
     if (triggered[0] == kRich) return ReadRich(line);
     if (triggered[0] == kUltralytics) return ReadUltralytics(line);
     std::string_view format = kNotMine;
@@ -103,6 +149,12 @@ class BarImporter : public Importer {
     // Text that runs into a bar is not part of it.
     const size_t named = before.size() == kDescriptionBytes ? before.rfind("Epoch") : kNone;
     bar.remove_prefix(before.data() - bar.data() + (named == kNone ? 0 : named));
+    // Only the training bar shows figures after its rate, and only Lightning's shows `v_num`.
+    const std::string_view postfix = After(After(inside, ","), ",");
+    progress.may_be_other_work = !description_.says_training && !ContainsAny(postfix, {"loss", "Loss", "lr="});
+    if (description_.epoch && !is_lightning_) is_lightning_ = Contains(postfix, "v_num=");
+    if (!description_.is_training || description_.is_empty)
+      progress.figures.eta_seconds = ParseSeconds(Before(After(inside, "<"), ","));
     EmitBar(line.Quoting(bar), ReadRate(After(inside, ",")), progress);
     return true;
   }
@@ -144,11 +196,35 @@ class BarImporter : public Importer {
     validation_steps_ = *other.total;
   }
 
+  // A launcher's prefix or another rank's output may tear a redraw from its label.
+  bool ContinuesOtherBar(const ProgressFigures& figures) const {
+    return figures.total && figures.total == other_.total && figures.step > 0 &&
+           (other_.step < other_.total || figures.total != training_.total) && description_.is_empty;
+  }
+
+  void NotePreparation(const Line& line, const ProgressFigures& figures) {
+    if (!description_.is_training) preparation_ = description_.preparation;
+    other_ = figures;
+    const bool is_long = figures.eta_seconds > 0 && figures.clock_seconds > 10 &&
+                         *figures.eta_seconds + *figures.clock_seconds > kShortestPreparationSeconds;
+    preparing_ = is_long && !preparation_.empty() && !training_.step ? KeptLine(line) : KeptLine();
+  }
+
   void EmitBar(const Line& line, const Rate& rate, Progress& progress) {
-    if (!description_.is_training) return NoteOtherBar(progress.figures);
+    constexpr double kMostEpochs = 500;
+    constexpr double kShortestEpochSeconds = 10;
+    if (!description_.is_training || ContinuesOtherBar(progress.figures)) {
+      NotePreparation(line, progress.figures);
+      return NoteOtherBar(progress.figures);
+    }
+    if (progress.figures.total == other_.total) other_ = {};
+    if (!preparing_.empty()) preparing_ = {};
+    progress.figures.eta_seconds.reset();  // It only repeats the rate.
     if (progress.figures.total != training_.total) validation_steps_ = 0;
     training_ = progress.figures;
-    if (StartsWithAny(rate.unit, {"epoch", "Epoch"})) {
+    const bool counts_epochs =
+        description_.may_count_epochs && progress.figures.total <= kMostEpochs && rate.seconds > kShortestEpochSeconds;
+    if (counts_epochs || StartsWithAny(rate.unit, {"epoch", "Epoch"})) {
       if (rate.seconds) line.Emit(Progress{.series = "epochs", .figures = {.epoch_seconds = rate.seconds}});
       return;
     }
@@ -156,6 +232,7 @@ class BarImporter : public Importer {
     if (description_.is_ultralytics) line.Emit(EventKind::kBatchIsGlobal);
     progress.series = "bar " + std::to_string(ToInt(progress.figures.total.value_or(0)));
     progress.statistic = Statistic::kBarRate;
+    if (description_.is_ultralytics || (is_lightning_ && description_.epoch)) progress.unit = StepUnit::kMicroBatch;
     if (progress.figures.total) {
       *progress.figures.total -= validation_steps_;
       progress.figures.step = std::min(progress.figures.step, progress.figures.total);
@@ -168,7 +245,11 @@ class BarImporter : public Importer {
   std::string described_;
   Description description_;
   ProgressFigures training_;
+  ProgressFigures other_;  // Of the last bar that is not training.
+  std::string_view preparation_;
+  KeptLine preparing_;  // The last redraw, while a long preparation is under way.
   double validation_steps_ = 0;
+  bool is_lightning_ = false;
 };
 
 }  // namespace

@@ -33,7 +33,7 @@ std::unordered_map<uint64_t, uint32_t> MakeDictionary() {
       {kMeansWait, "wait waiting"},
       {kMeansOptimizer, "optimizer optim opt"},
       {kMeansGlobal, "global num"},
-      {kMeansElapsed, "elapsed wall timestamp ts"},
+      {kMeansElapsed, "elapsed wall walltime timestamp ts"},
       {kMeansTotal, "total"},
       {kMeansThroughput, "throughput speed ips fps"},
       {kMeansSamples, "samples sample images image imgs img examples ex seq seqs sequences frames"},
@@ -41,7 +41,13 @@ std::unordered_map<uint64_t, uint32_t> MakeDictionary() {
       {kMeansRank, "rank"},
       {kMeansLoss, "loss"},
       {kMeansEvaluation, "val valid validation eval evaluation evaluating test testing inference"},
-      {kMeansSomethingElse, "eta remaining left max warmup size every interval save checkpoint lr local start"},
+      {kMeansSomethingElse,
+       "eta remaining remain left timeout limit max warmup size every interval save checkpoint lr local start"},
+      {kMeansCheckpoint,
+       "checkpoint checkpoints checkpointing ckpt save saved saving snapshot loaded resume resumed resuming restored "
+       "restoring"},
+      {kMeansTraining, "train training"},
+      {kMeansEta, "eta remaining remain left"},
       {kMeansFiller, "avg average mean idx index id no pass"},
   };
   std::unordered_map<uint64_t, uint32_t> dictionary;
@@ -116,12 +122,18 @@ bool LabelledNumbers::ReadNumber(LabelledNumber& number) {
   if (!value || is_clock) {
     const std::string_view token = start.substr(0, start.find_first_not_of("0123456789:."));
     text_ = start.substr(token.size());
-    const std::optional<double> seconds = (number.label & kMeansElapsed) ? ParseSeconds(token) : std::nullopt;
+    const std::optional<double> seconds =
+        (number.label & (kMeansElapsed | kMeansEta)) ? ParseSeconds(token) : std::nullopt;
     number.value = seconds.value_or(0);
+    if (number.label & kMeansEta) number.unit = "s";
     return seconds.has_value();
   }
   number.value = *value;
-  number.is_whole = start.substr(0, start.size() - text_.size()).find('.') == std::string_view::npos;
+  const std::string_view digits = start.substr(0, start.size() - text_.size());
+  const size_t point = digits.find('.');
+  number.is_whole = point == std::string_view::npos;
+  constexpr std::array kRoundings = {0.5, 0.05, 0.005, 0.0005, 0.0};
+  number.rounding = kRoundings[number.is_whole ? 0 : std::min(digits.size() - point - 1, kRoundings.size() - 1)];
   if (StartsWithAny(text_, {"/", " / ", " of "})) {
     std::string_view rest = text_.substr(text_.find_first_of("/f") + 1);
     if ((number.total = TakeNumber(rest))) text_ = rest;

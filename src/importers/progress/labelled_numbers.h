@@ -31,6 +31,9 @@ enum Meaning : uint32_t {
   kMeansFiller = 1 << 20,         // `avg`, `idx`: it leaves the meaning to the word before.
   kMeansWait = 1 << 21,
   kMeansSeconds = 1 << 22,
+  kMeansCheckpoint = 1 << 23,
+  kMeansTraining = 1 << 24,
+  kMeansEta = 1 << 25,
 };
 
 uint32_t MeaningOf(std::string_view word);
@@ -41,6 +44,7 @@ struct LabelledNumber {
   uint32_t last_word = 0;  // and of the very last.
   double value = 0;
   bool is_whole = false;
+  double rounding = 0;          // Half of its last digit.
   std::optional<double> total;  // After a slash.
   std::optional<double> mean;   // In brackets.
   std::string_view unit;        // `ms`, `img/s`.

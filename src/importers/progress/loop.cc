@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/statistics.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "importers/progress/labelled_numbers.h"
@@ -34,20 +35,41 @@ class LoopLine {
   bool Read() {
     LabelledNumbers numbers(line_.text);
     bool follows_epoch = false;
+    std::optional<double> bracketed;
     for (LabelledNumber number; numbers.Next(number);) {
       // `val_loss` after the counter is an extra figure of a training line; `Val` before it is another loop.
       if (!figures_.step && !global_step_ && (numbers.seen() & kMeansEvaluation) && !has_time()) return false;
-      if (follows_epoch && number.label == 0 && number.total && number.closes_bracket) {
-        number.last_word = number.label = kMeansStep;  // `Epoch [1][50/391]`
+      if ((follows_epoch || bracketed) && number.label == 0 && number.total && number.closes_bracket) {
+        number.last_word = number.label = kMeansStep;  // `Epoch [1][50/391]`, `TRAIN [1][50/391]`
+        if (!figures_.epoch) figures_.epoch = bracketed;
       }
       follows_epoch = (number.last_word & kMeansEpoch) != 0;
-      if (!(number.label & kMeansSomethingElse) && !ReadRate(number) && !ReadCounter(number)) ReadTime(number);
+      const bool is_bracketed = (number.last_word & kMeansTraining) && number.closes_bracket && !number.total;
+      bracketed = is_bracketed ? std::optional(number.value) : std::nullopt;
+      has_training_loss_ |= (number.label & (kMeansLoss | kMeansEvaluation)) == kMeansLoss;
+      // `step 500 | val_loss 2.3 | time 12s` times the evaluation, and `step 500: saved in 12s` the checkpoint.
+      const bool times_other_work = (numbers.seen() & (kMeansEvaluation | kMeansCheckpoint)) && !has_training_loss_ &&
+                                    !(numbers.seen() & kMeansTraining) && !(number.label & kMeansElapsed);
+      if (number.label & kMeansEta) ReadEta(number);
+      if ((number.label & (kMeansSomethingElse | kMeansCheckpoint)) || (!times_other_work && ReadRate(number)))
+        continue;
+      if (!ReadCounter(number) && !times_other_work) ReadTime(number);
     }
-    return Emit(numbers.seen());
+    if ((numbers.seen() & kMeansCheckpoint) && !has_training_loss_ && !has_time()) return false;
+    return (has_training_loss_ || !ListsSettings()) && Emit(numbers.seen());
   }
 
  private:
   bool has_time() const { return plain_time_ || figures_.seconds[Phase::kStep] || figures_.epoch_seconds; }
+
+  // `batch=16, dt=0.01, resume=False`
+  bool ListsSettings() const { return ContainsAny(line_.text, {"Namespace(", "=False", "=True", ": False", ": True"}); }
+
+  void ReadEta(const LabelledNumber& number) {
+    const std::optional<double> unit = number.unit.empty() ? std::nullopt : SecondsPerUnit(number.unit);
+    // `1h 5m` and `1 day, 2:03:04` are more than one number.
+    if ((number.last_word & kMeansEta) && unit == 1) figures_.eta_seconds = number.value;
+  }
 
   // pandas writes a column with gaps as floats: `"step": 10.0`.
   bool IsCounterAsFloat(const LabelledNumber& number) const {
@@ -85,6 +107,7 @@ class LoopLine {
                !(above & kMeansTime && has_rate_unit)) {
       if (!has_rate_unit && !Contains(Lower(line_.text), "/s") && !Contains(line_.text, "per_s")) return false;
       figures_.seconds[Phase::kStep] = 1 / number.value;
+      figures_.rounding_seconds = number.rounding / number.value / number.value;
     } else if (has_rate_unit && (above & kMeansTime) && (below & (kMeansStep | kMeansEpoch))) {
       const double seconds = number.value * SecondsPerUnit(Before(number.unit, "/")).value_or(1);
       ((below & kMeansStep) ? figures_.seconds[Phase::kStep] : figures_.epoch_seconds) = seconds;
@@ -96,7 +119,7 @@ class LoopLine {
 
   void ReadTime(const LabelledNumber& number) {
     const std::optional<double> unit = number.unit.empty() ? std::nullopt : SecondsPerUnit(Before(number.unit, "/"));
-    if (!number.unit.empty() && !unit) return;
+    if ((!number.unit.empty() && !unit) || (number.total && number.is_whole)) return;
     constexpr uint32_t kNamesATime = kMeansTime | kPhaseWords | kMeansElapsed | kMeansStep | kMeansTotal | kMeansEpoch;
     if (!(number.last_word & kNamesATime) || (number.label & (kMeansLoss | kMeansEvaluation))) return;
     if (number.is_whole && !unit && !(number.label & (kMeansTime | kMeansElapsed))) return;
@@ -116,7 +139,21 @@ class LoopLine {
       if (slot) return;
       slot = seconds;
       is_running_mean_ = number.mean.has_value();
+      if (names_step || !figures_.seconds[Phase::kStep]) figures_.rounding_seconds = number.rounding * scale;
+      states_step_time_ |= names_step && unit && (number.label & kMeansTime);
     }
+  }
+
+  void FindClock() {
+    std::optional<double>& step_seconds = figures_.seconds[Phase::kStep];
+    std::optional<double> timestamp = FindTimestamp(line_.text);
+    if (!timestamp) timestamp = line_.clock_seconds;
+    // `train_time:42750ms step_avg:240ms`
+    if (!figures_.clock_seconds && step_seconds && plain_time_ && figures_.step > 2 &&
+        Near(*plain_time_, *step_seconds * *figures_.step, 0.2))
+      figures_.clock_seconds = plain_time_;
+    // `elapsed` may be a duration too, and a timestamp with a date is surely a clock.
+    if (!figures_.clock_seconds || timestamp > kEarliestUnixTime) figures_.clock_seconds = timestamp;
   }
 
   bool Emit(uint32_t words) {
@@ -133,13 +170,15 @@ class LoopLine {
       if (!figures_.epoch_seconds && !figures_.samples_per_second) return false;
       progress.series = "epochs";
     } else {
+      FindClock();
       if (!step_seconds && (figures_.step || phases_ > 0)) step_seconds = plain_time_;
-      if (!figures_.clock_seconds) figures_.clock_seconds = FindTimestamp(line_.text);
-      if (!figures_.clock_seconds) figures_.clock_seconds = line_.clock_seconds;
       const bool is_timed = step_seconds || figures_.samples_per_second || phases_ > 0;
-      const bool is_step = figures_.step && (is_timed || figures_.clock_seconds || (words & kMeansLoss));
-      if (!is_step && phases_ < 2 && !(step_seconds && (phases_ > 0 || (words & (kMeansLoss | kMeansRank)))))
-        return false;
+      const bool is_step =
+          figures_.step && (is_timed || figures_.clock_seconds || figures_.eta_seconds || (words & kMeansLoss));
+      if (!is_step && phases_ < 2 && !(step_seconds && (phases_ > 0 || (words & (kMeansLoss | kMeansRank))))) {
+        if (!states_step_time_ || figures_.step) return false;
+        progress = {.series = "step time", .statistic = Statistic::kSummary};  // `Mean step time: 2.5 s`
+      }
     }
     progress.figures = figures_;
     if (rank_ >= 0) {
@@ -156,6 +195,8 @@ class LoopLine {
   std::optional<double> global_total_;
   std::optional<double> plain_time_;  // Called only `time`: of a step, or of an epoch if the line counts no steps.
   bool is_running_mean_ = false;
+  bool has_training_loss_ = false;
+  bool states_step_time_ = false;
   int phases_ = 0;
   int rank_ = -1;
 };

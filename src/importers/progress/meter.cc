@@ -1,4 +1,4 @@
-// Trainers that print running means: maskrcnn-benchmark, detectron2, timm and the ImageNet example.
+// Trainers that print running means: maskrcnn-benchmark, detectron2, timm, the ImageNet example and MetricLogger.
 
 #include "base/text.h"
 #include "base/units.h"
@@ -7,7 +7,7 @@
 namespace paceline {
 namespace {
 
-enum Trigger { kMaskRcnn, kDetectron2, kTimm, kImageNet };
+enum Trigger { kMaskRcnn, kDetectron2, kTimm, kImageNet, kEpochTotal };
 
 // The figure in brackets. The one before it is a single step or a median, and hides stalls.
 std::optional<double> MeanAfter(std::string_view text, std::string_view label) {
@@ -74,11 +74,21 @@ std::string_view ReadImageNet(const Line& line, std::optional<bool>& counts_from
   return Emit(line, progress, "imagenet-example");
 }
 
+// `Epoch: [3] Total time: 0:10:28 (0.2512 s / it)`. Evaluation closes with the same words under another heading.
+std::string_view ReadEpochTotal(const Line& line) {
+  const std::string_view text = After(line.text, "Total time: ");
+  Progress progress{"epoch totals", Statistic::kSummary};
+  progress.figures.epoch_seconds = ParseSeconds(Before(text, " ("));
+  progress.figures.seconds[Phase::kStep] = NumberAfter(text, "(");
+  if (!ContainsAny(Lower(Before(line.text, "Total time: ")), {"test", "val"})) line.Emit(progress);
+  return "metric-logger";
+}
+
 class MeterImporter : public Importer {
  public:
   std::vector<std::string> Triggers() const override {
     return {R"(\d +iter: \d+ +loss\w*: [\w.]+ \()", R"( iter: \d+ +total_loss)", R"(Train: \d+ \[ *\d+/\d+ \()",
-            R"(Epoch: \[\d+\]\[ *\d+/\d+\]\s+Time )"};
+            R"(Epoch: \[\d+\]\[ *\d+/\d+\]\s+Time )", R"(Epoch: \[[\d/]+\] Total time: )"};
   }
 
   std::string_view Read(const Line& line, const Triggered& triggered) override {
@@ -86,6 +96,7 @@ class MeterImporter : public Importer {
       case kMaskRcnn: return ReadMaskRcnn(line);
       case kDetectron2: return ReadDetectron2(line);
       case kTimm: return ReadTimm(line, counts_from_one_);
+      case kEpochTotal: return ReadEpochTotal(line);
       default: return ReadImageNet(line, counts_from_one_);
     }
   }

@@ -1,0 +1,235 @@
+"""Step times that check each other: what a printed time means, what is no step, and which runs are one or alike."""
+
+import datetime
+import json
+
+import pytest
+from support import blamed, blamed_ids, paceline, report_of, validator
+
+START = datetime.datetime(2026, 3, 1, 10)
+
+
+def write(folder, files, *flags):
+    for name, text in ({"train.log": files} if isinstance(files, str) else files).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return report_of("diagnose", ".", *flags, cwd=folder)
+
+
+def stamp(seconds):
+    return f"{START + datetime.timedelta(seconds=seconds):%Y-%m-%d %H:%M:%S}"
+
+
+def lines(template, steps=range(10, 210, 10)):
+    return "".join(template(step) + "\n" for step in steps)
+
+
+def redraw(done, total, seconds, pace, label="", tail=""):
+    clock = "{:02}:{:02}".format(*divmod(int(seconds), 60))
+    rate = "?it/s" if not done else f"{pace:.2f}s/it" if pace > 1 else f"{1 / pace:.2f}it/s"
+    return f"{label}{100 * done // total:3}%|###   | {done}/{total} [{clock}<00:00, {rate}{tail}]\n"
+
+
+def bar(total, pace, label="", tail="", until=None):
+    return "".join(redraw(done, total, done * pace, pace, label, tail) for done in range((until or total) + 1))
+
+
+def imagenet(step, pace=0.5, prefix=""):
+    mean = (20 + pace * step) / step
+    return f"{prefix}Epoch: [0][{step:4}/5005]\tTime {pace:.3f} ({mean:.3f})\tData 0.001 (0.001)\tLoss 6.9 (6.9)\n"
+
+
+def loop(pace):
+    return lines(lambda n: f"step {n} loss 2.1 time {pace}s")
+
+
+def summary(pace):
+    return f"{{'train_runtime': 100.0, 'train_samples_per_second': {8 / pace}, 'train_steps_per_second': {1 / pace}}}\n"
+
+
+# In each of these, a step takes half a second.
+HALF_A_SECOND = {
+    "clock-across-epochs": "".join(
+        lines(lambda n, e=epoch: f"epoch {e} step {n}/200 loss 2.1 time {(200 * e + n) / 2}") for epoch in range(4)
+    ),
+    "clock-of-a-resumed-run": lines(lambda n: f"step {5000 + n} loss 2.1 time {n / 2 + 3}"),
+    "clock-shown-by-timestamps": lines(lambda n: f"{stamp(n / 2)} step {n} loss 2.1 time {900 + n / 2}"),
+    "clock-beside-its-mean": lines(lambda n: f"it {n} loss 2.1 time {n / 2 + 2}s step_avg {500 + 2000 / n:.1f}ms"),
+    "running-mean": lines(lambda n: f"step {n} loss 2.1 avg_time {(40 + n / 2) / n:.4f}"),
+    "since-the-last-line": lines(lambda n: f"{stamp(n / 2)} step {n} loss 2.1 time 5.0s", range(10, 30000, 10)),
+    "since-the-last-line-by-eta": lines(lambda n: f"step {n}/900 loss 2.1 time 5.0s eta {(900 - n) // 2}s"),
+    "milliseconds": lines(lambda n: f"{stamp(n / 2)} step {n} loss 2.1 time 501.2"),
+    "rounded-away": lines(lambda n: f"{stamp(n / 2)} step {n} loss 2.1 time 0s"),
+    "without-the-data": lines(lambda n: f"{stamp(n / 2)} step {n} loss 2.1 time 0.300s data 0.200s"),
+    "eta-alone": lines(lambda n: f"step {n}/900 loss 2.1 ETA: 0:{(900 - n) // 120:02}:{(900 - n) // 2 % 60:02}"),
+    "elapsed-is-a-duration": lines(lambda n: f"{stamp(n / 2)} step {n} loss 2.1 elapsed {5 + n % 3 / 10}s"),
+    "suspended-overnight": lines(lambda n: f"{stamp(n / 2 + 40000 * (n > 150))} step {n} loss 2.1"),
+    "slow-last-step": lines(lambda n: f"{stamp(n / 2 + 60 * (n == 100))} step {n} loss 2.1", range(1, 101)),
+    "checkpoint-lines": lines(lambda n: f"step {n} loss 2.1 time 0.5s\nSaved checkpoint at step {n} in 14.2s"),
+    "evaluation-lines": lines(lambda n: f"step {n} loss 2.1 time 0.5s\nstep {n} val_loss 2.4 time 31.0s"),
+    "settings": "batch=16, dt=0.01, resume=False\nstep 1 loss 2.1 time 0.5s\n",
+    "leap": redraw(0, 900, 0, 1) + "".join(redraw(800 + n, 900, 2 + n / 2, n / 900) for n in range(1, 30)),
+    "leap-and-summary": redraw(0, 900, 0, 1)
+    + "".join(redraw(800 + n, 900, 2 + n / 2, 0.5) for n in range(1, 101))
+    + summary(0.058),
+    "racing-through-skipped-steps": "".join(redraw(40 * n, 9000, n / 10, 0.0025, "Steps: ") for n in range(100))
+    + "".join(redraw(3960 + n, 9000, 10 + n / 2, 0.5, "Steps: ") for n in range(1, 90)),
+    "bar-held-for-evaluation": bar(300, 0.5, until=151)
+    + "".join(redraw(n, 300, 90 + n / 2, 0.5) for n in range(151, 300)),
+    "bare-bar-before-the-loop": bar(50, 9) + lines(lambda n: f"{stamp(n / 2)} step {n} loss 2.1"),
+    "bare-bar-beside-the-announced": "Total optimization steps = 60\n" + bar(60, 0.5) + bar(40, 3),
+    "bare-bar-beside-a-labelled": bar(60, 0.5, tail=", loss=2.1") + bar(40, 3),
+    "bar-of-epochs": "".join(bar(60, 0.5, "Train: ") + redraw(e, 5, 31 * e, 31, "Training: ") for e in range(1, 4)),
+    "lagging-ranks": "".join(
+        imagenet(step - 10 * (rank % 3), prefix=stamp(step / 2) + " ")
+        for step in range(21, 200, 10)
+        for rank in range(64)
+    ),
+    "buffered-ranks": "".join(
+        imagenet(step) for block in (1, 301) for _ in range(64) for step in range(block, block + 300, 10)
+    ),
+    "ranks-share-a-bar": "".join(
+        redraw(done - rank % 4, 100, done / 2, 0.5, "Epoch 0: ") for done in range(4, 80) for rank in range(64)
+    ),
+    "ranks-tear-their-bars": loop(0.5) + " 13%|##   | 10/t/s]\n" + bar(20, 0.2),
+}
+
+
+@pytest.mark.parametrize("name", HALF_A_SECOND)
+def test_the_step_is_found(name, tmp_path):
+    (run,) = write(tmp_path, HALF_A_SECOND[name])["runs"]
+    assert run["step_seconds"] == pytest.approx(0.5, rel=0.05)
+    assert run["step"]["dispute"] is None
+
+
+NO_STEP = {
+    "loading": bar(8, 7, "Loading weights: "),
+    "indexing": bar(8, 7, "Building index: "),
+    "start-up-text": "Building the fused kernel at runtime now\nTime spent on the kernel: 1.36 seconds\n",
+    "records": bar(900, 0.002),
+    "bar-ends-before-the-loop": bar(50, 9) + lines(lambda n: f"step {n} loss 2.1"),
+    "elapsed-rises-and-falls": lines(lambda n: f"step {n} loss 2.1 elapsed {5 + n % 7 / 10}s"),
+    "summary-of-a-resumed-run": "Continuing training from global step 800\n" + summary(0.058),
+}
+
+
+@pytest.mark.parametrize("name", NO_STEP)
+def test_no_step_is_made_up(name, tmp_path):
+    report = write(tmp_path, "world size: 2\n" + NO_STEP[name])
+    assert [(run["step_seconds"], run["samples_per_second"]) for run in report["runs"]] == [(None, None)]
+
+
+def test_a_step_that_grows_is_no_clock(tmp_path):
+    (run,) = write(tmp_path, lines(lambda n: f"step {n} loss 2.1 time {0.4 + n / 1050:.3f}s"))["runs"]
+    assert run["step_seconds"] == pytest.approx(0.5, rel=0.01)
+
+
+def test_an_epochs_time_may_be_a_clock(tmp_path):
+    (run,) = write(tmp_path, lines(lambda n: f"epoch {n} loss 2.1 time {45.0 * n + 5}s", range(1, 9)))["runs"]
+    assert run["epoch_seconds"] == pytest.approx(45)
+
+
+def test_every_source_is_kept(tmp_path):
+    log = lines(lambda n: f"{stamp(n / 2)} step {n}/900 loss 2.1 time 0.48s eta {(900 - n) // 2}s") + summary(0.625)
+    (run,) = write(tmp_path, log)["runs"]
+    readings = [(reading["gauge"], round(reading["seconds"], 3)) for reading in run["step"]["readings"]]
+    assert readings == [("printed", 0.48), ("timestamps", 0.5), ("eta", 0.5), ("summary", 0.625)]
+
+
+DISPUTED = lines(lambda n: f"{stamp(2 * n)} step {n} loss 2.1 time 0.50s data 0.01s owner=zq81xk")
+
+
+def test_a_disputed_step_is_not_healthy_and_shows_both_lines(tmp_path):
+    report = write(tmp_path, DISPUTED)
+    validator().validate(report)
+    assert report["verdict"] == "undecided"
+    assert [line["line"] for line in report["runs"][0]["step"]["dispute"]] == [1, 20]
+    text = " ".join(paceline("diagnose", ".", cwd=tmp_path).stdout.decode().split())
+    assert "2.00 s by the timestamps, and 0.500 s by the loop's own figure" in text
+    assert "train.log:1 " in text and "train.log:20 " in text
+    assert "zq81xk" not in json.dumps(write(tmp_path, DISPUTED, "--redact"))
+
+
+def test_a_disputed_step_supports_no_cause(tmp_path):
+    log = lines(lambda n: f"{stamp(n / 2)} step {n} loss 2.1 time 1.00s data 0.40s")
+    (finding,) = blamed(write(tmp_path, log))
+    assert (finding["id"], finding["confidence"], finding["lost_share"]) == ("input-bound", "suspect", None)
+    assert {quote["line"] for quote in finding["evidence"]} == {1, 20}
+    assert blamed(write(tmp_path, log, "--step", "0.5s"))[0]["confidence"] == "cause"
+
+
+def test_a_disputed_step_supports_no_comparison(tmp_path):
+    report = write(tmp_path, {"old.log": loop(0.5), "new.log": DISPUTED})
+    assert (blamed_ids(report), report["comparisons"][0]["speedup"]) == ([], None)
+
+
+def test_a_summary_shorter_than_the_steps_disputes_them(tmp_path):
+    (run,) = write(tmp_path, loop(2.0) + summary(0.5))["runs"]
+    assert [line["line"] for line in run["step"]["dispute"]] == [20, 21]
+
+
+def test_updates_and_micro_batches_compare_by_their_samples(tmp_path):
+    settings = "world size: 2\nper_device_train_batch_size: 8\ngradient_accumulation_steps: 4\n"
+    report = write(
+        tmp_path,
+        {
+            "old.log": settings + bar(100, 0.5, "Epoch 0: ", ", v_num=0"),
+            "new.log": settings + "Total optimization steps = 25\n" + bar(25, 2),
+        },
+    )
+    assert {run["step"]["unit"]: run["samples_per_second"] for run in report["runs"]} == {
+        "micro-batch": pytest.approx(32),
+        "update": pytest.approx(32),
+    }
+    assert blamed_ids(report) == []
+
+
+HISTORY = "".join(json.dumps({"loss": 2.1, "step": step}) + "\n" for step in (20, 40, 60))
+
+
+@pytest.mark.parametrize(
+    ("files", "runs"),
+    [
+        ({"train.log": bar(60, 0.5), "results.txt": summary(0.52)}, 1),
+        ({"train.log": bar(60, 0.5), "out/history.jsonl": HISTORY}, 1),
+        ({"checkpoint-40/history.jsonl": HISTORY[:50], "checkpoint-60/history.jsonl": HISTORY}, 1),
+        ({"train.log": bar(60, 0.5), "results.txt": summary(0.8)}, 2),
+        ({"a/train.log": bar(60, 0.5), "b/results.txt": summary(0.52)}, 2),
+        ({"seed1.log": loop(0.5), "seed2.log": loop(0.51)}, 2),
+    ],
+)
+def test_a_run_seen_through_several_files_counts_once(files, runs, tmp_path):
+    assert len(write(tmp_path, files)["runs"]) == runs
+
+
+@pytest.mark.parametrize(
+    ("one", "eight", "are_alike"),
+    [
+        (("vit_1gpu.log", loop(0.5)), ("vit_8gpu.log", loop(4)), True),
+        (("vit_1gpu.log", loop(0.5)), ("bert_8gpu.log", loop(4)), False),
+        (("resnet50_1gpu.log", loop(0.5)), ("resnet152_8gpu.log", loop(4)), False),
+        (("1gpu.log", "Total params: 25M\n" + loop(0.5)), ("8gpu.log", "Total params: 340M\n" + loop(4)), False),
+        (("1gpu.log", lines(imagenet, range(1, 99, 10))), ("8gpu.log", loop(4)), False),
+        (
+            ("1gpu.log", lines(lambda n: f"step {n} loss 2.1 top_one 3.1 top_five 9.2 scale 1.0 time 0.5s")),
+            ("8gpu.log", lines(lambda n: f"step {n} mlm_loss 2.1 perplexity 8.1 tokens 9.0 norm 1.0 time 4.0s")),
+            False,
+        ),
+    ],
+)
+def test_runs_are_compared_only_where_they_do_the_same_work(one, eight, are_alike, tmp_path):
+    report = write(tmp_path, dict([one, eight]))
+    assert blamed_ids(report) == (["poor-scaling"] if are_alike else [])
+    assert any("not compared" in decision for decision in report["decisions"]) != are_alike
+
+
+@pytest.mark.parametrize(
+    ("name", "size"), [("batch_4_gpu_8", 8), ("bs32_gpu8", 8), ("ngpu6", 6), ("lr3_4gpu", 4), ("gpu2", None)]
+)
+def test_the_gpus_in_a_name(name, size, tmp_path):
+    assert write(tmp_path, {f"{name}.log": loop(0.5)})["runs"][0]["world_size"] == size
+
+
+def test_a_figure_that_runs_into_a_host_name_makes_no_host(tmp_path):
+    log = "".join(f"box:{7 + rank}:9 [0] NCCL INFO comm 0x1 rank {rank} nranks 2 - Init COMPLETE\n" for rank in (0, 1))
+    assert write(tmp_path, log + "loss 0.25box:7:9 [0] NCCL INFO Connected all rings\n")["runs"][0]["hosts"] == 1
