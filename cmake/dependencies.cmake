@@ -27,3 +27,31 @@ find_package(simdjson QUIET)
 paceline_require(simdjson_FOUND libsimdjson-dev simdjson)
 pkg_check_modules(sodium QUIET IMPORTED_TARGET libsodium)
 paceline_require(sodium_FOUND libsodium-dev libsodium)
+pkg_check_modules(sqlite QUIET IMPORTED_TARGET sqlite3>=3.36)
+paceline_require(sqlite_FOUND libsqlite3-dev libsqlite)
+find_path(PACELINE_PROTOZERO protozero/pbf_reader.hpp)
+if(NOT PACELINE_PROTOZERO)
+  # It is only headers, and conda-forge has no package of it.
+  message(FATAL_ERROR "A dependency is missing. Install it with one of:\n"
+                      "  sudo apt-get install libprotozero-dev\n"
+                      "  git clone https://github.com/mapbox/protozero && export CMAKE_INCLUDE_PATH=$PWD/protozero/include")
+endif()
+pkg_check_modules(archive QUIET IMPORTED_TARGET libarchive)
+paceline_require(archive_FOUND libarchive-dev libarchive)
+
+# The shared libarchive loads libxml2 and 33 MB of ICU at every start, for a format that is never read. The static one
+# brings only what is called, so it is used where it and the libraries that it needs are there.
+set(archive_parts ${archive_STATIC_LIBRARIES})
+list(REMOVE_ITEM archive_parts archive xml2 acl)
+set(archive_files "")
+foreach(part libarchive.a ${archive_parts})
+  find_library(PACELINE_ARCHIVE_${part} ${part} PATHS ${archive_LIBDIR} NO_DEFAULT_PATH)
+  list(APPEND archive_files ${PACELINE_ARCHIVE_${part}})
+endforeach()
+add_library(paceline_libarchive INTERFACE)
+if(archive_files MATCHES NOTFOUND)
+  target_link_libraries(paceline_libarchive INTERFACE PkgConfig::archive)
+else()
+  target_include_directories(paceline_libarchive SYSTEM INTERFACE ${archive_INCLUDE_DIRS})
+  target_link_libraries(paceline_libarchive INTERFACE ${archive_files})
+endif()

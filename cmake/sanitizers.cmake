@@ -2,6 +2,8 @@ if(PACELINE_SANITIZE STREQUAL asan)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS")
   add_compile_options(-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
+  set_source_files_properties(src/importers/trackers/tensorboard.cc src/importers/trackers/wandb_file.cc
+                              PROPERTIES COMPILE_DEFINITIONS FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 elseif(PACELINE_SANITIZE STREQUAL tsan)
   set(CMAKE_CXX_FLAGS_RELEASE "-O0 -gline-tables-only")
   add_compile_options(-fsanitize=thread)

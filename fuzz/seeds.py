@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import bz2
 import gzip
+import io
 import json
+import lzma
 import pickle
+import runpy
 import sys
+import tarfile
+import tempfile
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +21,7 @@ NEXT_RANK = b"\n\f\n"  # As targets.cc splits them.
 LONGEST_BYTES = 12_000
 QUOTE_BYTES = 600
 TRACE_EVENTS = 24
+LOG = b"step=1 time=0.5s\nstep=2 time=0.5s\n"
 
 
 def case_inputs() -> Iterator[bytes]:
@@ -74,12 +82,63 @@ def own_files(*patterns: str) -> Iterator[bytes]:
         yield NEXT_RANK.join(path.read_bytes()[: LONGEST_BYTES // 2] for path in found if path.parent == folder)
 
 
+def archives() -> Iterator[bytes]:
+    plain, zipped = io.BytesIO(), io.BytesIO()
+    with tarfile.open(fileobj=plain, mode="w") as tar, zipfile.ZipFile(zipped, "w") as zip_file:
+        for name, data, method in (
+            ("a/b.log", LOG, zipfile.ZIP_STORED),
+            ("c.gz", gzip.compress(LOG), zipfile.ZIP_DEFLATED),
+        ):
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            tar.addfile(member, io.BytesIO(data))
+            zip_file.writestr(name, data, method)
+    for data in (LOG, plain.getvalue()[:3072], zipped.getvalue()):
+        yield from (data, gzip.compress(data), lzma.compress(data, preset=0), bz2.compress(data))
+        yield b"\x28\xb5\x2f\xfd\0\x58" + (len(data) * 8 + 1).to_bytes(3, "little") + data  # One raw block of zstd.
+
+
+def envelopes() -> Iterator[bytes]:
+    lines = (LOG.decode() + "\x1b[1m\U0001f600\r1/2").splitlines(True)
+    docker = ({"log": line, "stream": "stdout", "time": "2026-03-01T10:00:00.5Z"} for line in lines)
+    journal = ({"__REALTIME_TIMESTAMP": "9", "_HOSTNAME": "a", "MESSAGE": text} for text in (*lines, list(LOG)))
+    for entries in (docker, journal):
+        yield "\n".join(json.dumps(entry, separators=(",", ":")) for entry in entries).encode()
+    for stamp in ("Mar 01 10:00:00", "2026-03-01T10:00:00+0100", "Sun 2026-03-01 10:00:00 CET"):
+        yield "".join(f"{stamp} a python[4]: {line}" for line in lines).encode()
+
+
+def notebooks() -> Iterator[bytes]:
+    error = {"traceback": ["Cell In[4], line 2\n----> 2 f()", "\x1b[0;31mKeyError\x1b[0m: 1"]}
+    outputs = [{"text": LOG.decode().splitlines(True)}, {"data": {"text/plain": "a"}}, error]
+    for indent in (1, None):
+        yield json.dumps({"cells": [{"cell_type": "code", "outputs": outputs}]}, indent=indent).encode()
+
+
+def wandb_files() -> Iterator[bytes]:
+    yield from (path.read_bytes() for path in sorted(TESTS.glob("trackers/*.wandb")))
+    yield b"fsdp:\n  value:\n  - full_shard\na:\n  value:\n    batch_size: 4\n"
+    yield b'{"_runtime": 99, "train/global_step": 50, "train_runtime": 9, "train_samples_per_second": NaN}'
+    yield b'{"python": "CPython 3.9", "gpu": "A10", "args": ["--batch_size", "4", "a=1"]}'
+
+
+def exports() -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield runpy.run_path(str(TESTS / "nsight_builder.py"))["write_export"](Path(folder, "a"), 3).read_bytes()
+
+
 def main(corpus: Path) -> None:
     seeds = {"text": case_inputs(), "tables": tables(), "traces": traces(), "pickle": dumps()}
     for target, inputs in {
         **seeds,
         "recordings": own_files("*.paceline", "*.watch"),
         "probe": own_files("*.probe"),
+        "archives": archives(),
+        "envelopes": envelopes(),
+        "notebooks": notebooks(),
+        "wandb": wandb_files(),
+        "events": (path.read_bytes() for path in sorted(TESTS.glob("trackers/*.tfevents"))),
+        "nsight": exports(),
         "redaction": (data[:QUOTE_BYTES] for data in case_inputs()),
     }.items():
         (corpus / target).mkdir(parents=True, exist_ok=True)

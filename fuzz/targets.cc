@@ -19,6 +19,7 @@
 #include "importers/scanner.h"
 #include "importers/text/line_reader.h"
 #include "ingest/dump_segment.h"
+#include "ingest/inputs.h"
 #include "ingest/runs.h"
 #include "ingest/trace_batch.h"
 #include "probe/messages.h"
@@ -66,7 +67,7 @@ void JudgeFiles(const std::string& bytes, Read read) {
   Judge(std::move(observations), bytes.size());
 }
 
-void ReadText(ByteSource& source, const std::string& name, Observations& out) {
+void ReadLog(ByteSource& source, const std::string& name, Observations& out) {
   Segmenter segmenter(name, out);
   ScanResult result = ScanText(source, segmenter, SIZE_MAX);
   segmenter.Finish(result.limits);
@@ -92,6 +93,17 @@ void ReadDump(ByteSource& source, const std::string& name, Observations& out) {
   out.segments.push_back(ReadDumpSegment(source, name, limits));
 }
 
+// As a file of any format. Most containers are known by their first bytes, and wandb's texts by their names.
+void ReadContainer(const std::string& bytes, const std::string& name) {
+  std::vector<InputSummary> inputs;
+  Judge(ReadBytes(OpenMemory(bytes, kChunkBytes), name, inputs), bytes.size());
+}
+
+void ReadWandb(const std::string& bytes) {
+  if (!bytes.starts_with('{')) return ReadContainer(bytes, bytes.starts_with(':') ? "run.wandb" : "config.yaml");
+  ReadContainer(bytes, Contains(bytes, "_runtime") ? "wandb-summary.json" : "wandb-metadata.json");
+}
+
 // As frames from a socket, and then as the result that the first host sends.
 void ReadProbeMessages(const std::string& bytes) {
   std::array<int, 2> ends{};
@@ -106,7 +118,7 @@ void ReadProbeMessages(const std::string& bytes) {
   const Probe probe = ToProbe(ParseRecords(bytes));
   PlanInterfaces(probe);
   for (const ProbedHost& host : probe.hosts) AddressesToTry(host);
-  JudgeFiles(bytes, ReadText);
+  JudgeFiles(bytes, ReadLog);
 }
 
 // Whatever precedes a credential's value in a quote, the value does not come out.
@@ -125,10 +137,21 @@ void RedactQuote(const std::string& bytes) {
 
 const std::map<std::string, std::function<void(const std::string&)>>& FuzzTargets() {
   const auto with = [](auto read) { return [read](const std::string& bytes) { JudgeFiles(bytes, read); }; };
+  const auto named = [](const char* name) { return [name](const std::string& bytes) { ReadContainer(bytes, name); }; };
   static const std::map<std::string, std::function<void(const std::string&)>> targets = {
-      {"text", with(ReadText)},   {"tables", with(ReadTable)},    {"traces", with(ReadOneTrace)},
-      {"pickle", with(ReadDump)}, {"recordings", with(ReadText)}, {"probe", ReadProbeMessages},
-      {"redaction", RedactQuote}};
+      {"text", with(ReadLog)},
+      {"tables", with(ReadTable)},
+      {"traces", with(ReadOneTrace)},
+      {"pickle", with(ReadDump)},
+      {"recordings", with(ReadLog)},
+      {"probe", ReadProbeMessages},
+      {"redaction", RedactQuote},
+      {"archives", named("logs")},
+      {"envelopes", named("json.log")},
+      {"notebooks", named("train.ipynb")},
+      {"wandb", ReadWandb},
+      {"events", named("events.out.tfevents")},
+      {"nsight", named("report.sqlite")}};
   return targets;
 }
 

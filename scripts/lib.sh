@@ -2,7 +2,8 @@
 # Set-up shared by the project's scripts, which source this from the root of the checkout.
 
 readonly BUILD_PACKAGES=(g++ cmake ninja-build pkg-config libre2-dev libisal-dev libfmt-dev libcli11-dev
-  nlohmann-json3-dev libhwy-dev libsimdjson-dev libsodium-dev)
+  nlohmann-json3-dev libhwy-dev libsimdjson-dev libsodium-dev libarchive-dev libsqlite3-dev libprotozero-dev
+  libbz2-dev liblz4-dev liblzma-dev libzstd-dev nettle-dev zlib1g-dev) # With the last row, libarchive is linked statically.
 # What CMake needs for the tests and the benchmarks.
 readonly TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev)
 

@@ -1,13 +1,10 @@
 """However a file was saved or passed on, it reads like the clean one."""
 
-import bz2
 import gzip
 import json
-import lzma
 import os
 import re
 import shlex
-import shutil
 
 import pytest
 from support import CASES, blamed, blamed_ids, paceline, report_of
@@ -38,6 +35,10 @@ SAVED_AS = {
     "mpirun": each_line("[1,0]<stdout>:{}"),
     "compose": each_line("trainer-1  | {}"),
     "kubectl": each_line("[pod/trainer-0/main] 2026-03-01T10:00:00.123456789Z {}"),
+    "journalctl": each_line("Mar 01 10:00:00 node1 python[4100]: {}"),
+    "json-file": lambda text: "".join(
+        f'{{"log":{json.dumps(line)},"stream":"stdout"}}\n' for line in re.findall(".*\n", text)
+    ).encode(),
     "quoted": each_line("> {}"),
 }
 
@@ -85,23 +86,6 @@ def test_a_log_that_was_truncated_while_open_reads_like_the_clean_one(tmp_path):
     log.write_bytes(bytes(3_000_000) + text.replace(b"\n", b"\n" + bytes((2 << 20) - 9), 2))
     assert report_of("diagnose", tmp_path) == clean
     assert answer("-", input=gzip.compress(log.read_bytes(), 1)) == answer(tmp_path)
-
-
-def test_a_packed_log_says_how_to_unpack_it(tmp_path):
-    text = STALLING_LOG.read_bytes()
-    (tmp_path / "a.log.xz").write_bytes(lzma.compress(text))
-    (tmp_path / "b.log.bz2").write_bytes(bz2.compress(text))
-    # A frame of one raw block, since Python has no zstd.
-    (tmp_path / "c.log.zst").write_bytes(b"\x28\xb5\x2f\xfd\0\x58" + (len(text) * 8 + 1).to_bytes(3, "little") + text)
-    for kind in ("zip", "gztar"):
-        shutil.make_archive(tmp_path / "logs", kind, STALLING_LOG.parent)
-    tools = {"a.log.xz": "xz", "b.log.bz2": "bzip2", "c.log.zst": "zstd", "logs.zip": "unzip", "logs.tar.gz": "tar"}
-    for name, tool in tools.items():
-        done = paceline("diagnose", name, cwd=tmp_path)
-        assert done.returncode == 2 and f"unpack it with `{tool}" in done.stderr.decode()
-
-    said = b" ".join(paceline("diagnose", ".", STALLING_LOG, cwd=tmp_path).stdout.split())
-    assert b"input-bound" in said and b"a.log.xz: it is compressed with xz" in said
 
 
 def test_a_cut_off_last_line_is_not_a_measurement(tmp_path):

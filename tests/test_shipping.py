@@ -53,6 +53,10 @@ def stands_alone(place, prefix):
         assert Path(library).resolve().is_relative_to(prefix) or re.search(r"/lib[cm]\.so", library), library
     notices = " ".join(path.name for path in (prefix / "lib" / "paceline" / "bundled" / "notices").iterdir())
     assert all(name in notices for name in ("re2", "isal", "fmt", "simdjson", "sodium", "cli11", "nlohmann", "hwy"))
+    assert all(name in notices for name in ("archive", "sqlite", "protozero", "lzma", "zstd"))
+    assert not list((prefix / "lib" / "paceline" / "bundled").glob("libicu*"))
+    runtime = succeed("ldd", prefix / "lib" / "paceline" / "libpaceline_runtime.so").stdout
+    assert "sqlite" not in runtime and "lzma" not in runtime
     validator().validate(json.loads(succeed(prefix / "bin" / "python", "-c", API, cwd=place).stdout))
 
 

@@ -130,10 +130,14 @@ bool HasBinarySignature(std::string_view head) {
 
 }  // namespace
 
+std::unique_ptr<ByteSource> Gunzip(std::unique_ptr<ByteSource> source) {
+  return std::make_unique<GzipSource>(std::move(source));
+}
+
 std::unique_ptr<PeekableSource> Decode(std::unique_ptr<ByteSource> source) {
   auto stream = std::make_unique<PeekableSource>(std::move(source));
   if (stream->head().starts_with("\x1f\x8b")) {
-    stream = std::make_unique<PeekableSource>(std::make_unique<GzipSource>(std::move(stream)));
+    stream = std::make_unique<PeekableSource>(Gunzip(std::move(stream)));
   }
   if (StartsWithAny(stream->head(), {"\xff\xfe", "\xfe\xff"})) {
     stream = std::make_unique<PeekableSource>(std::make_unique<Utf16Source>(std::move(stream)));

@@ -12,6 +12,9 @@ namespace paceline {
 // the NULs at the start and shortens any other run of them to one.
 std::unique_ptr<PeekableSource> Decode(std::unique_ptr<ByteSource> source);
 
+// Undoes gzip alone. A stream that is cut off ends quietly.
+std::unique_ptr<ByteSource> Gunzip(std::unique_ptr<ByteSource> source);
+
 // A compression or an archive that Decode does not undo.
 struct Packing {
   std::string_view description;

@@ -7,7 +7,8 @@
 namespace paceline {
 namespace {
 
-constexpr size_t kMaxDepth = 32;  // Paths are rebuilt for each leaf, so depth must be bounded.
+constexpr size_t kMaxDepth = 32;          // Paths are rebuilt for each leaf, so depth must be bounded.
+constexpr size_t kMostBytes = 128 << 20;  // Of all leaves: a long key is copied into each one below it.
 
 class Flattener : public nlohmann::json_sax<nlohmann::json> {
  public:
@@ -60,12 +61,14 @@ class Flattener : public nlohmann::json_sax<nlohmann::json> {
       if (!path.empty()) path += '.';
       path += level.index >= 0 ? std::to_string(level.index) : level.key;
     }
+    if ((bytes_ += path.size() + sizeof(FlatJson::Leaf)) > kMostBytes) return false;
     leaves_.push_back({std::move(path), std::move(value)});
     return Advance();
   }
 
   std::vector<FlatJson::Leaf>& leaves_;
   std::vector<Level> levels_;
+  size_t bytes_ = 0;
 };
 
 }  // namespace

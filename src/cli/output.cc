@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -32,6 +33,17 @@ bool Fails(const Report& report, std::string_view level) {
     return level == "suspect" || level == finding.id || level == finding.former_id ||
            (level == "cause" && finding.confidence == Confidence::kCause);
   });
+}
+
+// Some inputs number their text only to keep it in order.
+void DropUncitableLines(Report& report) {
+  std::set<std::string_view> files;
+  for (const InputSummary& input : report.inputs) {
+    if (!input.has_lines) files.insert(input.path);
+  }
+  for (Finding& finding : report.findings) {
+    for (Source& source : finding.evidence) source.line = files.contains(source.file) ? 0 : source.line;
+  }
 }
 
 }  // namespace
@@ -60,6 +72,7 @@ void CheckOptions(const ReportOptions& options) {
 
 int Deliver(const Study& study, Report report, const ReportOptions& options, bool colour,
             const std::function<void(std::string_view)>& print) {
+  DropUncitableLines(report);
   const Filter filter = options.redact ? Redact(study, report) : Filter();
   print(options.json       ? RenderJson(report, filter)
         : options.markdown ? RenderMarkdown(report, filter)

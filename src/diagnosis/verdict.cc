@@ -84,7 +84,8 @@ void NoteWhatTracesLack(const RunAnalysis& run, Report& report) {
         "Add ProfilerActivity.CUDA to the profiler's activities.");
   if (!first.has_steps)
     ask("How long is a step? The trace marks none.",
-        "Give the profiler a schedule, and call its step() after each one.");
+        Contains(first.file, ".sqlite") ? "Put an NVTX range named `step` around each one."
+                                        : "Give the profiler a schedule, and call its step() after each one.");
 }
 
 // Time is no measure of a change between runs that do different work, so that is said before all else.

@@ -1,6 +1,7 @@
 #include "ingest/file_hints.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "base/pattern.h"
@@ -50,6 +51,23 @@ std::optional<double> GpusInName(std::string_view name) {
                                                                                              : std::nullopt;
 }
 
+// wandb names a run's folder for its start, and TensorBoard its file.
+void FindTrackerStart(FileName& name) {
+  static const Pattern wandb(R"(run-(\d{4})(\d\d)(\d\d)_(\d\d)(\d\d)(\d\d)-)");
+  static const Pattern events(R"(tfevents\.(\d{10}))");
+  if (const auto stamp = Contains(name.path, "run-") ? wandb.Find(name.path) : std::nullopt) {
+    const double days = (stamp->Int(1) * 12.0 + stamp->Int(2)) * 31 + stamp->Int(3);
+    name.wandb_start = ((days * 24 + stamp->Int(4)) * 60 + stamp->Int(5)) * 60 + stamp->Int(6);
+  }
+  if (const auto stamp = Contains(name.path, "tfevents") ? events.Find(name.path) : std::nullopt)
+    name.events_start = stamp->Number(1);
+}
+
+bool StartedApart(std::optional<double> a, std::optional<double> b) {
+  constexpr double kRanksStartSeconds = 10;  // Each rank may have a tracker of its own.
+  return a && b && std::abs(*a - *b) > kRanksStartSeconds;
+}
+
 }  // namespace
 
 FileName::FileName(std::string file) : path(std::move(file)), folder(path, 0, path.size() - BaseName(path).size()) {
@@ -65,11 +83,13 @@ FileName::FileName(std::string file) : path(std::move(file)), folder(path, 0, pa
   static const Pattern checkpoint(R"(\bcheckpoint \d+/)");
   job_pattern = part.ReplaceAll(checkpoint.ReplaceAll(stem, ""), "#");
   run_marks = AllMatches(run, stem);
+  FindTrackerStart(*this);
 }
 
 bool NamedAsOneJob(const FileName& a, const FileName& b) { return a.path != b.path && a.job_pattern == b.job_pattern; }
 
 bool NamedAsTwoRuns(const FileName& a, const FileName& b) {
+  if (StartedApart(a.wandb_start, b.wandb_start) || StartedApart(a.events_start, b.events_start)) return true;
   const auto [left, right] = std::ranges::mismatch(a.run_marks, b.run_marks);
   return left != a.run_marks.end() && right != b.run_marks.end();
 }

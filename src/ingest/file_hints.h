@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,9 @@ struct FileName {
   std::vector<std::string> words;      // With the numbers, in lower case and without the extension.
   std::string job_pattern;             // With `#` for what names a part of a job, such as `node3` or `stderr`.
   std::vector<std::string> run_marks;  // What names a run, such as `run 2` or `before`.
+  // When a tracker began the run, in seconds.
+  std::optional<double> wandb_start;
+  std::optional<double> events_start;
 };
 
 // Whether two paths are named as parts of one job: `node0.log` and `node1.log`, `job.out` and `job.err`.

@@ -5,37 +5,35 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <set>
+#include <span>
 
-#include "base/decoding.h"
 #include "base/error.h"
 #include "base/pattern.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "importers/flight/flight_recorder.h"
-#include "importers/scanner.h"
-#include "importers/trace/trace_reader.h"
-#include "ingest/dump_segment.h"
-#include "ingest/trace_batch.h"
+#include "importers/archive/unpacking.h"
+#include "ingest/file_reader.h"
+#include "ingest/tracker_runs.h"
 
 namespace paceline {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kWholeFile = std::numeric_limits<size_t>::max();
-constexpr size_t kPatienceBytes = 2 << 20;  // For a file that a folder offers and whose name does not say "log".
-constexpr int kMissesOfOneKind = 50;        // After this many, files named alike in a folder are a data set.
-constexpr size_t kMostSkipsListed = 10;     // Further ones are counted by folder.
-
-// Without a mark, UTF-16 cannot be told from binary data, so the message covers both.
-constexpr const char* kNotText =
-    "not text, or UTF-16 with no byte-order mark; convert that with `iconv -f UTF-16LE -t UTF-8` (or UTF-16BE)";
+constexpr int kMissesOfOneKind = 50;     // After this many, files named alike in a folder are a data set.
+constexpr size_t kMostSkipsListed = 10;  // Further ones are counted by folder.
+constexpr int kDeepestArchive = 2;
+// An archive that a folder offers is taken for a data set past these.
+constexpr uintmax_t kLargestOfferedArchiveBytes = 1'000'000'000;
+constexpr size_t kPatienceMembers = 1000;
 
 constexpr std::string_view kWhatItReads =
     "Paceline reads training logs and progress bars; NCCL, gloo and torchrun output;\n"
     "what `paceline run` and `probe` save; profiler traces; Flight Recorder dumps;\n"
+    "wandb runs, TensorBoard's events and Nsight Systems' SQLite export; notebooks;\n"
     "launch commands and job scripts; tables of timings; profiler tables;\n"
     "collect_env and package lists; and the output of nvidia-smi, iperf, nccl-tests,\n"
     "ip addr, ethtool, ibstat, lspci, ping and top.";
@@ -48,53 +46,43 @@ std::optional<std::string> ReasonToPassOver(const fs::path& path) {
                           ".flac", ".mp3",    ".mp4",     ".so",          ".pyc", ".mdb",  ".tfrecord"})) {
     return "a checkpoint or data";
   }
-  if (IsOneOf(extension, {".tar", ".zip"}))
-    return "an archive of packed or compressed files; unpack it if they are logs";
+  if (IsWandbsOwn(path.native())) return "wandb's own log or copy";
   // Source and its manuals mention every option and message, whether or not a run used it.
-  if (IsOneOf(extension, {".py", ".ipynb", ".cc", ".cpp", ".cu", ".h", ".rst", ".html"}) || path.stem() == "README")
+  if (IsOneOf(extension, {".py", ".cc", ".cpp", ".cu", ".h", ".rst", ".html"}) || path.stem() == "README")
     return "source or documentation";
   return std::nullopt;
 }
 
+// The same for an archive or a compressed file, other than a gzipped log.
+std::optional<std::string> ReasonToLeavePacked(const fs::path& path) {
+  static const Pattern packed(R"(^(.+?)(?:\.tar(?:\.(?:gz|xz|zst|bz2|lz4))?|\.(?:tgz|txz|zip|xz|zst|bz2|lz4))$)");
+  const std::string_view stem = packed.Capture(path.native());
+  std::error_code error;
+  if (stem.empty()) return std::nullopt;
+  if (fs::exists(stem, error)) return "it seems to be unpacked beside itself; name it to read it";
+  if (fs::file_size(path, error) > kLargestOfferedArchiveBytes && !error && !IsNamedAsLog(path.filename().native()))
+    return "packed, and as large as a data set; name it to read it";
+  return std::nullopt;
+}
+
+bool IsNamedAsTool(std::string_view name) {
+  return name.starts_with('.') || IsOneOf(name, {"__pycache__", "node_modules", "site-packages", "__MACOSX"});
+}
+
 bool IsToolFolder(const fs::path& path) {
-  const std::string name = path.filename().string();
   std::error_code ignored;
-  return name.starts_with('.') || IsOneOf(name, {"__pycache__", "node_modules", "site-packages"}) ||
-         fs::exists(path / "pyvenv.cfg", ignored);
+  // The run that wandb links to is read under its own name.
+  const bool is_second_name = path.filename() == "latest-run" && fs::is_symlink(path, ignored) &&
+                              fs::exists(path.parent_path() / fs::canonical(path, ignored).filename(), ignored);
+  return IsNamedAsTool(path.filename().native()) || is_second_name || fs::exists(path / "pyvenv.cfg", ignored);
 }
 
-// One of many such may hold the only error, and it may come late.
-bool IsNamedAsLog(std::string_view name) { return ContainsAny(name, {".log", ".out", ".err", "stdout", "stderr"}); }
-
-// For a file that is not text. The report names an unreadable file, and only counts the others.
-InputSummary Refuse(InputSummary input, std::string_view head) {
-  const std::string extension = Lower(fs::path(input.path).extension().string());
-  const std::optional<Packing> packing = PackingOf(head);
-  if (head.empty()) {
-    input.skipped = "empty";
-  } else if (IsOneOf(extension, {".xlsx", ".xls", ".ods"})) {
-    input.skipped = "a workbook; save its table as CSV";
-  } else if (packing && !Contains(head, "/data.pkl")) {  // torch.save writes a zip archive.
-    input.skipped = fmt::format("it is {}; unpack it with `{}`", packing->description, packing->command);
-    input.unreadable = IsNamedAsLog(BaseName(input.path)) || ContainsAny(BaseName(input.path), {".txt", "trace"});
-  } else {
-    input.skipped = packing ? "a checkpoint or data" : kNotText;
-    input.unreadable = IsOneOf(extension, {".log", ".txt", ".out", ".err", ".csv"});
-  }
-  return input;
+size_t PatienceFor(std::string_view name) {
+  return IsNamedAsLog(name) || Contains(name, "log") ? kWholeFile : kPatienceBytes;
 }
 
-std::optional<std::string> WarningOf(const ScanResult& result) {
-  if (result.gave_up) {
-    return fmt::format(
-        "nothing in its first {} MB is known, which is the limit in a folder. Name the file to read it all",
-        kPatienceBytes >> 20);
-  }
-  std::vector<std::string> losses;
-  if (result.damage) losses.push_back(*result.damage);
-  if (!result.limits.empty()) losses.push_back(result.limits.Describe());
-  return losses.empty() ? std::nullopt : std::optional(Join(losses, ", and "));
-}
+// These are zip archives too.
+bool IsWorkbook(std::string_view name) { return name.ends_with(".xlsx") || name.ends_with(".ods"); }
 
 class InputReader {
  public:
@@ -104,25 +92,15 @@ class InputReader {
     std::error_code ignored;
     if (path != "-" && fs::is_directory(path, ignored)) return ReadFolder(path);
     if (path == "-" && isatty(STDIN_FILENO) != 0) fmt::print(stderr, "Paste the text, then press Ctrl-D.\n");
-    if (IsNew(path)) inputs_.push_back(ReadFile(path, kWholeFile));
+    if (IsNew(path)) Add(ReadFile(path, kWholeFile, false));
   }
 
-  Observations Finish() {
-    std::vector<std::string> paths;
-    for (const auto& [path, segment] : traces_) paths.push_back(path);
-    std::vector<TraceResult> results = ReadTraceFiles(paths);
-    std::map<std::string, InputSummary> summaries;
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (results[i].segment) observations_.segments[traces_[i].second] = std::move(*results[i].segment);
-      summaries[paths[i]] = std::move(results[i].input);
-    }
-    for (InputSummary& input : inputs_) {
-      if (const auto summary = summaries.find(input.path); summary != summaries.end() && !input.skipped)
-        input = summary->second;
-    }
-    std::erase_if(observations_.segments, [](const Run& segment) { return segment.files.empty(); });
-    return std::move(observations_);
+  void Read(std::unique_ptr<ByteSource> source, const std::string& name) {
+    Unpacker unpacker(0);
+    Add(ReadStream([&] { return std::move(source); }, {name, kWholeFile}, unpacker));
   }
+
+  Observations Finish() { return files_.Finish(inputs_); }
 
  private:
   // The files of a folder whose names differ only in their numbers.
@@ -131,6 +109,29 @@ class InputReader {
     size_t unopened = 0;
   };
 
+  // A file, or a member of an archive.
+  struct Place {
+    std::string name;
+    size_t patience_bytes;
+    bool is_on_disk = false;
+    bool is_offered = false;  // By a folder or an archive, rather than named.
+    int depth = 0;            // The archives around it.
+  };
+
+  void Add(const InputSummary& input) {
+    if (input.files > 0) inputs_.push_back(input);
+  }
+
+  // Of the files that hold nothing, only the first few are listed, and the rest are counted in `unlisted`.
+  void AddOffered(const InputSummary& input, InputSummary& unlisted) {
+    if (input.files == 0) return;
+    if (input.skipped && !input.unreadable && !input.warning && ++skips_ > kMostSkipsListed) {
+      ++unlisted.files;
+    } else {
+      inputs_.push_back(input);
+    }
+  }
+
   // A file that is given twice, or reached through a link, must not count as two runs.
   bool IsNew(const fs::path& path) {
     std::error_code error;
@@ -138,43 +139,83 @@ class InputReader {
     return seen_.insert(error ? path : real).second;
   }
 
-  // Traces are read together at the end; until then each only holds its place among the segments.
-  InputSummary AddTrace(const std::string& path, ByteSource& source, const InputSummary& input) {
-    if (std::error_code ignored; path != "-" && fs::is_regular_file(path, ignored)) {
-      traces_.emplace_back(path, observations_.segments.size());
-      observations_.segments.emplace_back();
-      return input;
-    }
-    TraceResult result = ReadTraceNow(source, input.path);
-    observations_.segments.push_back(std::move(*result.segment));
-    return result.input;
+  InputSummary ReadFile(const std::string& path, size_t patience_bytes, bool is_offered) {
+    std::error_code error;
+    const bool is_on_disk = path != "-" && fs::is_regular_file(path, error);
+    const uintmax_t size = is_on_disk ? fs::file_size(path, error) : 0;
+    Unpacker unpacker(error ? 0 : size);
+    return ReadStream([&] { return OpenFile(path); },
+                      {path == "-" ? "stdin" : path, patience_bytes, is_on_disk, is_offered}, unpacker);
   }
 
-  InputSummary ReadFile(const std::string& path, size_t patience_bytes) {
-    InputSummary input{path == "-" ? "stdin" : path};
+  // An archive adds its members to the inputs, and the result stands for no file unless something went wrong.
+  InputSummary ReadStream(const std::function<std::unique_ptr<ByteSource>()>& open, const Place& place,
+                          Unpacker& unpacker) {
+    InputSummary input{place.name};
+    const bool was_cut = unpacker.is_cut();
     try {
-      const std::unique_ptr<PeekableSource> source = Decode(OpenFile(path));
-      if (LooksLikeTrace(source->head())) return AddTrace(path, *source, input);
-      if (LooksLikeFlightRecord(source->head())) {
-        LimitsPassed limits;
-        observations_.segments.push_back(ReadDumpSegment(*source, input.path, limits));
-        if (!limits.empty()) input.warning = limits.Describe();
-        input.formats = {"flight-recorder"};
-        return input;
-      }
-      if (source->head().empty() || LooksBinary(source->head())) return Refuse(input, source->head());
-      Segmenter segmenter(input.path, observations_);
-      ScanResult result = ScanText(*source, segmenter, patience_bytes);
-      segmenter.Finish(result.limits, result.last_time);
-      if (result.formats.empty() && result.damage) throw Error(*result.damage);
-      if (result.formats.empty()) input.skipped = "no known format";
-      input.warning = WarningOf(result);
-      input.formats = std::move(result.formats);
+      std::unique_ptr<PeekableSource> source = unpacker.Open(open());
+      if (LooksLikeArchive(source->head()) && !IsWorkbook(place.name) && place.depth < kDeepestArchive)
+        return ReadArchive(*source, place, unpacker);
+      input = files_.Read(std::move(source), place.name, place.is_on_disk && !unpacker.has_unpacked(),
+                          place.patience_bytes);
     } catch (const Error& error) {
       input.skipped = error.what();
       input.unreadable = true;
     }
+    if (was_cut || !unpacker.is_cut() || place.depth > 0) return input;
+    if (input.skipped) return {.path = place.name, .skipped = "it is cut off or damaged", .unreadable = true};
+    if (!input.warning) input.warning = "it is cut off";
     return input;
+  }
+
+  // Reads it like a folder of its name.
+  InputSummary ReadArchive(ByteSource& source, const Place& place, Unpacker& unpacker) {
+    const size_t first_input = inputs_.size();
+    const size_t first_segment = files_.segments().size();
+    InputSummary unlisted{.path = place.name, .skipped = "more files with nothing to read", .files = 0};
+    std::optional<std::string> loss;
+    size_t members = 0;
+    const auto has_read = [&] {
+      return std::any_of(inputs_.begin() + static_cast<ptrdiff_t>(first_input), inputs_.end(),
+                         [](const InputSummary& input) { return !input.skipped; });
+    };
+    try {
+      unpacker.ForEachMember(source, [&](const std::string& name, std::unique_ptr<ByteSource> member) {
+        if (place.is_offered && members++ == kPatienceMembers && !has_read()) {
+          loss = "its first 1,000 members hold nothing known, which is the limit in a folder. Name it to read it all";
+          return false;
+        }
+        AddOffered(ReadMember(name, std::move(member), place, unpacker), unlisted);
+        return true;
+      });
+      if (unpacker.is_cut()) loss = "it is cut off";
+    } catch (const Error& error) {
+      loss = error.what();
+    }
+    const bool is_read = has_read();
+    const auto by_path = [](const std::string& a, const std::string& b) { return fs::path(a) < fs::path(b); };
+    std::ranges::stable_sort(std::span(inputs_).subspan(first_input), by_path, &InputSummary::path);
+    std::ranges::stable_sort(std::span(files_.segments()).subspan(first_segment), by_path,
+                             [](const Run& segment) -> const std::string& { return segment.files[0]; });
+    Add(unlisted);
+    if (loss && is_read) return {.path = place.name, .formats = {"archive"}, .warning = loss};
+    if (loss) return {.path = place.name, .skipped = loss, .unreadable = true};
+    if (inputs_.size() == first_input) return {.path = place.name, .skipped = "an archive with no files"};
+    return {.files = 0};
+  }
+
+  InputSummary ReadMember(const std::string& name, std::unique_ptr<ByteSource> member, const Place& archive,
+                          Unpacker& unpacker) {
+    // macOS adds a `._NAME` for each file.
+    std::vector<std::string_view> folders = Split(name, "/");
+    folders.pop_back();
+    if (std::ranges::any_of(folders, IsNamedAsTool) || BaseName(name).starts_with("._")) return {.files = 0};
+    const std::string path = archive.name + "/" + name;
+    if (std::optional<std::string> reason = ReasonToPassOver(path)) return {.path = path, .skipped = std::move(reason)};
+    if (!seen_.insert(path).second) return {.path = path, .skipped = "already read"};
+    return ReadStream([&] { return std::move(member); },
+                      {path, PatienceFor(BaseName(name)), false, true, archive.depth + 1}, unpacker);
   }
 
   void ReadFolder(const fs::path& folder) {
@@ -196,15 +237,9 @@ class InputReader {
         if (!IsToolFolder(path)) ReadFolder(path);
         continue;
       }
-      const InputSummary input = ReadEntry(entry, path, namesakes);
-      if (input.files == 0) continue;
-      if (input.skipped && !input.unreadable && !input.warning && ++skips_ > kMostSkipsListed) {
-        ++unlisted.files;
-      } else {
-        inputs_.push_back(input);
-      }
+      AddOffered(ReadEntry(entry, path, namesakes), unlisted);
     }
-    if (unlisted.files > 0) inputs_.push_back(unlisted);
+    Add(unlisted);
     for (const auto& [name, alike] : namesakes) {
       if (alike.unopened == 0) continue;
       const std::string warning = fmt::format(
@@ -223,6 +258,8 @@ class InputReader {
     static const Pattern digits(R"(\d+)");
     if (std::optional<std::string> reason = ReasonToPassOver(path))
       return {.path = path.string(), .skipped = std::move(reason)};
+    if (std::optional<std::string> reason = ReasonToLeavePacked(path))
+      return {.path = path.string(), .skipped = std::move(reason)};
     std::error_code error;
     if (entry.is_socket(error) && path.filename().string().starts_with(".paceline-")) return {.files = 0};  // Our own.
     // Opening a pipe would wait for ever. A broken link is opened, for its error.
@@ -234,15 +271,13 @@ class InputReader {
       return {.files = 0};
     }
     if (!IsNew(path)) return {.path = path.string(), .skipped = "already read"};
-    InputSummary input =
-        ReadFile(path.string(), IsNamedAsLog(name) || Contains(name, "log") ? kWholeFile : kPatienceBytes);
+    InputSummary input = ReadFile(path.string(), PatienceFor(name), true);
     alike.misses = input.skipped ? alike.misses + 1 : -kMissesOfOneKind;
     return input;
   }
 
   std::vector<InputSummary>& inputs_;
-  Observations observations_;
-  std::vector<std::pair<std::string, size_t>> traces_;  // With the index of its segment.
+  FileReader files_;
   std::set<fs::path> seen_;
   size_t skips_ = 0;
 };
@@ -256,13 +291,20 @@ Observations ReadInputs(const std::vector<std::string>& paths, std::vector<Input
   Observations observations = reader.Finish();
   if (std::ranges::all_of(own, [](const InputSummary& input) { return input.skipped.has_value(); })) {
     std::string message = fmt::format("nothing usable in {}.\n", Join(paths, ", "));
-    std::stable_partition(own.begin(), own.end(), [](const InputSummary& input) { return input.warning.has_value(); });
+    std::stable_partition(own.begin(), own.end(),
+                          [](const InputSummary& input) { return input.warning || input.unreadable; });
     for (size_t i = 0; i < std::min(own.size(), kMostSkipsListed); ++i)
       message += fmt::format("  {}: {}\n", own[i].path, own[i].warning.value_or(own[i].skipped.value_or("")));
     throw Error(message.append(kWhatItReads));
   }
   inputs.insert(inputs.end(), own.begin(), own.end());
   return observations;
+}
+
+Observations ReadBytes(std::unique_ptr<ByteSource> source, const std::string& name, std::vector<InputSummary>& inputs) {
+  InputReader reader(inputs);
+  reader.Read(std::move(source), name);
+  return reader.Finish();
 }
 
 InputSummary ReadText(const std::string& text, const std::string& name, Observations& observations) {

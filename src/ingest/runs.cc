@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "ingest/derive.h"
 #include "ingest/grouping.h"
+#include "ingest/tracker_runs.h"
 
 namespace paceline {
 namespace {
@@ -131,7 +132,7 @@ void NoteGrouping(RunSet& set) {
     if (run.is_cut) cut_files.insert(run.files[0]);
     const size_t of_ranks = run.facts.Of<Recording>().size() + run.Traces().size() +
                             run.facts.Of<SharedFlightRecord>().size() + run.facts.Of<SharedWatch>().size();
-    if (run.files.size() < 2 || of_ranks == run.files.size()) continue;
+    if (run.files.size() < 2 || of_ranks == run.files.size() || IsOneWandbRun(run.files)) continue;
     std::vector<std::string> others(run.files.begin() + 1, run.files.end());
     if (others.size() > kMostFilesListed)
       others = {others[0], Plural(static_cast<double>(others.size() - 1), "more file")};

@@ -46,6 +46,8 @@ bool OneCompletesTheOther(const Job& job, const Job& part) {
     return same_times || (!share_file && AreViewsOfOneRun(job, part)) ||
            (a.series.empty() != b.series.empty() && a.facts.Of<Profile>().empty() != b.facts.Of<Profile>().empty());
   }
+  // A wandb run has its own console. If that shows no training, the training in another file is another run's.
+  if ((first.trains && part.first_file().wandb_start) || (second.trains && job.first_file().wandb_start)) return false;
   if (share_file && (first.failed || second.failed || HasCommand(part) || b.label)) return false;
   return !(first.trains && second.failed && HasCommand(part)) &&
          !(first.failed && second.trains && (HasCommand(part) || Overlap(a.ranks, b.ranks)));

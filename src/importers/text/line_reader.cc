@@ -1,5 +1,6 @@
 #include "importers/text/line_reader.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/text.h"
@@ -8,8 +9,9 @@ namespace paceline {
 namespace {
 
 constexpr size_t kNone = std::string_view::npos;
-constexpr size_t kLongestLineBytes = 1 << 20;  // Longer lines are read in parts, so that memory stays bounded.
-constexpr size_t kLongestLabelBytes = 60;      // Less text than this before NCCL's prefix is a label, not a message.
+constexpr size_t kLongestLineBytes = 1 << 20;      // Longer lines are read in parts, so that memory stays bounded.
+constexpr size_t kLongestPartialBytes = 64 << 10;  // Docker cuts a line into parts of 16 KB.
+constexpr size_t kLongestLabelBytes = 60;  // Less text than this before NCCL's prefix is a label, not a message.
 
 // The length of the escape sequence at the front.
 size_t EscapeLength(std::string_view text) {
@@ -38,8 +40,8 @@ LineReader::LineReader(FactSink& sink, LimitsPassed& limits, std::function<void(
 
 void LineReader::Add(std::string_view chunk) {
   for (size_t end = chunk.find('\n'); end != kNone; end = chunk.find('\n')) {
-    ReadLine(unfinished_.empty() ? chunk.substr(0, end) : unfinished_.append(chunk.substr(0, end)));
-    if (!line_has_record_) ReadRecord("");
+    ReadSavedLine(unfinished_.empty() ? chunk.substr(0, end) : unfinished_.append(chunk.substr(0, end)));
+    if (!line_has_record_ && !envelope_.is_partial) ReadRecord("");
     unfinished_.clear();
     ++line_.origin.line;
     line_has_record_ = false;
@@ -55,10 +57,27 @@ void LineReader::Add(std::string_view chunk) {
 }
 
 void LineReader::Finish() {
+  if (OpenEnvelope(unfinished_)) ReadSavedLine(std::exchange(unfinished_, ""));
+  // The rest is a line that its writer never ended, or an envelope that is cut off.
+  if (envelope_.is_partial || unfinished_.starts_with(R"({"log":")")) unfinished_ = envelope_.text;
   const size_t last = unfinished_.rfind('\r') + 1;
   ReadLine(std::string_view(unfinished_).substr(0, last));
   line_.origin.may_be_cut = true;
   ReadLine(std::string_view(unfinished_).substr(last));
+}
+
+void LineReader::ReadSavedLine(std::string_view text) {
+  std::optional<Envelope> next = text.starts_with('{') ? OpenEnvelope(text) : std::nullopt;
+  if (!next) return ReadLine(text);
+  if (envelope_.is_partial) next->text.insert(0, envelope_.text);
+  envelope_ = std::move(*next);
+  // The redraws of a bar need not wait for the end of its line.
+  const bool waits = envelope_.is_partial && envelope_.text.size() < kLongestPartialBytes;
+  const size_t end = waits ? envelope_.text.rfind('\r') + 1 : envelope_.text.size();
+  std::ranges::replace(envelope_.text, '\n', '\r');
+  ReadLine(std::string_view(envelope_.text).substr(0, end));
+  envelope_.text.erase(0, end);
+  if (!envelope_.is_partial) envelope_ = {};
 }
 
 std::string_view LineReader::RemoveEscapes(std::string_view text) {
@@ -106,9 +125,9 @@ void LineReader::ReadRecord(std::string_view text) {
   // A launcher labels a line once, however many redraws follow.
   if (!std::exchange(line_has_record_, true)) {
     Scope& scope = line_.origin.scope;
-    scope.host.clear();
+    scope.host = envelope_.host;
     scope.pid = scope.rank = scope.task = -1;
-    line_.clock_seconds.reset();
+    line_.clock_seconds = envelope_.clock_seconds;
   }
   while (!text.empty() && IsSpace(text.back())) text.remove_suffix(1);
   line_.text = line_.origin.text = text;

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "importers/importer.h"
+#include "importers/text/envelope.h"
 #include "importers/text/prefixes.h"
 
 namespace paceline {
@@ -21,6 +22,7 @@ class LineReader {
   const LimitsPassed& limits() const { return limits_; }
 
  private:
+  void ReadSavedLine(std::string_view text);
   void ReadLine(std::string_view text);
   void ReadRedraw(std::string_view text);
   void ReadRecord(std::string_view text);
@@ -33,6 +35,7 @@ class LineReader {
   bool line_has_record_ = false;
   std::string unfinished_;
   std::string cleaned_;
+  Envelope envelope_;  // Of the current line, or with the parts of a line so far.
 };
 
 }  // namespace paceline

@@ -81,7 +81,46 @@ bool StripRuntimeTimestamp(Line& line) {
   const std::string_view stamp = Before(line.text, " ");
   if (!stamp.ends_with('Z')) return false;
   line.clock_seconds = FindTimestamp(stamp);
-  return Accept(line, line.text.substr(stamp.size()));
+  const std::string_view rest = line.text.substr(stamp.size());
+  // In its own files, containerd adds the stream and whether the line is whole.
+  const bool is_cri = StartsWithAny(rest, {" stdout F", " stderr F", " stdout P", " stderr P"});
+  return Accept(line, rest.substr(is_cri ? 9 : 0));
+}
+
+// The length of the time that begins a line of journalctl or syslog; 0 if there is none.
+size_t JournalStampLength(std::string_view text) {
+  constexpr size_t kShortestLine = 24;
+  if (text.size() < kShortestLine) return 0;
+  size_t end = kNone;
+  if (text[3] == ' ' && text[6] == ' ' && text[9] == ':' && text[12] == ':') {  // short, short-precise
+    end = text.find(' ', 15);
+  } else if (text[4] == '-' && text[10] == 'T' && text[13] == ':') {  // short-iso
+    end = text.find(' ', 19);
+  } else if (text[3] == ' ' && text[8] == '-' && text[17] == ':' && text[23] == ' ') {  // short-full
+    end = text.find(' ', 24);
+  }
+  return end == kNone ? 0 : end;
+}
+
+std::optional<double> JournalClock(std::string_view stamp) {
+  constexpr std::string_view kMonths = "JanFebMarAprMayJunJulAugSepOctNovDec";
+  const size_t month = kMonths.find(stamp.substr(0, 3));
+  if (month == kNone) return FindTimestamp(stamp);
+  return FindTimestamp(std::to_string(month / 3 + 1) + "/" + std::string(Trim(stamp.substr(4))));
+}
+
+// `Mar 01 10:00:00 node1 python[4100]: `. The pid may be that of a launcher, whose stream all its ranks share.
+bool StripJournalPrefix(Line& line) {
+  const size_t stamp = JournalStampLength(line.text);
+  if (stamp == 0) return false;
+  const std::string_view host = LeadingName(line.text.substr(stamp + 1));
+  std::string_view rest = line.text.substr(stamp + 1 + host.size());
+  if (host.empty() || !rest.starts_with(' ')) return false;
+  rest.remove_prefix(std::min(rest.find_first_of("[ ", 1), rest.size()));
+  if (TakeIndex(rest, "[") < 0 || !rest.starts_with("]:")) return false;
+  line.clock_seconds = JournalClock(line.text.substr(0, stamp));
+  line.origin.scope.host = host;
+  return Accept(line, rest.substr(2));
 }
 
 bool StripNcclPrefix(Line& line) {
@@ -135,6 +174,7 @@ bool PrefixStripper::StripServiceName(Line& line) {
 }
 
 void PrefixStripper::Strip(Line& line) {
+  StripJournalPrefix(line);
   for (bool stripped = true; stripped && !line.text.empty();) {
     const char first = line.text[0];
     if (first == '[') {

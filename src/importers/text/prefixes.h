@@ -8,7 +8,8 @@
 
 namespace paceline {
 
-// Moves what srun, mpirun, torchrun, Ray, pdsh, docker, kubectl and NCCL put before a message into the line's scope.
+// Moves what srun, mpirun, torchrun, Ray, pdsh, docker, kubectl, journalctl and NCCL put before a message into the
+// line's scope.
 class PrefixStripper {
  public:
   void Strip(Line& line);

@@ -1,0 +1,117 @@
+"""wandb's and TensorBoard's files. tests/capture/tracker_samples.py made the binary ones with the real writers."""
+
+import json
+import shutil
+
+import pytest
+from support import ROOT, blamed, paceline, report_of
+
+SAMPLES = ROOT / "tests" / "trackers"
+SECRET = "Zq9MadeUpSecret"
+
+EXPECTED = {
+    "finished.wandb": {"step_seconds": 0.5, "outcome": "finished", "world_size": 4},
+    "failed.wandb": {"step_seconds": 0.5, "outcome": "failed", "world_size": None},
+    "interrupted.wandb": {"step_seconds": 0.5, "outcome": "killed"},
+    "own-steps.wandb": {"step_seconds": 0.25, "outcome": "finished"},
+    "samples.wandb": {"step_seconds": None},
+    "calls.wandb": {"step_seconds": None, "epoch_seconds": None},
+    "epochs.wandb": {"step_seconds": None, "epoch_seconds": 30},
+    "trainer.tfevents": {"step_seconds": 0.5, "outcome": "finished", "world_size": 4},
+    "megatron.tfevents": {"step_seconds": 12, "outcome": "finished", "world_size": 16},
+    "lightning.tfevents": {"step_seconds": 0.2, "outcome": "unknown", "world_size": 8},
+    "epochs.tfevents": {"step_seconds": None, "epoch_seconds": 30},
+}
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_trackers_file_is_one_run(name):
+    (run,) = report_of("diagnose", SAMPLES / name)["runs"]
+    assert {key: run[key] for key in EXPECTED[name]} == pytest.approx(EXPECTED[name])
+
+
+def test_a_count_that_may_be_of_epochs_times_nothing():
+    done = paceline("diagnose", SAMPLES / "unclear.tfevents")
+    assert done.returncode == 2 and b"TensorBoard's events, with no training figure" in done.stderr
+
+
+def test_the_console_is_quoted_without_a_line():
+    evidence = blamed(report_of("diagnose", SAMPLES / "failed.wandb"))[0]["evidence"]
+    assert any("the labels are empty" in source["text"] for source in evidence)
+    assert all(source["line"] is None for source in evidence)
+
+
+def test_neither_secrets_nor_the_environment_are_quoted():
+    for other in ("finished.wandb", "trainer.tfevents"):
+        said = json.dumps(report_of("compare", SAMPLES / "megatron.tfevents", SAMPLES / other))
+        assert SECRET not in said and '"77"' not in said
+
+
+@pytest.mark.parametrize("name", ["finished.wandb", "trainer.tfevents"])
+@pytest.mark.parametrize("harm", ["cut off", "damaged"])
+def test_what_precedes_a_cut_or_damage_is_kept(name, harm, tmp_path):
+    whole = (SAMPLES / name).read_bytes()
+    place = whole.rindex(b"train/loss")
+    (tmp_path / name).write_bytes(whole[:place] + (b"T" + whole[place + 1 :] if harm == "damaged" else b""))
+    report = report_of("diagnose", tmp_path)
+    assert (report["runs"][0]["step_seconds"], report["runs"][0]["outcome"]) == (0.5, "unknown")
+    assert harm in report["inputs"][0]["warning"]
+
+
+def write_run(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
+
+
+SUMMARY = {"eval/loss": float("nan"), "_runtime": 210, "_step": 4, "train/global_step": 400, "train_runtime": 200}
+SUMMARY |= {"train_samples_per_second": 63.7, "train_steps_per_second": 2.0}
+METADATA = {"python": "CPython 3.11.2", "gpu": "NVIDIA A10", "gpu_count": 8}
+CONFIGS = {
+    "new": {"files/config.yaml": "_wandb:\n    value:\n        bs: 3\nper_device_train_batch_size:\n    value: 16\n"},
+    "old": {"files/config.yaml": "wandb_version: 1\n\nper_device_train_batch_size:\n  desc: null\n  value: 16\n"},
+    "arguments": {"files/wandb-metadata.json": {**METADATA, "args": ["--fp16", "--per_device_train_batch_size", "16"]}},
+}
+
+
+@pytest.mark.parametrize("config", CONFIGS)
+def test_a_folder_without_its_console(config, tmp_path):
+    files = {"files/wandb-summary.json": SUMMARY, "files/wandb-metadata.json": METADATA, **CONFIGS[config]}
+    write_run(tmp_path, files)
+    (run,) = report_of("diagnose", tmp_path)["runs"]
+    assert (run["step_seconds"], run["world_size"], run["outcome"]) == (0.5, 2, "finished")
+
+
+def test_a_resumed_runs_summary_times_nothing(tmp_path):
+    config = "resume_from_checkpoint:\n    value: out/checkpoint-300\n"
+    write_run(tmp_path, {"wandb-summary.json": SUMMARY, "config.yaml": config})
+    assert report_of("diagnose", tmp_path)["runs"][0]["step_seconds"] is None
+
+
+def test_each_folder_is_one_run(tmp_path):
+    error = 'Traceback (most recent call last):\n  File "t.py", line 9, in <module>\nKeyError: 1\n'
+    first, second, third = (tmp_path / "wandb" / f"run-20260301_10{n}000-a{n}" for n in range(3))
+    write_run(first, {"files/output.log": error, "files/wandb-metadata.json": METADATA})
+    write_run(second, {"files/wandb-summary.json": {"_runtime": 300, "trainer/global_step": 1000}})
+    write_run(third, {"files/output.log": "step=1 time=0.5s\n", "files/requirements.txt": "torch==2.4.0\n"})
+    write_run(third, {"files/wandb-summary.json": SUMMARY, "logs/debug.log": error})
+    shutil.copy(SAMPLES / "finished.wandb", third / "run-a2.wandb")
+    (tmp_path / "wandb" / "latest-run").symlink_to(third.name)
+    runs = report_of("diagnose", tmp_path)["runs"]
+    assert [(run["outcome"], run["step_seconds"], len(run["files"])) for run in runs] == [
+        ("failed", None, 2),
+        ("unknown", 0.3, 1),
+        ("finished", 0.5, 4),
+    ]
+
+
+def test_a_run_that_failed_at_once_is_not_the_end_of_another(tmp_path):
+    error = 'Traceback (most recent call last):\n  File "t.py", line 9, in <module>\nKeyError: 1\n'
+    write_run(tmp_path / "wandb" / "run-20260301_100000-a", {"files/output.log": error})
+    shutil.copy(SAMPLES / "lightning.tfevents", tmp_path)
+    assert [run["outcome"] for run in report_of("diagnose", tmp_path)["runs"]] == ["unknown", "failed"]
+
+
+def test_an_oversized_summary_is_refused(tmp_path):
+    write_run(tmp_path, {"wandb-summary.json": {"a": "x" * 9_000_000}})
+    assert b"which is the limit" in paceline("diagnose", tmp_path).stderr
