@@ -1,8 +1,8 @@
 """Measures what the agent adds to a step of a model with 300 parameter tensors.
 
 A machine's speed drifts by more than that from one second to the next. So three copies of the job stay alive on one
-CPU, one of them recorded, and take turns at a step each. A step is a little work under DDP, and a sleep that brings it to
-about 100 ms, so that the caches are as cold as in a real job and the noise is small.
+CPU, one of them recorded, and take turns at a step each. A step is a little work under DDP, and a sleep that brings it
+to about 100 ms, so that the caches are as cold as in a real job and the noise is small.
 """
 
 from __future__ import annotations
