@@ -38,7 +38,8 @@ class Warp {
       getcontext(&lane.context);
       lane.context.uc_stack = {.ss_sp = lane.stack.data(), .ss_flags = 0, .ss_size = lane.stack.size()};
       lane.context.uc_link = &scheduler_;
-      makecontext(&lane.context, [] { Current().RunLane(); }, 0);
+      makecontext(
+          &lane.context, [] { Current().RunLane(); }, 0);
     }
     for (ended_ = 0; ended_ == 0;) {
       for (Lane& lane : lanes_) lane.visible = lane.offered;

@@ -1,7 +1,8 @@
 // The CUDA kernels. NVRTC compiles them at run time, after the text of block.h, and they give the bytes of its code.
 //
 // A warp takes kBlocksInWarp blocks, a few at a time. Neighbouring lanes take neighbouring values, so that their loads
-// and stores coalesce however a tensor is aligned in its bucket. Records are aligned to 16 bits, and move in such pieces.
+// and stores coalesce however a tensor is aligned in its bucket. Records are aligned to 16 bits, and move in such
+// pieces.
 
 #ifdef __CUDACC_RTC__
 #define PACELINE_UNROLL _Pragma("unroll")
@@ -14,8 +15,8 @@
 namespace paceline {
 
 constexpr unsigned kAllLanes = 0xffffffff;
-constexpr int kEncodeDepth = 2;
-constexpr int kDecodeLanes = 8;
+constexpr int kEncodeDepth = 2;  // Blocks whose loads a lane has under way at once.
+constexpr int kDecodeLanes = 8;  // Lanes that share a block: 8, 16 or 32.
 
 // Those blocks of one segment that fall to one warp.
 struct Tile {
@@ -143,7 +144,8 @@ struct Decoder {
       const unsigned char* record = sources.wire + tile.first_byte + block * RecordBytes(kBits);
       float sums[kOwnRows];
       PACELINE_UNROLL
-      for (int row = 0; row < kOwnRows; ++row) sums[row] = -0.0F;  // Adding to it changes no number, and no zero's sign.
+      for (int row = 0; row < kOwnRows; ++row)
+        sums[row] = -0.0F;  // Adding to it changes no number, and no zero's sign.
       PACELINE_UNROLL_TWO
       for (int source = 0; source < sources.count; ++source) AddRows<kBits>(record + source * sources.stride, sums);
 
@@ -164,8 +166,7 @@ struct Decoder {
     unsigned long long codes = 0;
     if (kBits < 16) {
       PACELINE_UNROLL
-      for (int byte = 0; byte < kBits; byte += 2)
-        codes |= Piece(record, column, byte, kBits) << byte * 8 % 64;
+      for (int byte = 0; byte < kBits; byte += 2) codes |= Piece(record, column, byte, kBits) << byte * 8 % 64;
       codes >>= first_row * kBits;
     }
     PACELINE_UNROLL
