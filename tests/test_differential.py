@@ -1,5 +1,6 @@
 """Each script of tests/jobs/harm ends, prints, draws and trains under Paceline as it does alone."""
 
+import difflib
 import json
 import os
 import re
@@ -27,8 +28,8 @@ def launch(folder, mode):
 
 def visible(result, mode):
     allowed = re.compile("|".join(ALLOWED_LINES[key] for key in {mode, None} if key in ALLOWED_LINES))
-    lines = [[line for line in output.splitlines() if not allowed.match(line)] for output in result["outputs"]]
-    return result["statuses"], lines
+    lines = "\nthe next rank\n".join(result["outputs"]).splitlines()
+    return [f"statuses {result['statuses']}", *(line for line in lines if not allowed.match(line))]
 
 
 @pytest.fixture(scope="module")
@@ -49,9 +50,13 @@ def test_the_scenarios_work_alone(launches):
 @pytest.mark.parametrize("mode", MODES)
 def test_nothing_differs(launches, mode):
     (_, alone), (_, watched) = launches[None], launches[mode]
-    assert {name: visible(result, mode) for name, result in watched.items()} == {
-        name: visible(result, None) for name, result in alone.items()
-    }
+    assert watched.keys() == alone.keys()
+    differences = [
+        f"{name}: {line[:2000]}"
+        for name in alone
+        for line in difflib.unified_diff(visible(alone[name], None), visible(watched[name], mode), n=0, lineterm="")
+    ]
+    assert not differences, "\n".join(differences)
 
 
 @pytest.mark.parametrize("mode", MODES)

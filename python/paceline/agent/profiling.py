@@ -36,7 +36,8 @@ class ProfileCapture:
             return
         try:
             self._is_acting = True
-            self._advance()
+            with torch_compat.without_dispatch_modes():  # The profiler's marks are operators.
+                self._advance()
         except Exception as error:
             if is_the_jobs(error):
                 raise

@@ -5,6 +5,7 @@ A function here raises if its name is gone, and its caller then goes without tha
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import sys
 from types import CodeType
@@ -72,6 +73,11 @@ def script_alike(original: object, wrapper: object) -> None:
     """TorchScript knows its builtins by identity."""
     if operator := torch.jit._builtins._find_builtin(original):
         torch.jit._builtins._register_builtin(wrapper, operator)
+
+
+def without_dispatch_modes() -> Any:
+    modes = sys.modules.get("torch.utils._python_dispatch")
+    return getattr(modes, "_disable_current_modes", contextlib.nullcontext)()
 
 
 def stop_recording_operators() -> None:

@@ -25,7 +25,7 @@ def spying(base):
     def counted(name):
         def method(self, *arguments):
             key = (base.__name__, name, *(each for each in arguments if type(each) is str))
-            if not key[-1].endswith("_hooks"):  # Torch reads these again while any global hook is set.
+            if "_hooks" not in key[-1]:  # Torch reads these again while any global hook is set.
                 SEEN[key] += 1
             return getattr(base, name)(self, *arguments)
 
