@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import linecache
 import sys
 import weakref
 from types import FunctionType, ModuleType
@@ -124,6 +125,8 @@ _WRAPPER_CODE = _template(bool, Patch(""), bool).__code__.replace(
     co_filename=f"{__file__} (hidden like importlib._bootstrap)"
 )
 never_compile(_WRAPPER_CODE)
+# Or a stack would quote a line of the file whose globals the wrapper has.
+linecache.cache[_WRAPPER_CODE.co_filename] = (0, None, linecache.getlines(__file__), __file__)
 
 
 def _wrapper_of(original: Function, patch: Patch, is_traced: Callable[[], bool] = is_compiling) -> Function:

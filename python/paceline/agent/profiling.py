@@ -7,6 +7,7 @@ import ctypes
 import multiprocessing.util
 import os
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from .session import Session
 
 _FIRST_STEP = 10
 _PROFILED_STEPS = 3
+# gloo's thread logs a collective after its caller has gone on, and torch 1.10 crashes if the profiler has stopped.
+_SETTLING_SECONDS = 0.25
 
 
 class ProfileCapture:
@@ -78,7 +81,11 @@ class ProfileCapture:
         if self._profiler is not None and threading.current_thread() is threading.main_thread():
             profiler, self._profiler = self._profiler, None
             self._session.mark(marks.DISCARD_STEP)
-            profiler.__exit__(None, None, None)
+            try:
+                if torch.distributed.is_available() and torch.distributed.is_initialized():
+                    time.sleep(_SETTLING_SECONDS)
+            finally:
+                profiler.__exit__(None, None, None)
 
     def _save(self, profiler: Any) -> None:
         if self._steps_left == 0:
