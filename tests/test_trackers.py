@@ -112,6 +112,18 @@ def test_a_run_that_failed_at_once_is_not_the_end_of_another(tmp_path):
     assert [run["outcome"] for run in report_of("diagnose", tmp_path)["runs"]] == ["unknown", "failed"]
 
 
+def test_a_run_in_two_trackers_and_a_log_counts_once(tmp_path):
+    for folder, name in (("runs", "trainer.tfevents"), ("wandb", "finished.wandb")):
+        (tmp_path / folder).mkdir()
+        shutil.copy(SAMPLES / name, tmp_path / folder)
+    assert len(report_of("diagnose", tmp_path)["runs"]) == 1
+    # The trackers' last step is at 10:00:50 in UTC.
+    for minute, runs in (("15:30", 1), ("15:31", 2)):
+        log = "".join(f"2026-03-01 {minute}:{10 + n * 2 // 5} step {n} loss 1.5\n" for n in range(10, 101, 10))
+        write_run(tmp_path, {"logs/train.log": log})
+        assert len(report_of("diagnose", tmp_path)["runs"]) == runs
+
+
 def test_an_oversized_summary_is_refused(tmp_path):
     write_run(tmp_path, {"wandb-summary.json": {"a": "x" * 9_000_000}})
     assert b"which is the limit" in paceline("diagnose", tmp_path).stderr

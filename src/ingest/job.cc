@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/units.h"
+#include "importers/trackers/trackers.h"
 #include "ingest/derive.h"
 
 namespace paceline {
@@ -31,6 +32,10 @@ Traits::Traits(const Run& run)
   if (steps == nullptr && !run.series.empty()) steps = run.series.data();
   if (steps != nullptr)
     std::tie(loop, last_step, end_time) = std::tie(steps->name, steps->last_step, steps->last_clock_seconds);
+  for (const RankSteps& series : run.series) {
+    if (series.name == kWandb || series.name == kTensorBoard)
+      std::tie(tracker, tracked_step, tracked_end) = std::tie(series.name, series.last_step, series.last_clock_seconds);
+  }
   for (const Fact<Launch>& launch : run.facts.Of<Launch>()) {
     if (launch.value.hosts > 1 && launch.value.host_index >= 0) host_indices.insert(launch.value.host_index);
   }

@@ -26,6 +26,9 @@ struct Traits {
   std::string loop;                // The name of its main series, or else of its first.
   double last_step = 0;            // Of that series.
   std::optional<double> end_time;  // Likewise.
+  std::string tracker;             // Whose history it has, if any.
+  double tracked_step = 0;         // The last of that history.
+  std::optional<double> tracked_end;
   bool trains = false;
   bool failed = false;
   bool has_group = false;

@@ -1,5 +1,6 @@
 #include "ingest/text_jobs.h"
 
+#include <cmath>
 #include <utility>
 
 #include "base/pattern.h"
@@ -31,6 +32,27 @@ bool AreViewsOfOneRun(const Job& job, const Job& part) {
          !job.run().label && !part.run().label;
 }
 
+// Trackers stamp a step in UTC, as it is logged, and a log stamps it in a time zone, which is whole quarter hours away.
+bool TrackerShowsOneRun(const Job& tracked, const Job& other) {
+  constexpr double kQuarterHourSeconds = 900;
+  constexpr double kSameMomentSeconds = 2;
+  constexpr double kSameEpochTolerance = 0.12;
+  const Traits& own = tracked.traits();
+  const Traits& theirs = other.traits();
+  if (own.tracker.empty() || own.tracker == theirs.tracker) return false;
+  if (own.tracked_end && theirs.tracked_end)
+    return own.tracked_step == theirs.tracked_step &&
+           std::abs(*own.tracked_end - *theirs.tracked_end) < kSameMomentSeconds;
+  if (own.tracked_end && theirs.end_time) {
+    return Near(own.tracked_step, theirs.last_step, 0.02) &&
+           std::abs(std::remainder(*own.tracked_end - *theirs.end_time, kQuarterHourSeconds)) < kSameMomentSeconds;
+  }
+  const std::optional<double> a = tracked.run().epoch_seconds;
+  const std::optional<double> b = other.run().epoch_seconds;
+  return !own.tracked_end && a && b && Near(*a, *b, kSameEpochTolerance) &&
+         tracked.first_file().folder.starts_with(other.first_file().folder);
+}
+
 // Whether one of them only adds to the other, like a profile beside a log, or the error that ends it.
 bool OneCompletesTheOther(const Job& job, const Job& part) {
   const Run& a = job.run();
@@ -43,7 +65,8 @@ bool OneCompletesTheOther(const Job& job, const Job& part) {
   if (first.trains && second.trains) {
     const bool same_times = a.seconds[Phase::kStep] && b.seconds[Phase::kStep] && !share_file &&
                             Near(*a.seconds[Phase::kStep], *b.seconds[Phase::kStep], 1e-3);
-    return same_times || (!share_file && AreViewsOfOneRun(job, part)) ||
+    return same_times || TrackerShowsOneRun(job, part) || TrackerShowsOneRun(part, job) ||
+           (!share_file && AreViewsOfOneRun(job, part)) ||
            (a.series.empty() != b.series.empty() && a.facts.Of<Profile>().empty() != b.facts.Of<Profile>().empty());
   }
   // A wandb run has its own console. If that shows no training, the training in another file is another run's.

@@ -126,6 +126,8 @@ class Unpacker::Reader {
     return {};
   }
 
+  bool IsZip() { return (archive_format(get()) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_ZIP; }
+
  private:
   archive* get() { return archive_.get(); }
 
@@ -213,20 +215,27 @@ std::unique_ptr<PeekableSource> Unpacker::Open(std::unique_ptr<ByteSource> sourc
 }
 
 void Unpacker::ForEachMember(ByteSource& archive, const Visit& visit) {
+  // Skipping a member of a zip may inflate it. Where the zip was itself unpacked, that has to count too.
+  const bool counts_skipped = bytes_out_ > 0;
   Reader reader(*this, archive, nullptr);
-  while (true) {
+  for (bool is_first = true;; is_first = false) {
+    try {
+      while (counts_skipped && !is_first && reader.IsZip() && !reader.NextBlock().empty()) continue;
+    } catch (const Error&) {
+      // A limit is met again below, and damage at the next entry.
+    }
+    Charge(0);
     std::string name;
     {
       const Utf8Locale locale;
       archive_entry* const entry = reader.NextEntry();
-      if (entry == nullptr) return Charge(0);
+      if (entry == nullptr) return;
       if (++entries_ > kMostEntries) throw Error("it has over 100,000 members, which is the limit");
       if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry) != nullptr) continue;
       if (archive_entry_is_encrypted(entry) != 0) throw Error("it is encrypted; unpack it with `unzip`");
       name = RelativeName(archive_entry_pathname(entry));
     }
     if (!visit(name, std::make_unique<EntrySource>(reader))) return;
-    Charge(0);  // The member's reader has caught the error.
   }
 }
 

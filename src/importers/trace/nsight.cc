@@ -23,6 +23,7 @@ using Row = SqliteFile::Row;
 constexpr size_t kMostProcesses = 256;
 constexpr size_t kMostCachedNames = 20'000;
 constexpr size_t kLongestNameBytes = 4096;
+constexpr size_t kMostNameBytes = 256 << 20;  // Of all processes.
 constexpr size_t kMostArguments = 1024;
 constexpr int64_t kMostEvents = 200'000'000;
 constexpr int64_t kLatestNanoseconds = 10'000'000'000'000'000;  // From the session's start: over 100 days.
@@ -146,7 +147,10 @@ class ExportReader {
     const std::string thread = std::to_string(on_device ? row.Integer(5) : id & kIdMask);
     arguments_.assign("\"correlation\":").append(std::to_string(row.Integer(3)));
     if (bytes > 0) arguments_.append(",\"bytes\":").append(std::to_string(bytes));
+    const size_t names = process->events.names.size();
     process->store.Add({category, name, owner, thread, arguments_, start, end - start});
+    if (process->events.names.size() > names && (name_bytes_ += name.size()) > kMostNameBytes)
+      throw Error(fmt::format("its events' names take over {}, which is the limit", FormatBytes(kMostNameBytes)));
     if (category != "kernel") return;
     ++process->kernels[row.Integer(4)];
     process->runs_nccl |= name.starts_with("nccl");
@@ -224,6 +228,7 @@ class ExportReader {
   std::unordered_map<int64_t, std::string> names_;
   std::string arguments_;
   int64_t events_ = 0;
+  size_t name_bytes_ = 0;
 };
 
 }  // namespace

@@ -96,7 +96,8 @@ class EventReader {
 
   // Megatron writes each argument as a text, and the Hugging Face Trainer all of them as JSON.
   void ReadText(std::string_view name, std::string_view text) {
-    IsOneOf(name, {"args", "model_config"}) ? run_.AddOptions("", text) : run_.AddOption(name, text);
+    if (IsOneOf(name, {"args", "model_config"})) return run_.AddOptions("", text);
+    if (step_ == 0 || tags_.empty()) run_.AddOption(name, text);  // Later texts are samples of the model's output.
   }
 
   // Below the plugin's data, its content and the session's start lies a map of names to numbers, texts and switches.

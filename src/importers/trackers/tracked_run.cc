@@ -16,7 +16,7 @@ namespace paceline {
 namespace {
 
 constexpr size_t kMostPoints = 2048;
-constexpr size_t kMostOptions = 5000;
+constexpr size_t kMostOptions = 100'000;
 constexpr size_t kLongestOptionBytes = 200;
 constexpr size_t kLargestConfigBytes = 1 << 20;
 constexpr double kLargestValue = 1e15;
@@ -77,10 +77,10 @@ void CountHistory::Add(double count, double seconds) {
 }
 
 void TrackedRun::AddOption(std::string_view name, std::string_view value) {
+  if (++options_ > kMostOptions) return line_.limits->Note("a config of", kMostOptions, "options");
   if (name.size() < 3 || name.size() + value.size() > kLongestOptionBytes || IsOneOf(value, {"", "None", "null"}) ||
       IsOfEnvironment(name))
     return;
-  if (++options_ > kMostOptions) return line_.limits->Note("a config of", kMostOptions, "options");
   const bool is_item = ParseInt(LastPart(name)).has_value();
   if (is_item) name = name.substr(0, name.rfind('.'));
   const bool is_nested = Contains(name, ".");
@@ -104,7 +104,7 @@ void TrackedRun::AddOption(std::string_view name, std::string_view value) {
 }
 
 void TrackedRun::AddOptions(std::string_view name, std::string_view json) {
-  if (name.size() > kLongestOptionBytes || IsOfEnvironment(name)) return;
+  if (options_ > kMostOptions || name.size() > kLongestOptionBytes || IsOfEnvironment(name)) return;
   if (json.size() > kLargestConfigBytes) return line_.limits->Note("an option of", kLargestConfigBytes, "bytes");
   const FlatJson flat(WithoutNonNumbers(json));
   for (const auto& [path, value] : flat.leaves())

@@ -130,6 +130,8 @@ class RunRecords {
       last_step = best->second.points().back().count;
     } else if (RowsAreAtSteps()) {
       run_.EmitSteps(kWandb, "_step", rows_, has_step_trainer_ ? StepUnit::kUpdate : StepUnit::kUnknown);
+    } else if (has_epoch_trainer_) {
+      run_.EmitEpochs(kWandb, "_step", rows_);
     } else if (epochs_.stride() == 1) {
       run_.EmitEpochs(kWandb, "epoch", epochs_);
     }
@@ -149,6 +151,7 @@ class RunRecords {
       if (!value) return;
       run_.NoteMetric(key, *value);
       has_step_trainer_ |= ShowsStepTrainer(key);
+      has_epoch_trainer_ |= key.starts_with("metrics/mAP");  // YOLO logs once an epoch.
       if (key == "_step") rows_.Add(*value, *seconds);
       if (key == "epoch" || key == "Epoch") epochs_.Add(*value, *seconds);
       auto counter = counters_.find(key);
@@ -180,6 +183,7 @@ class RunRecords {
   CountHistory rows_;
   CountHistory epochs_;
   bool has_step_trainer_ = false;
+  bool has_epoch_trainer_ = false;
   std::optional<int> exit_code_;
 };
 
@@ -192,10 +196,14 @@ class ConsoleSource : public ByteSource {
     text_.clear();
     try {
       while (text_.size() < kTextChunkBytes && !has_ended_) {
+        if (!unsplit_.empty()) {
+          TakeLine();
+          continue;
+        }
         const std::optional<std::string_view> record = records_.Next(limits_);
         has_ended_ = !record;
         ForEachField(record.value_or(""), [&](const ProtoField& field) {
-          if (field.tag == kOutput || field.tag == kRawOutput) return AddOutput(field.bytes);
+          if (field.tag == kOutput || field.tag == kRawOutput) return BeginOutput(field.bytes);
           if (run_ != nullptr) run_->Read(field);
         });
       }
@@ -218,20 +226,26 @@ class ConsoleSource : public ByteSource {
     int64_t nanoseconds = 0;
   };
 
-  void AddOutput(std::string_view output) {
+  void BeginOutput(std::string_view output) {
+    stream_ = FieldOf(output, 1).integer != 0 ? 1 : 0;
+    time_ = FieldOf(output, 2).bytes;
+    unsplit_ = FieldOf(output, 3).bytes;
+  }
+
+  void TakeLine() {
     constexpr int64_t kLatestSeconds = 200'000'000'000;  // The year has four digits.
-    Stream& stream = streams_.at(FieldOf(output, 1).integer != 0);
-    const std::string_view time = FieldOf(output, 2).bytes;
-    for (std::string_view text = FieldOf(output, 3).bytes; !text.empty();) {
-      const size_t end = std::min({text.find_first_of("\r\n"), text.size(), kTextChunkBytes});
-      if (stream.line.empty() && end > 0) {
-        stream.seconds = std::clamp<int64_t>(FieldOf(time, 1).integer, 0, kLatestSeconds);
-        stream.nanoseconds = std::clamp<int64_t>(FieldOf(time, 2).integer, 0, 999'999'999);
-      }
-      stream.line += text.substr(0, end);
-      if (end < text.size() || stream.line.size() >= kTextChunkBytes) EndLine(stream);
-      text.remove_prefix(std::min(end + 1, text.size()));
+    Stream& stream = streams_.at(stream_);
+    const std::string_view front = unsplit_.substr(0, kTextChunkBytes);
+    const std::string_view text = front.substr(0, front.find_first_of("\r\n"));
+    if (stream.line.empty() && !text.empty()) {
+      const std::string_view time = time_.substr(0, 32);  // Two integers.
+      stream.seconds = std::clamp<int64_t>(FieldOf(time, 1).integer, 0, kLatestSeconds);
+      stream.nanoseconds = std::clamp<int64_t>(FieldOf(time, 2).integer, 0, 999'999'999);
     }
+    stream.line += text;
+    const bool has_ended = text.size() < front.size();
+    if (has_ended || stream.line.size() >= kTextChunkBytes) EndLine(stream);
+    unsplit_.remove_prefix(text.size() + (has_ended ? 1 : 0));
   }
 
   void EndLine(Stream& stream) {
@@ -244,6 +258,10 @@ class ConsoleSource : public ByteSource {
   RecordReader records_;
   RunRecords* run_;
   std::array<Stream, 2> streams_;
+  // Of the latest write.
+  std::string_view unsplit_;
+  std::string_view time_;
+  size_t stream_ = 0;
   std::string text_;
   LimitsPassed limits_;
   std::optional<std::string> damage_;
