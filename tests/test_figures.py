@@ -106,6 +106,8 @@ NO_STEP = {
     "loading": bar(8, 7, "Loading weights: "),
     "indexing": bar(8, 7, "Building index: "),
     "start-up-text": "Building the fused kernel at runtime now\nTime spent on the kernel: 1.36 seconds\n",
+    "titled-bar": bar(8, 7, "Baseline model: "),
+    "stages": lines(lambda n: f"{stamp(40 * n)} Step {n}: Cleaning the data", range(1, 6)),
     "records": bar(900, 0.002),
     "bar-ends-before-the-loop": bar(50, 9) + lines(lambda n: f"step {n} loss 2.1"),
     "elapsed-rises-and-falls": lines(lambda n: f"step {n} loss 2.1 elapsed {5 + n % 7 / 10}s"),

@@ -20,6 +20,7 @@ struct Description {
   bool is_ultralytics = false;
   std::optional<double> epoch;
   bool says_training = false;
+  bool names_other_task = false;  // It has a title, and nothing in that speaks of training or of a set-up.
   bool may_count_epochs = false;
   bool is_empty = false;
   std::string_view preparation;  // What it does, if that comes before training.
@@ -44,7 +45,11 @@ Description ReadDescription(std::string_view text) {
       R"(|encod(?:e|ing)\b|decod(?:e|ing)\b|index|pars(?:e|ing)|packing|grouping|building|creating|prepar|copying|merging)"
       R"(|quantiz|calibrat|captur|compil|skipping|rollout|scoring|render|casting|shards|applying|formatting|truncating)"
       R"(|^batches:|\bdev\b|finding best|\.(?:safetensors|bin|json|parquet|pth?|zip|tar)\b)");
-  static const Pattern training(R"((?i)train|epoch|\bsteps?\b|\biter|loss|fine-?tun)");
+  static const Pattern training(R"((?i)train|epoch|\bsteps?\b|\biter|loss|fine-?tuning)");
+  static const Pattern title(R"(^[A-Z][\w .()/-]*:$)");
+  static const Pattern neutral(
+      R"((?i)gpu|node|rank|device|progress|batch|fold|\brun|total|update|optimi|fit|learn|distill|sft|[dp]po|stage|phase)"
+      R"(|info|warn|std(?:out|err)|before|after|with|ddp|fsdp)");
   static const Pattern epochs(R"((?i)^(?:train(?:ing)? )?epochs?:?$)");
   if (const auto row = ultralytics_row.Find(text)) return {true, true, row->Number(1), true};
   const auto named = epoch.Find(text);
@@ -56,6 +61,7 @@ Description ReadDescription(std::string_view text) {
   return {.is_training = is_training,
           .epoch = named ? named->Number(2) : std::nullopt,
           .says_training = named || training.Matches(text),
+          .names_other_task = title.Matches(text) && !neutral.Matches(text),
           .may_count_epochs = epochs.Matches(text),
           .is_empty = std::ranges::none_of(text, IsLetter),
           .preparation = is_training ? "" : PreparationIn(text)};
@@ -203,7 +209,7 @@ class BarImporter : public Importer {
   }
 
   void NotePreparation(const Line& line, const ProgressFigures& figures) {
-    if (!description_.is_training) preparation_ = description_.preparation;
+    if (!description_.is_empty) preparation_ = description_.preparation;
     other_ = figures;
     const bool is_long = figures.eta_seconds > 0 && figures.clock_seconds > 10 &&
                          *figures.eta_seconds + *figures.clock_seconds > kShortestPreparationSeconds;
@@ -213,7 +219,8 @@ class BarImporter : public Importer {
   void EmitBar(const Line& line, const Rate& rate, Progress& progress) {
     constexpr double kMostEpochs = 500;
     constexpr double kShortestEpochSeconds = 10;
-    if (!description_.is_training || ContinuesOtherBar(progress.figures)) {
+    const bool is_other_task = progress.may_be_other_work && description_.names_other_task;
+    if (!description_.is_training || is_other_task || ContinuesOtherBar(progress.figures)) {
       NotePreparation(line, progress.figures);
       return NoteOtherBar(progress.figures);
     }

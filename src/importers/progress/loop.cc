@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/pattern.h"
 #include "base/statistics.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -64,6 +65,13 @@ class LoopLine {
 
   // `batch=16, dt=0.01, resume=False`
   bool ListsSettings() const { return ContainsAny(line_.text, {"Namespace(", "=False", "=True", ": False", ": True"}); }
+
+  // `Step 2: Cleaning the data`
+  bool NumbersAStage() const {
+    constexpr double kMostStages = 12;
+    static const Pattern stage(R"((?:Step|STEP) \d+(?:/\d+)?\W* [^\d\s]{2,} [^\d\s])");
+    return figures_.step <= kMostStages && !(figures_.total > kMostStages) && stage.Matches(line_.text);
+  }
 
   void ReadEta(const LabelledNumber& number) {
     const std::optional<double> unit = number.unit.empty() ? std::nullopt : SecondsPerUnit(number.unit);
@@ -173,6 +181,7 @@ class LoopLine {
       FindClock();
       if (!step_seconds && (figures_.step || phases_ > 0)) step_seconds = plain_time_;
       const bool is_timed = step_seconds || figures_.samples_per_second || phases_ > 0;
+      if (!is_timed && !figures_.epoch && !(words & kMeansLoss) && NumbersAStage()) return false;
       const bool is_step =
           figures_.step && (is_timed || figures_.clock_seconds || figures_.eta_seconds || (words & kMeansLoss));
       if (!is_step && phases_ < 2 && !(step_seconds && (phases_ > 0 || (words & (kMeansLoss | kMeansRank))))) {
