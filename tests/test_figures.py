@@ -186,6 +186,16 @@ def test_updates_and_micro_batches_compare_by_their_samples(tmp_path):
     assert blamed_ids(report) == []
 
 
+@pytest.mark.parametrize(
+    ("step", "baseline", "confidence"), [(1.5, False, ["cause"]), (1.1, False, []), (1.1, True, ["suspect"])]
+)
+def test_a_transfer_longer_than_its_step_proves_nothing(step, baseline, confidence, tmp_path):
+    files = {"2gpu_2nodes.log": loop(step)} | ({"1gpu.log": loop(0.3)} if baseline else {})
+    report = write(tmp_path, files, "--params", "42.2M", "--link", "1gbit")  # 1.35 s of link.
+    assert [found["confidence"] for found in blamed(report) if found["id"] == "slow-network"] == confidence
+    assert any("1.35 s on it" in question for question in report["next_steps"]) == (step < 1.35)
+
+
 HISTORY = "".join(json.dumps({"loss": 2.1, "step": step}) + "\n" for step in (20, 40, 60))
 
 

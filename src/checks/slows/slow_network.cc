@@ -27,6 +27,7 @@ constexpr double kLargeShare = 0.25;
 constexpr double kSmallestTransferShare = 0.5;
 // Gradients in half precision or frozen layers can halve the bytes. Beyond that, they go by another road.
 constexpr double kLargestFloorShare = 2.2;
+constexpr double kLargestRingShare = 1.05;  // Sizes and rates are rounded.
 constexpr double kSlowLinkBitsPerSecond = 2.5e9;
 // Inside a host, gloo on busy cores and NCCL on one lane of PCIe are still faster than these.
 constexpr double kSlowestLoopbackBitsPerSecond = 1.2e9;
@@ -83,17 +84,31 @@ void CheckArithmetic(const Study& study, const RunAnalysis& run, const LinkRate&
   std::optional<double> measured_share;
   if (run.communication) measured_share = run.communication->exposed_seconds / run.communication->step_seconds;
   if (loss) measured_share = loss->lost_share;
-  // The arithmetic rests on the layout, and on an exchange in every step, which accumulation may leave out. Where those
-  // are unknown, a measured loss must agree with it. `--params` is the user's word on what is all-reduced.
+  // A transfer cannot outlast its step, so fewer bytes cross than were worked out, or on a faster link.
+  const bool is_refuted = ring > kLargestRingShare * step;
+  if (is_refuted) {
+    out.Ask(fmt::format("What crosses the link? {} would need {} on it, and a step takes only {}.", traffic.origin,
+                        FormatSeconds(ring), FormatSeconds(step)),
+            "Gradients may be in half precision, frozen or accumulated, or take another link. A recording counts them:",
+            {RecordCommand(run)});
+    if (!measured_share) return;
+  }
+  // The arithmetic rests on the layout; where that is unknown, a measured loss must agree with it. `--params` is the
+  // user's word on what is all-reduced. Under accumulation, it also rests on what a step is.
   const bool is_data_parallel =
       run.parallelism.IsDataParallel() || run.facts.Find(Measure::kParameters, Basis::kFlag) != nullptr;
-  const bool is_grounded = is_data_parallel && run.facts.Value(Measure::kAccumulation).value_or(1) <= 1;
-  const bool decides = is_grounded || measured_share;
+  const bool knows_step =
+      run.facts.Value(Measure::kAccumulation).value_or(1) <= 1 || run.step_unit != StepUnit::kUnknown;
+  const bool decides = !is_refuted && knows_step && (is_data_parallel || measured_share);
   FindingBuilder finding = out.Add(&run, decides, Headline(run, decides));
   finding
       .Because(fmt::format("{} put {} on the link each step. At {} that takes {}{} the {} step.", traffic.origin,
                            FormatBytes(traffic.LinkBytes()), FormatBitsPerSecond(link.bits_per_second),
-                           FormatSeconds(ring), ring > step ? ", against" : " of", FormatSeconds(step)))
+                           FormatSeconds(ring),
+                           is_refuted    ? ", which cannot be so in"
+                           : ring > step ? ", against"
+                                         : " of",
+                           FormatSeconds(step)))
       .Costs(measured_share ? std::optional(std::min(*measured_share, ring / step)) : std::nullopt)
       .Cite(link.source)
       .Cite(traffic.source)
