@@ -69,7 +69,7 @@ class LoopLine {
   // `Step 2: Cleaning the data`
   bool NumbersAStage() const {
     constexpr double kMostStages = 12;
-    static const Pattern stage(R"((?:Step|STEP) \d+(?:/\d+)?\W* [^\d\s]{2,} [^\d\s])");
+    static const Pattern stage(R"((?:Step|STEP) \d+(?:/\d+)?\W* [^\d\s]\S+ [^\d\s])");
     return figures_.step <= kMostStages && !(figures_.total > kMostStages) && stage.Matches(line_.text);
   }
 
