@@ -131,6 +131,11 @@ def test_an_epochs_time_may_be_a_clock(tmp_path):
     assert run["epoch_seconds"] == pytest.approx(45)
 
 
+def test_a_rounded_counter_makes_no_line_of_an_epoch(tmp_path):
+    (run,) = write(tmp_path, lines(lambda n: f"step:{n}K ep:{n} loss:2.1 time:0.490 data_s:0.010"))["runs"]
+    assert (run["step_seconds"], run["epoch_seconds"]) == (pytest.approx(0.49), None)
+
+
 def test_every_source_is_kept(tmp_path):
     log = lines(lambda n: f"{stamp(n / 2)} step {n}/900 loss 2.1 time 0.48s eta {(900 - n) // 2}s") + summary(0.625)
     (run,) = write(tmp_path, log)["runs"]

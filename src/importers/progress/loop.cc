@@ -51,6 +51,7 @@ class LoopLine {
       // `step 500 | val_loss 2.3 | time 12s` times the evaluation, and `step 500: saved in 12s` the checkpoint.
       const bool times_other_work = (numbers.seen() & (kMeansEvaluation | kMeansCheckpoint)) && !has_training_loss_ &&
                                     !(numbers.seen() & kMeansTraining) && !(number.label & kMeansElapsed);
+      counts_roughly_ |= (number.last_word & kMeansStep) && IsOneOf(number.unit, {"K", "M"});
       if (number.label & kMeansEta) ReadEta(number);
       if ((number.label & (kMeansSomethingElse | kMeansCheckpoint)) || (!times_other_work && ReadRate(number)))
         continue;
@@ -173,7 +174,7 @@ class LoopLine {
     }
     progress.counts_whole_run = !figures_.epoch && !figures_.optimizer_step;
     std::optional<double>& step_seconds = figures_.seconds[Phase::kStep];
-    if (!figures_.step && figures_.epoch && !step_seconds) {
+    if (!figures_.step && figures_.epoch && !step_seconds && !counts_roughly_) {
       if (!figures_.epoch_seconds) figures_.epoch_seconds = plain_time_;
       if (!figures_.epoch_seconds && !figures_.samples_per_second) return false;
       progress.series = "epochs";
@@ -205,6 +206,7 @@ class LoopLine {
   std::optional<double> plain_time_;  // Called only `time`: of a step, or of an epoch if the line counts no steps.
   bool is_running_mean_ = false;
   bool has_training_loss_ = false;
+  bool counts_roughly_ = false;  // `step:12K` is no use as a count, but the line is of a step.
   bool states_step_time_ = false;
   int phases_ = 0;
   int rank_ = -1;
