@@ -42,6 +42,7 @@ function(install_notices file)
   # Debian's notices refer to these texts instead of holding them.
   if(notices MATCHES "^/usr/share/doc/")
     file(INSTALL /usr/share/common-licenses/Apache-2.0 /usr/share/common-licenses/GPL-3
+         /usr/share/common-licenses/LGPL-3
          DESTINATION ${destination}/notices/common-licenses)
   endif()
 endfunction()

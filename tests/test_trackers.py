@@ -88,6 +88,12 @@ def test_a_resumed_runs_summary_times_nothing(tmp_path):
     assert report_of("diagnose", tmp_path)["runs"][0]["step_seconds"] is None
 
 
+def test_the_trainers_bar_counts_all_epochs(tmp_path):
+    bar = "".join(f"\r {n // 10}%|# | {n}/1000 [00:{n // 2:02}<08:00,  2.00it/s]" for n in range(0, 101, 10))
+    write_run(tmp_path, {"output.log": bar + "\n", "config.yaml": "num_train_epochs:\n    value: 5\n"})
+    assert report_of("diagnose", tmp_path)["runs"][0]["epoch_seconds"] == pytest.approx(100)
+
+
 def test_each_folder_is_one_run(tmp_path):
     error = 'Traceback (most recent call last):\n  File "t.py", line 9, in <module>\nKeyError: 1\n'
     first, second, third = (tmp_path / "wandb" / f"run-20260301_10{n}000-a{n}" for n in range(3))

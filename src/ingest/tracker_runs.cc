@@ -55,6 +55,20 @@ void DeriveSizeFromRates(Facts& facts) {
   facts.Of<Quantity>().push_back({{Measure::kWorldSize, ranks}, {}, Basis::kStated, mean.source});
 }
 
+// Scripts with the option `num_train_epochs` draw one bar over all epochs, which would be taken for one epoch's.
+void NoteWholeRunBar(Run& run) {
+  const Fact<Quantity>* epochs = run.facts.Find(Measure::kEpochs);
+  if (epochs == nullptr || !epochs->source.text.starts_with("num_train_epochs") ||
+      run.facts.Find(Measure::kTotalSteps) != nullptr)
+    return;
+  const auto bar = std::ranges::max_element(run.series, {}, [](const RankSteps& steps) {
+    return std::pair(steps.clock == StepClock::kBar, steps.covered_seconds);
+  });
+  // A bar that began again is an epoch's after all.
+  if (bar == run.series.end() || bar->clock != StepClock::kBar || !(bar->total_steps >= bar->steps_done)) return;
+  run.facts.Of<Quantity>().push_back({{Measure::kTotalSteps, *bar->total_steps}, {}, Basis::kConfigured, bar->source});
+}
+
 // A summary's time over its steps includes the start-up, and in a resumed run the steps of earlier ones.
 void DropRoughStepTimes(Run& run, const std::set<std::string>& tracker_files) {
   const bool has_history = std::ranges::any_of(run.series, [](const RankSteps& steps) {
@@ -136,6 +150,7 @@ void MergeTrackerRuns(std::vector<Run>& segments, const std::set<std::string>& t
   for (const auto& [name, parts] : runs) {
     Run& run = *parts[0] = MergeFolder(parts);
     DeriveSizeFromRates(run.facts);
+    NoteWholeRunBar(run);
     DropRoughStepTimes(run, tracker_files);
   }
   std::erase_if(segments, [](const Run& segment) { return segment.files.empty(); });
