@@ -98,6 +98,20 @@ def test_what_nvml_shows():
     assert not {"gpu-throttled", "gpu-in-use", "narrow-pcie"} & set(blamed_ids(hidden))
 
 
+def test_a_mig_instance_is_surveyed_as_its_card():
+    report = report_of("probe", "--no-torch", env={**WITH_NVML, "CUDA_VISIBLE_DEVICES": "MIG-1"})
+    assert report["hosts"][0]["gpus"] == ["Card"] and report["summary"].startswith("GPU 1 of ")
+
+
+@pytest.mark.parametrize(("order", "card"), [("FASTEST_FIRST", "Fast card"), ("PCI_BUS_ID", "Card")])
+def test_mixed_cards_are_counted_as_cuda_counts_them(order, card, tmp_path):
+    for name in ("libnvidia-ml.so.1", "libcuda.so.1"):
+        (tmp_path / name).symlink_to(f"{WITH_NVML['LD_LIBRARY_PATH']}/libnvidia-ml.so.1")
+    cuda = {"MIXED_CARDS": "1", "CUDA_DEVICE_ORDER": order, "CUDA_VISIBLE_DEVICES": "0"}
+    report = report_of("probe", "--no-torch", env={**os.environ, "LD_LIBRARY_PATH": str(tmp_path), **cuda})
+    assert report["hosts"][0]["gpus"] == [card]
+
+
 @pytest.mark.parametrize(("cure", "cause"), [("1", "p2p-broken"), ("none", "all-reduce-fails")])
 def test_an_all_reduce_that_hangs_is_tried_with_p2p_off(cure, cause, tmp_path):
     python = tmp_path / "python"

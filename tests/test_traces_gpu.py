@@ -63,6 +63,12 @@ def test_a_wait_for_data_that_the_gpu_covers_is_no_cause(tmp_path):
     assert blamed_ids(diagnose(tmp_path, GpuTrace().steps(with_extra(lambda trace: trace.load(80_000))))) == []
 
 
+@pytest.mark.parametrize(("microseconds", "ids"), [(22_000, ["input-bound"]), (10_000, [])])
+def test_a_gpu_that_idles_for_data_in_a_fifth_of_the_step_is_starved(microseconds, ids, tmp_path):
+    trace = GpuTrace().steps(lambda trace: (trace.load(microseconds), plain_step(trace)))
+    assert blamed_ids(diagnose(tmp_path, trace)) == ids
+
+
 def reads_often(trace):
     for _ in range(50):
         trace.launch(GEMM, 200)

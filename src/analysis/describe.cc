@@ -21,6 +21,18 @@ std::string RecordCommand(const RunAnalysis& run) {
   return RunCommandWith(run, RecordingsOf(run).empty() ? "--steps 50" : "--steps 20 --profile");
 }
 
+Advice AdviseToMeasure(const RunAnalysis& run, std::string to_record) {
+  const std::vector<Fact<Recording>>& recordings = run.facts.Of<Recording>();
+  if (recordings.empty()) return {std::move(to_record), {RecordCommand(run)}};
+  if (std::ranges::none_of(recordings, [](const Fact<Recording>& own) { return own.value.total.count > 0; }))
+    return {"The recording holds no step. Let the job run until it has made a few, each ending in optimizer.step()."};
+  if (run.Traces().empty())
+    return {"The recording gives the phases of a step. A profile shows what runs in each:",
+            {RunCommandWith(run, "--steps 20 --profile")}};
+  return {"The recording and its profile show no more alone. Hold them against a profile of a set-up that is faster:",
+          {"paceline compare FAST SLOW"}};
+}
+
 std::string DescribeSize(const RunAnalysis& run) {
   if (!run.world_size) return run.hosts ? Plural(*run.hosts, "host") : run.name;
   const std::string ranks = Plural(*run.world_size, run.UsesGpus() ? "GPU" : "rank");

@@ -15,6 +15,8 @@ constexpr const char* kWatchAdvice = "Start it like this on each host. When it h
 constexpr const char* kWatchCommand = "paceline run --stall-timeout 2m -- YOUR_LAUNCH_COMMAND";
 // What to run to see where each rank's step goes.
 std::string RecordCommand(const RunAnalysis& run);
+// `to_record` with that command. A recording is answered with what it still lacks instead.
+Advice AdviseToMeasure(const RunAnalysis& run, std::string to_record);
 std::string RunCommandWith(const RunAnalysis& run, std::string_view options);
 
 // `4 ranks on 2 hosts`

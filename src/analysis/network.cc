@@ -61,4 +61,44 @@ std::optional<LinkRate> RateBetweenHosts(const Study& study, const RunAnalysis& 
   return uses_rdma ? std::nullopt : CardRate(study, run);
 }
 
+std::optional<LinkRate> RateBeyondSockets(const Study& study, const RunAnalysis& run, double bits_per_second) {
+  constexpr double kOneSocketBitsPerSecond = 12e9;  // It fills a card of 10 Gbit/s.
+  const auto has = [&](TransportKind kind) {
+    return run.FindTransport(kind, true) != nullptr || run.FindTransport(kind, false) != nullptr;
+  };
+  if (UsesNoNccl(run) || has(TransportKind::kRdma) ||
+      (!has(TransportKind::kSocket) && !study.machine.Of<RdmaDevice>().empty()))
+    return std::nullopt;
+  std::optional<LinkRate> capacity = CardRate(study, run);
+  for (const Fact<Link>& link : study.machine.Of<Link>()) {
+    if (!link.value.inside_host && !link.value.from_collective &&
+        link.value.bits_per_second > (capacity ? capacity->bits_per_second : 0))
+      capacity = LinkRate{*link.value.bits_per_second, link.basis >= Basis::kMeasured, link.source};
+  }
+  // Far below what one socket gives, something else is in the way.
+  const bool is_held_by_socket = capacity && bits_per_second > kOneSocketBitsPerSecond / 4 &&
+                                 capacity->bits_per_second > std::max(2 * bits_per_second, kOneSocketBitsPerSecond);
+  return is_held_by_socket ? capacity : std::nullopt;
+}
+
+std::optional<double> ShardedLinkBytes(const RunAnalysis& run) {
+  const RankSteps* steps = run.MainSteps();
+  if (steps == nullptr || !steps->collectives_per_step || !run.SpansHosts() || !run.world_size) return std::nullopt;
+  const CollectiveTally& calls = *steps->collectives_per_step;
+  if (calls.sharded_bytes <= calls.reduced_bytes || calls.smallest_group <= *run.world_size / run.hosts.value_or(2))
+    return std::nullopt;
+  return calls.sent_bytes;
+}
+
+bool UsesNoNccl(const RunAnalysis& run) {
+  if (run.facts.Has(EventKind::kNcclActive) || run.facts.Has(EventKind::kNcclError)) return false;
+  if (const std::string_view backend = run.facts.Value(kBackend); !backend.empty()) return !Contains(backend, "nccl");
+  // Jobs on GPUs often have a gloo group beside NCCL's.
+  const auto is_of_gloo = [](const Fact<Event>& event) {
+    return IsFailure(event.value.kind) && ContainsAny(event.source.text, {"gloo/", "Gloo ", "gloo::"});
+  };
+  return run.facts.Has(EventKind::kUsesCpu) ||
+         (!run.UsesGpus() && std::ranges::any_of(run.facts.Of<Event>(), is_of_gloo));
+}
+
 }  // namespace paceline

@@ -24,4 +24,14 @@ struct LinkRate {
 // only TCP was measured.
 std::optional<LinkRate> RateBetweenHosts(const Study& study, const RunAnalysis& run);
 
+// What the link could carry, where NCCL's TCP gets under half of that: one socket, served by one CPU, fills no fast
+// card.
+std::optional<LinkRate> RateBeyondSockets(const Study& study, const RunAnalysis& run, double bits_per_second);
+
+// What a step's logged collectives send out of each host, where they shard the model over groups that must span hosts.
+std::optional<double> ShardedLinkBytes(const RunAnalysis& run);
+
+// Then advice about NCCL is of no use.
+bool UsesNoNccl(const RunAnalysis& run);
+
 }  // namespace paceline

@@ -18,7 +18,7 @@ bool IsLocalError(EventKind kind) {
 
 bool IsAboutConnection(EventKind kind) {
   return (kind >= kStoreUnreachable && kind <= kGlooConnectFailed) || kind == kRanksMissedBarrier ||
-         kind == kPeerClosed;
+         kind == kGroupRootMissing || kind == kPeerClosed;
 }
 
 bool FollowsFrom(EventKind kind, const FirstFailure& first, const Outcome& outcome) {

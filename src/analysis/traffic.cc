@@ -3,39 +3,89 @@
 #include <algorithm>
 
 #include "analysis/contrast.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "simulator/exchange_cost.h"
 
 namespace paceline {
+namespace {
+
+// Where the weights, and so their gradients, are known to take 16 bits. Autocast leaves both at 32.
+const Fact<Setting>* FindHalfWeights(const Run& run) {
+  const Fact<Setting>* half = nullptr;
+  for (const Fact<Setting>& fact : run.facts.Of<Setting>()) {
+    const auto& [kind, key, value] = fact.value;
+    const bool names_type = IsOneOf(key, {kParameterType, "torch_dtype"});
+    if (names_type && value.ends_with("float32")) return nullptr;
+    if (half == nullptr &&
+        ((names_type && value.ends_with("float16")) || (key == kPrecision && value.ends_with("16-true")) ||
+         (key == "pure_bf16" && ParseSwitch(value).value_or(false))))
+      half = &fact;
+  }
+  // peft keeps its adapters at 32 bits beside frozen weights of any type.
+  return run.facts.Has(EventKind::kModelPartlyFrozen) && run.facts.Of<Recording>().empty() ? nullptr : half;
+}
+
+// NCCL_ALGO is a list of algorithms, or since 2.24 several such lists, each for a collective.
+bool IsToldToUseTree(const Run& run) {
+  if (run.facts.Value(kBackend) == "gloo") return false;
+  const std::string choice = Lower(run.facts.Value("NCCL_ALGO"));
+  const std::string_view own = After(choice, "allreduce:");
+  return Trim(Before(own.empty() ? choice : own, ";"), " \"'") == "tree";
+}
+
+std::optional<Traffic> FindGradients(const Run& run) {
+  const auto of_bytes = [&](double bytes, const std::optional<Source>& source) {
+    return Traffic{bytes, run.world_size.value_or(2), FormatBytes(bytes) + " of gradients", source};
+  };
+  const Fact<Quantity>* parameters = run.facts.Find(Measure::kParameters);
+  for (const RankSteps& steps : run.series) {
+    if (!steps.collectives_per_step) continue;
+    const CollectiveTally& calls = *steps.collectives_per_step;
+    if (calls.sharded_bytes > calls.reduced_bytes && calls.smallest_group > 0 &&
+        calls.sharded_bytes > (parameters == nullptr ? 0 : parameters->value.value))
+      return std::nullopt;  // That is no DDP.
+    if (calls.reduced_bytes > (parameters == nullptr ? 0 : parameters->value.value))
+      return of_bytes(calls.reduced_bytes, run.first_collective_call);
+  }
+  const bool counts_frozen = parameters != nullptr && run.facts.Has(EventKind::kModelPartlyFrozen) &&
+                             parameters->value.measure != Measure::kTrainableParameters &&
+                             parameters->basis != Basis::kFlag && run.facts.Of<Recording>().empty();
+  if (parameters != nullptr && !counts_frozen) {
+    Traffic traffic = Traffic::OfParameters(parameters->value.value, run.world_size);
+    traffic.source = parameters->source;
+    if (FindHalfWeights(run) != nullptr) {
+      traffic.gradient_bytes /= 2;
+      traffic.origin += " of 16 bits";
+    }
+    return traffic;
+  }
+  const std::vector<Fact<SharedTrace>>& traces = run.facts.Of<SharedTrace>();
+  if (traces.empty() || traces[0].value->gradient_bytes == 0) return std::nullopt;
+  return of_bytes(traces[0].value->gradient_bytes, traces[0].source);
+}
+
+}  // namespace
 
 Traffic Traffic::OfParameters(double parameters, std::optional<int> ranks) {
   return {parameters * kGradientBytesPerParameter, ranks.value_or(2), FormatCount(parameters) + " parameters"};
 }
 
-double Traffic::LinkBytes() const { return RingBytes(gradient_bytes, ranks); }
+// Each of NCCL's two trees carries half of the bytes along each of its edges, and a host has up to four edges in all.
+double Traffic::LinkBytes() const {
+  constexpr int kMostEdges = 4;
+  return tree_hosts > 0 ? gradient_bytes / 2 * std::min(tree_hosts, kMostEdges) : RingBytes(gradient_bytes, ranks);
+}
+
 double Traffic::SecondsAt(double bits_per_second) const { return TransferSeconds(LinkBytes(), bits_per_second); }
 double Traffic::LeastSecondsAt(double bits_per_second) const {
   return TransferSeconds(gradient_bytes, bits_per_second);
 }
 
 std::optional<Traffic> TrafficOf(const Run& run) {
-  const auto of_bytes = [&](double bytes, const std::optional<Source>& source) {
-    return Traffic{bytes, run.world_size.value_or(2), FormatBytes(bytes) + " of gradients", source};
-  };
-  const Fact<Quantity>* parameters = run.facts.Find(Measure::kParameters);
-  for (const RankSteps& steps : run.series) {
-    if (steps.collectives_per_step &&
-        steps.collectives_per_step->reduced_bytes > (parameters == nullptr ? 0 : parameters->value.value))
-      return of_bytes(steps.collectives_per_step->reduced_bytes, run.first_collective_call);
-  }
-  if (parameters != nullptr) {
-    Traffic traffic = Traffic::OfParameters(parameters->value.value, run.world_size);
-    traffic.source = parameters->source;
-    return traffic;
-  }
-  const std::vector<Fact<SharedTrace>>& traces = run.facts.Of<SharedTrace>();
-  if (traces.empty() || traces[0].value->gradient_bytes == 0) return std::nullopt;
-  return of_bytes(traces[0].value->gradient_bytes, traces[0].source);
+  std::optional<Traffic> traffic = FindGradients(run);
+  if (traffic && run.SpansHosts() && IsToldToUseTree(run)) traffic->tree_hosts = run.hosts.value_or(2);
+  return traffic;
 }
 
 std::optional<CompressionEstimate> EstimateCompression(const RunAnalysis& run, std::optional<double> bits_per_second,
@@ -53,8 +103,9 @@ std::optional<CompressionEstimate> EstimateCompression(const RunAnalysis& run, s
   if (!run.traffic || !bits_per_second) return CompressionEstimate();
 
   const JobShape shape = ShapeOf(run);
-  const Cluster stock{.ranks = shape.ranks,
-                      .seconds_per_byte = TransferSeconds(RingBytes(1, shape.ranks), *bits_per_second)};
+  const double link_share =
+      run.traffic->tree_hosts > 0 ? run.traffic->LinkBytes() / run.traffic->gradient_bytes : RingBytes(1, shape.ranks);
+  const Cluster stock{.ranks = shape.ranks, .seconds_per_byte = TransferSeconds(link_share, *bits_per_second)};
   const double on_link = run.traffic->gradient_bytes * stock.seconds_per_byte;
   // The most that the step can hold beside the transfer, with all of backward hidden behind it.
   if (!compute_seconds && on_link < step) compute_seconds = std::min(step, (step - on_link) / (1 - kBackwardShare));

@@ -41,6 +41,7 @@ class FindingBuilder {
   FindingBuilder& Formerly(std::string id);
   FindingBuilder& Costs(std::optional<double> share_of_step);
   FindingBuilder& Fix(std::string text, std::vector<std::string> commands = {});
+  FindingBuilder& Fix(Advice advice) { return Fix(std::move(advice.text), std::move(advice.commands)); }
 
  private:
   Finding& finding_;

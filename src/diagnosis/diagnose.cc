@@ -7,6 +7,7 @@
 #include "analysis/probed_hosts.h"
 #include "checks/registry.h"
 #include "diagnosis/doubts.h"
+#include "diagnosis/given_facts.h"
 #include "diagnosis/resolver.h"
 #include "diagnosis/verdict.h"
 
@@ -88,6 +89,7 @@ Report Diagnose(const Study& study) {
   }
   SetVerdict(study, report);
   TellDoubts(study, report);
+  NoteUnusedFlags(study, report);
   return report;
 }
 

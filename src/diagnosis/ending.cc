@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/describe.h"
+#include "analysis/network.h"
 #include "base/signal_names.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -21,7 +22,7 @@ void AskForFirstError(const RunAnalysis& run, Report& report) {
   const bool logs_nccl =
       !run.facts.Of<Transport>().empty() || IsOneOf(run.facts.Value("NCCL_DEBUG"), {"INFO", "TRACE"});
   const bool is_of_store = StartsWithAny(run.outcome.first_failure->type, {"Rendezvous", "DistStore", "DistNetwork"});
-  const bool uses_nccl = !is_of_store && run.facts.Value(kBackend) != "gloo" && !run.facts.Has(EventKind::kUsesCpu);
+  const bool uses_nccl = !is_of_store && !UsesNoNccl(run);
   report.next_steps.push_back(
       {"What went wrong first?",
        logs_nccl || !uses_nccl

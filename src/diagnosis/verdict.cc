@@ -201,7 +201,7 @@ void LeaveOpen(const Study& study, Report& report) {
     report.headline = "The set-ups differ, but nothing here measures them, so no difference can be blamed.";
     report.next_steps.push_back(
         {"Which part of the step differs?",
-         {"Record each set-up, then give both folders to `paceline compare`:", {RecordCommand(run)}}});
+         AdviseToMeasure(run, "Record each set-up, then give both folders to `paceline compare`:")});
     return;
   }
   report.headline = is_timed ? "Nothing here points to a cause, but there is too little to call the job healthy."
@@ -213,8 +213,14 @@ void LeaveOpen(const Study& study, Report& report) {
     return;  // NoteWhatIsNotSeen asks for a profile.
   if (RecordingsOf(run).empty() && run.IsTimed() && !run.facts.Of<Recording>().empty())
     return;  // NoteWhatIsNotMeasured says why another recording would show no more.
-  report.next_steps.push_back({"Where does a step's time go?",
-                               {"Add a log of the same job on one GPU, or record a few steps:", {RecordCommand(run)}}});
+  const bool has_one_rank = run.world_size == 1 || std::ranges::any_of(study.runs, [](const RunAnalysis& other) {
+                              return other.world_size == 1 && other.IsTimed();
+                            });
+  report.next_steps.push_back(
+      {"Where does a step's time go?",
+       AdviseToMeasure(run, has_one_rank ? "Record a few steps:"
+                                         : fmt::format("Add a log of the same job on one {}, or record a few steps:",
+                                                       run.facts.Has(EventKind::kUsesCpu) ? "rank" : "GPU"))});
 }
 
 }  // namespace

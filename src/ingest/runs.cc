@@ -60,6 +60,22 @@ void ApplyFlags(const Facts& flags, RunSet& set) {
   }
 }
 
+// A link between hosts is given for a job that has several. If the input shows none, that is the largest run.
+void ApplyLink(const Facts& flags, RunSet& set) {
+  if (flags.Of<Link>().empty() || std::ranges::any_of(set.runs, &Run::SpansHosts)) return;
+  std::optional<int> largest;
+  for (const Run& run : set.runs) largest = std::max(largest, run.world_size);
+  for (Run& run : set.runs) {
+    if (run.hosts || run.world_size != largest || (set.runs.size() > 1 && !largest) ||
+        run.FindTransport(TransportKind::kPeerToPeer, true) != nullptr ||
+        run.FindTransport(TransportKind::kSharedMemory, true) != nullptr || !(run.IsTimed() || run.HasGroup()))
+      continue;
+    run.facts.Of<Link>().push_back(flags.Of<Link>()[0]);
+    set.decisions.push_back(
+        fmt::format("--link was taken to mean that {} spans hosts; --hosts gives their number.", run.name));
+  }
+}
+
 // Runs that are compared train one model, unless they say otherwise.
 void ShareModelSize(std::vector<Run>& runs) {
   std::optional<Fact<Quantity>> size;
@@ -150,6 +166,7 @@ void Complete(RunSet& set, const Facts& flags) {
   NoteGrouping(set);
   ShareModelSize(set.runs);
   InferWorldSizes(set);
+  ApplyLink(flags, set);
 }
 
 // The run that was timed longest.

@@ -36,6 +36,17 @@ bool IsOutcome(const FactValue& value) {
   return std::holds_alternative<Call>(value) || std::holds_alternative<Profile>(value);
 }
 
+void AddBytes(const Collective& call, CollectiveTally& tally) {
+  if (call.operation.empty()) return;
+  const bool is_all_reduce = call.operation == "all_reduce";
+  (is_all_reduce ? tally.reduced_bytes : tally.sharded_bytes) += call.bytes;
+  if (is_all_reduce && call.value_bytes > 0) tally.reduced_values += call.bytes / call.value_bytes;
+  if (call.group_size < 2) return;
+  tally.sent_bytes += (is_all_reduce ? 2 : 1) * call.bytes * (call.group_size - 1) / call.group_size;
+  if (call.bytes >= kSmallCallBytes && (tally.smallest_group == 0 || call.group_size < tally.smallest_group))
+    tally.smallest_group = call.group_size;
+}
+
 }  // namespace
 
 Segmenter::Segmenter(std::string file, Observations& out)
@@ -260,7 +271,7 @@ void Segmenter::AddCall(Segment& segment, const Collective& call, const Origin& 
   const double calls = follows ? static_cast<double>(*call.sequence - *last.sequence) : 1;
   segment.tally.calls += calls;
   if (call.bytes < kSmallCallBytes) segment.tally.small_calls += last.bytes < kSmallCallBytes ? calls : 1;
-  if (Contains(call.operation, "reduce")) segment.tally.reduced_bytes += call.bytes;
+  AddBytes(call, segment.tally);
 }
 
 void Segmenter::Keep(Facts& facts, const FactValue& value, const Origin& origin, Basis basis) const {

@@ -152,7 +152,10 @@ std::vector<Step> HistoryOf(const Samples& samples, IntervalSpan intervals) {
 }
 
 void SummarizeCollectives(const Samples& samples, RankSteps& timing) {
-  CollectiveTally sum;
+  using Tally = CollectiveTally;
+  constexpr std::array kCounts = {&Tally::calls,          &Tally::small_calls,   &Tally::reduced_bytes,
+                                  &Tally::reduced_values, &Tally::sharded_bytes, &Tally::sent_bytes};
+  Tally sum{.smallest_group = samples.back().tally.smallest_group};
   double steps = 0;
   double updates = 0;
   std::vector<double> between_updates;
@@ -163,14 +166,14 @@ void SummarizeCollectives(const Samples& samples, RankSteps& timing) {
     const double done = *to.figures.step - *from.figures.step;
     const double bytes = to.tally.reduced_bytes - from.tally.reduced_bytes;
     steps += done;
-    sum = {sum.calls + to.tally.calls - from.tally.calls,
-           sum.small_calls + to.tally.small_calls - from.tally.small_calls, sum.reduced_bytes + bytes};
+    for (const auto count : kCounts) sum.*count += to.tally.*count - from.tally.*count;
     if (!to.figures.optimizer_step || !from.figures.optimizer_step) continue;
     updates += *to.figures.optimizer_step - *from.figures.optimizer_step;
     if (to.figures.optimizer_step == from.figures.optimizer_step) between_updates.push_back(bytes / done);
   }
   if (sum.calls == 0) return;
-  timing.collectives_per_step = {sum.calls / steps, sum.small_calls / steps, sum.reduced_bytes / steps};
+  for (const auto count : kCounts) sum.*count /= steps;
+  timing.collectives_per_step = sum;
   // Loops log an update either just before or just after it, so one interval in each group may hold its exchange.
   if (between_updates.size() >= 2) timing.bytes_reduced_between_updates = *std::ranges::min_element(between_updates);
   if (updates > 0) timing.micro_batches_per_update = steps / updates;

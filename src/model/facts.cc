@@ -51,7 +51,11 @@ std::vector<const Scope*> Facts::Scopes() const {
 }
 
 const Fact<Quantity>* Facts::Find(Measure measure) const {
-  return MostTrusted(Of<Quantity>(), [&](const auto& fact) { return fact.value.measure == measure; });
+  const Fact<Quantity>* best =
+      MostTrusted(Of<Quantity>(), [&](const auto& fact) { return fact.value.measure == measure; });
+  // Only trainable parameters have gradients, and a summary prints the total first.
+  const Fact<Quantity>* trainable = measure == Measure::kParameters ? Find(Measure::kTrainableParameters) : nullptr;
+  return trainable != nullptr && (best == nullptr || trainable->basis >= best->basis) ? trainable : best;
 }
 
 const Fact<Quantity>* Facts::Find(Measure measure, Basis basis) const {

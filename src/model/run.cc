@@ -34,7 +34,9 @@ bool Run::Failed() const {
 
 bool Run::SpansHosts() const {
   if (hosts) return *hosts > 1;
-  return FindTransport(TransportKind::kSocket, true) != nullptr || FindTransport(TransportKind::kRdma, true) != nullptr;
+  // A run holds a link only where the user gave it.
+  return !facts.Of<Link>().empty() || FindTransport(TransportKind::kSocket, true) != nullptr ||
+         FindTransport(TransportKind::kRdma, true) != nullptr;
 }
 
 bool Run::UsesGpus() const {

@@ -56,15 +56,26 @@ std::vector<GpuMonitor> VisibleGpus() {
   std::vector<GpuMonitor> all = GpuMonitor::All();
   const char* names = std::getenv("CUDA_VISIBLE_DEVICES");
   if (names == nullptr) return all;
+  // CUDA counts the fastest card first, and NVML by the bus. They agree where the cards are alike.
+  const bool orders_agree =
+      Variable("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" ||
+      std::ranges::all_of(all, [&](const GpuMonitor& gpu) { return gpu.Model() == all[0].Model(); });
   std::vector<GpuMonitor> visible;
-  // CUDA stops at the first name that fits no device.
-  for (const std::string_view name : Split(names, ",")) {
+  const auto find = [&](std::string_view name) -> std::optional<GpuMonitor> {
+    const bool is_number = !name.empty() && IsDigit(name[0]);
+    if (name.starts_with("MIG-")) return GpuMonitor(std::string(name));
+    if (is_number && !orders_agree) return GpuMonitor("cuda:" + std::to_string(visible.size()));
     size_t position = 0;
     const auto named = std::ranges::find_if(all, [&](const GpuMonitor& gpu) {
       return name == std::to_string(position++) || (name.starts_with("GPU-") && gpu.Uuid().starts_with(name));
     });
-    if (named == all.end()) break;
-    visible.push_back(*named);
+    return named == all.end() ? std::nullopt : std::optional(*named);
+  };
+  // CUDA stops at the first name that fits no device.
+  for (const std::string_view name : Split(names, ",")) {
+    const std::optional<GpuMonitor> gpu = find(name);
+    if (!gpu || !gpu->exists()) break;
+    visible.push_back(*gpu);
   }
   return visible;
 }

@@ -49,11 +49,12 @@ def describe_gpu(device: Any) -> dict[str, object]:
 
 
 def nvml_name_of(device: Any) -> str:
-    """The device's UUID, or else its index among all of the host's."""
-    if uuid := getattr(torch.cuda.get_device_properties(device), "uuid", None):
+    """The device's UUID, or else CUDA's number for it, which need not be NVML's."""
+    # For a MIG instance, torch's UUID need not be that of a card.
+    is_whole = "MIG" not in os.environ.get("CUDA_VISIBLE_DEVICES", "") + torch.cuda.get_device_name(device)
+    if is_whole and (uuid := getattr(torch.cuda.get_device_properties(device), "uuid", None)):
         return f"GPU-{uuid}"
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    return visible[device.index].strip() if visible[0] and device.index < len(visible) else str(device.index)
+    return f"cuda:{device.index}"
 
 
 def describe_ddp(modules: list[Any]) -> dict[str, object]:

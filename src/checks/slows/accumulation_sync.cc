@@ -45,9 +45,8 @@ bool CheckCalls(const RunAnalysis& run, Findings& out) {
     if (!timing.collectives_per_step || micro_batches < 1.5) continue;
     const double bytes = timing.collectives_per_step->reduced_bytes;
     const bool between_updates = timing.bytes_reduced_between_updates > kLeastGradientBytes;
-    const bool whole_multiple =
-        parameters && Near(bytes, micro_batches * Traffic::OfParameters(*parameters, run.world_size).gradient_bytes,
-                           kSameCostTolerance);
+    const bool whole_multiple = parameters && Near(timing.collectives_per_step->reduced_values,
+                                                   micro_batches * *parameters, kSameCostTolerance);
     if (!between_updates && !whole_multiple) return true;
     Add(run, micro_batches, out)
         .Because(fmt::format("An update has {:.0f} micro-batches, and {} are all-reduced in each. Once would do.",

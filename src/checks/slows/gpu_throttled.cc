@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analysis/gpu_order.h"
 #include "checks/registry.h"
 
 namespace paceline {
@@ -62,7 +63,10 @@ void CheckStudy(const Study& study, Findings& out) {
   const bool gpus_are_ranks =
       std::ranges::none_of(study.runs, &RunAnalysis::SpansHosts) &&
       std::ranges::all_of(states, [&](const auto& state) { return state.scope.host == states[0].scope.host; });
-  for (const auto* state : throttled) finding.Blame(gpus_are_ranks ? state->value.index : -1);
+  for (const auto* state : throttled) {
+    const int gpu = state->value.index;
+    if (gpus_are_ranks) finding.Blame(study.runs.empty() ? gpu : DeviceOfGpu(study.runs.back(), gpu).value_or(-1));
+  }
   finding.Because(summary)
       .Costs(is_low ? std::optional(1 - clock_share(worst)) : std::nullopt)
       .Cite(throttled[0])

@@ -9,7 +9,9 @@ constexpr Explanation kExplanation = {
     .id = "input-bound",
     .kind = FindingKind::kSlows,
     .title = "The job waits for its data",
-    .detects = "The mean wait for data, after warm-up, is a quarter of the step or more, on all ranks or on some.",
+    .detects =
+        "The mean wait for data, after warm-up, is a quarter of the step or more, on all ranks or on some. Where a "
+        "trace shows the GPU idling for it, 15% is enough if no other wait is longer.",
     .why =
         "The GPU idles while workers read and decode, and all ranks wait for the slowest loader. More GPUs on "
         "the same CPUs and disk make it worse.",
@@ -19,7 +21,18 @@ constexpr Explanation kExplanation = {
     .not_when = "There is only a warning about workers, or only the first steps wait.",
 };
 
-constexpr double kLargeShare = 0.25;
+constexpr double kLargeShare = 0.25;  // A timer's wait may overlap the GPU's work, so part of it costs nothing.
+constexpr double kStarvingShare = 0.15;
+
+// A trace leaves out the part of the wait in which the GPU still has work.
+bool StarvesGpu(const RunAnalysis& run, const DataWait& worst) {
+  const std::vector<const Trace*> traces = run.Traces();
+  return worst.share() >= kStarvingShare && std::ranges::any_of(traces, [](const Trace* trace) {
+           const StepTimes& step = trace->mean;
+           return trace->gpu && trace->has_steps && step[Part::kData] >= kStarvingShare * step.duration &&
+                  step[Part::kData] > std::max(step.Idle(), step[Part::kCommunication]);
+         });
+}
 
 // A shorter wait counts too, where it is what makes a rank a straggler or a run slower than before.
 bool IsTheDifference(const RunAnalysis& run) {
@@ -30,7 +43,7 @@ bool IsTheDifference(const RunAnalysis& run) {
 void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   const std::vector<DataWait>& waits = run.data_waits;
   const auto worst = std::ranges::max_element(waits, {}, &DataWait::share);
-  if (worst == waits.end() || (worst->share() < kLargeShare && !IsTheDifference(run))) {
+  if (worst == waits.end() || (worst->share() < kLargeShare && !IsTheDifference(run) && !StarvesGpu(run, *worst))) {
     if (const auto* warning = run.facts.Find(EventKind::kFewWorkersWarning)) {
       const std::string& loader = warning->value.subject;
       out.AddHarmless(&run, loader.starts_with("val") || loader.starts_with("test")

@@ -1,3 +1,4 @@
+#include "analysis/gpu_order.h"
 #include "checks/registry.h"
 #include "simulator/exchange_cost.h"
 
@@ -44,10 +45,11 @@ void Report(const Study& study, const Fact<GpuState>& fact, bool is_loaded, Find
     summary += fmt::format(" {} need {} on it, and the run takes {}.", gradients->origin, FormatSeconds(seconds),
                            DescribePace(*slowest));
   }
+  const int device = slowest == nullptr ? -1 : DeviceOfGpu(*slowest, gpu.index).value_or(-1);
   out.Add(slowest, is_loaded && loss,
           fmt::format("{} sits on a PCIe link of only x{:.0f}.", DescribeGpu(fact), *gpu.pcie_width))
       .Because(summary)
-      .Blame(slowest != nullptr && slowest->hosts == 1 && gpu.index < slowest->world_size ? gpu.index : -1)
+      .Blame(slowest != nullptr && slowest->hosts == 1 && device < slowest->world_size ? device : -1)
       .Costs(loss ? std::optional(loss->lost_share) : std::nullopt)
       .Cite(&fact)
       .Cite(gradients != nullptr ? gradients->source : std::nullopt)

@@ -26,12 +26,12 @@ constexpr double kSamePassesTolerance = 0.1;
 FindingBuilder Add(const RunAnalysis& run, bool decides, Findings& out) {
   const std::string headline = "Added GPUs do not shorten the epoch: every rank goes through all the data.";
   if (!run.parallelism.IsDataParallel()) {
-    return out.Add(&run, false, headline)
-        .Fix(
-            "The input does not say how the job is split. Under DDP the loader needs a DistributedSampler, but that "
-            "would corrupt a tensor- or pipeline-parallel job, whose ranks must take the same batch. A recording tells "
-            "which this is:",
-            {RecordCommand(run)});
+    Advice advice{
+        "The input does not say how the job is split. Under DDP the loader needs a DistributedSampler, but that "
+        "would corrupt a tensor- or pipeline-parallel job, whose ranks must take the same batch."};
+    if (run.facts.Of<Recording>().empty())
+      advice = {advice.text + " A recording tells which this is:", {RecordCommand(run)}};
+    return out.Add(&run, false, headline).Fix(advice);
   }
   return out.Add(&run, decides, headline)
       .Fix(

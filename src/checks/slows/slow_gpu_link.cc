@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analysis/gpu_order.h"
 #include "base/text.h"
 #include "checks/registry.h"
 
@@ -31,16 +32,20 @@ constexpr std::string_view kFixOfMeasuredPath =
     "Choose GPUs that are close in `nvidia-smi topo -m`, use a larger batch, or accumulate gradients under no_sync().";
 
 bool UsesGpu(const RunAnalysis& run, int gpu) {
-  const std::string_view visible = run.facts.Value("CUDA_VISIBLE_DEVICES");
-  if (visible.empty()) return gpu < run.world_size;
-  return std::ranges::any_of(Split(visible, ","), [&](std::string_view index) { return ParseInt(index) == gpu; });
+  const std::optional<int> device = DeviceOfGpu(run, gpu);
+  return device && (*device < run.world_size || !run.facts.Value("CUDA_VISIBLE_DEVICES").empty());
 }
 
 std::optional<Source> FindFarPath(const Study& study, const RunAnalysis& run) {
   const std::vector<Fact<GpuPath>>& paths = study.machine.Of<GpuPath>();
+  const auto is_far = [](const Fact<GpuPath>& path) { return IsOneOf(path.value.kind, {"PHB", "NODE", "SYS"}); };
+  // Then it does not matter which GPUs are the run's.
+  const bool takes_any = !KnowsItsGpus(run) && (std::ranges::all_of(paths, is_far) ||
+                                                std::ranges::all_of(paths, [&](const Fact<GpuPath>& path) {
+                                                  return std::max(path.value.from, path.value.to) < run.world_size;
+                                                }));
   const auto far = std::ranges::find_if(paths, [&](const Fact<GpuPath>& path) {
-    return UsesGpu(run, path.value.from) && UsesGpu(run, path.value.to) &&
-           IsOneOf(path.value.kind, {"PHB", "NODE", "SYS"});
+    return is_far(path) && (takes_any || (UsesGpu(run, path.value.from) && UsesGpu(run, path.value.to)));
   });
   if (far != paths.end()) return far->source;
   if (const auto* disabled = run.facts.FindOn("NCCL_P2P_DISABLE")) return disabled->source;

@@ -1,6 +1,7 @@
 #include "analysis/network.h"
 #include "checks/registry.h"
 #include "checks/slows/slow_network_probed.h"
+#include "simulator/exchange_cost.h"
 
 namespace paceline {
 namespace {
@@ -11,7 +12,8 @@ constexpr Explanation kExplanation = {
     .title = "The link between the hosts is the limit",
     .detects =
         "The gradients' bytes over the link's rate come near the step time. A ring all-reduce of S bytes among n ranks "
-        "sends 2(n-1)/n x S out of each host; no method sends less than S. In a probe, also a link that is far slower "
+        "sends 2(n-1)/n x S out of each host; no method sends less than S, which is what NCCL_ALGO=Tree sends between "
+        "two hosts. In a probe, also a link that is far slower "
         "than the others.",
     .why = "Every step waits until all gradients have crossed the link, however fast the GPUs are.",
     .fix =
@@ -20,7 +22,8 @@ constexpr Explanation kExplanation = {
     .not_when =
         "One rank's collectives are short, so that it is a straggler and the link is idle; or the run scales well in "
         "spite of "
-        "the arithmetic. The arithmetic is not used for a job that shards or splits its model.",
+        "the arithmetic. The arithmetic is not used for a job that shards or splits its model, unless NCCL logs its "
+        "collectives.",
 };
 
 constexpr double kLargeShare = 0.25;
@@ -32,6 +35,21 @@ constexpr double kSlowLinkBitsPerSecond = 2.5e9;
 // Inside a host, gloo on busy cores and NCCL on one lane of PCIe are still faster than these.
 constexpr double kSlowestLoopbackBitsPerSecond = 1.2e9;
 constexpr double kSlowestBusBitsPerSecond = 3e9;
+
+// Empty unless NCCL leaves most of the link unused.
+std::string AdviseOnSockets(const Study& study, const RunAnalysis& run, std::optional<double> bits_per_second) {
+  const std::optional<LinkRate> capacity =
+      bits_per_second ? RateBeyondSockets(study, run, *bits_per_second) : std::nullopt;
+  if (!capacity) return "";
+  const bool has_threads =
+      run.facts.Find(kSocketThreads) != nullptr || run.facts.Find("NCCL_SOCKET_NTHREADS") != nullptr;
+  return fmt::format("The job gets {} of the {} that the link can carry. {}",
+                     FormatPercent(*bits_per_second / capacity->bits_per_second),
+                     FormatBitsPerSecond(capacity->bits_per_second),
+                     has_threads ? "Raise NCCL_SOCKET_NTHREADS and NCCL_NSOCKS_PERTHREAD, up to a product of 64."
+                                 : "NCCL's TCP takes one socket unless told otherwise: set NCCL_SOCKET_NTHREADS=4 and "
+                                   "NCCL_NSOCKS_PERTHREAD=4 on each host.");
+}
 
 std::string AdviseOnHardware(const Study& study, const RunAnalysis& run) {
   for (const RunAnalysis& other : study.PeersOf(run)) {
@@ -73,6 +91,27 @@ std::string Headline(const RunAnalysis& run, bool decides) {
                      DescribeSize(*loss->reference), limit);
 }
 
+// Whoever gives a rate is told what came of it.
+void AnswerGivenLink(const RunAnalysis& run, const LinkRate& link, const Traffic& traffic, Findings& out) {
+  if (link.source.file != "command line") return;
+  const double step = *run.seconds[Phase::kStep];
+  const double seconds = traffic.SecondsAt(link.bits_per_second);
+  const std::string arithmetic = fmt::format("{} need {} at {}", traffic.origin, FormatSeconds(seconds),
+                                             FormatBitsPerSecond(link.bits_per_second));
+  if (seconds > step) {
+    out.Ask(
+        fmt::format("Are --link and the model's size right? {}, but a step takes {}.", arithmetic, FormatSeconds(step)),
+        "Then fewer bytes are sent, or on a faster link. Give only the trainable parameters with --params, and any "
+        "--accumulation.",
+        {});
+  } else {
+    out.AddHarmless(&run, fmt::format("{}, in a step of {}: too little to make the link the limit.", arithmetic,
+                                      FormatSeconds(step)))
+        .Cite(link.source)
+        .Cite(traffic.source);
+  }
+}
+
 void CheckArithmetic(const Study& study, const RunAnalysis& run, const LinkRate& link, const Traffic& traffic,
                      Findings& out) {
   const std::optional<Contrast>& loss = run.scaling_loss;
@@ -80,7 +119,8 @@ void CheckArithmetic(const Study& study, const RunAnalysis& run, const LinkRate&
   const double ring = traffic.SecondsAt(link.bits_per_second);
   const double floor = traffic.LeastSecondsAt(link.bits_per_second);
   const double lost = loss ? loss->lost_share * step : step;
-  if (ring < kSmallestTransferShare * lost || floor > kLargestFloorShare * step) return;
+  if (ring < kSmallestTransferShare * lost || floor > kLargestFloorShare * step)
+    return AnswerGivenLink(run, link, traffic, out);
   std::optional<double> measured_share;
   if (run.communication) measured_share = run.communication->exposed_seconds / run.communication->step_seconds;
   if (loss) measured_share = loss->lost_share;
@@ -114,10 +154,12 @@ void CheckArithmetic(const Study& study, const RunAnalysis& run, const LinkRate&
       .Cite(traffic.source)
       .Cite(run.timing_source)
       .AssumesDataParallel(run);
-  Advise(run,
-         fmt::format("{}: on this one even NCCL needs {} a step. Accumulating gradients under no_sync() exchanges less "
-                     "often.",
-                     AdviseOnHardware(study, run), FormatSeconds(floor)),
+  std::string advice = AdviseOnSockets(study, run, link.bits_per_second);
+  if (advice.empty()) {
+    advice = fmt::format("{}: on this one {} needs {} a step.", AdviseOnHardware(study, run),
+                         UsesNoNccl(run) && !run.UsesGpus() ? "any exact exchange" : "even NCCL", FormatSeconds(floor));
+  }
+  Advise(run, advice + " Accumulating gradients under no_sync() exchanges less often.",
          EstimateCompression(run, link.bits_per_second, loss ? std::optional(step - lost) : std::nullopt), finding);
 }
 
@@ -131,7 +173,7 @@ std::string AdviseByReplay(const RunAnalysis& run) {
   return advice;
 }
 
-void CheckTransfer(const RunAnalysis& run, const Communication& measured, Findings& out) {
+void CheckTransfer(const Study& study, const RunAnalysis& run, const Communication& measured, Findings& out) {
   const CollectiveTransfer& transfer = *measured.transfer;
   if (transfer.lost_share < kLargeShare || transfer.is_latency || measured.missed_overlap) return;
   if (transfer.hosts_are_sure && !run.SpansHosts()) return;
@@ -150,16 +192,42 @@ void CheckTransfer(const RunAnalysis& run, const Communication& measured, Findin
     summary += fmt::format(" They put {} on the link each step.", FormatBytes(*transfer.link_bytes));
   if (decides && run.hosts == 1) summary += " The ranks give one host name, but no path inside a host is this slow.";
   FindingBuilder finding = out.Add(&run, decides, Headline(run, decides));
-  Advise(run, AdviseByReplay(run), EstimateCompression(run, rate, (1 - transfer.lost_share) * measured.step_seconds),
+  const std::string on_sockets = AdviseOnSockets(study, run, rate);
+  Advise(run, on_sockets.empty() ? AdviseByReplay(run) : on_sockets,
+         EstimateCompression(run, rate, (1 - transfer.lost_share) * measured.step_seconds),
          finding.Because(summary).Costs(transfer.lost_share).Cite(measured.evidence));
+}
+
+// NCCL's own lines give the bytes, so the layout need not be known.
+void CheckLoggedBytes(const Study& study, const RunAnalysis& run, double bytes, Findings& out) {
+  constexpr double kDecidingShare = 0.75;  // Below this, prefetching may hide the transfer.
+  constexpr double kLargestShare = 1.1;    // Above this, the bytes take other links too.
+  const std::optional<LinkRate> link = RateBetweenHosts(study, run);
+  if (!link) return AskForLinkRate(study, run, out);
+  const double step = *run.seconds[Phase::kStep];
+  const double seconds = TransferSeconds(bytes, link->bits_per_second);
+  if (seconds < kSmallestTransferShare * step || seconds > kLargestShare * step) return;
+  const bool decides = seconds >= kDecidingShare * step;
+  const std::string on_sockets = AdviseOnSockets(study, run, link->bits_per_second);
+  out.Add(&run, decides, Headline(run, decides))
+      .Because(fmt::format(
+          "The logged all-gathers and reductions put {} on the link each step. At {} that takes {} of the {} step.",
+          FormatBytes(bytes), FormatBitsPerSecond(link->bits_per_second), FormatSeconds(seconds), FormatSeconds(step)))
+      .Cite(link->source)
+      .Cite(run.first_collective_call)
+      .Cite(run.timing_source)
+      .Fix((on_sockets.empty() ? AdviseOnHardware(study, run) + "." : on_sockets) +
+           " If the model fits on one host, shard inside each host and replicate across them.");
 }
 
 void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   const std::optional<Communication>& measured = run.communication;
-  if (measured && measured->transfer) return CheckTransfer(run, *measured, out);
+  if (measured && measured->transfer) return CheckTransfer(study, run, *measured, out);
   // No arithmetic may overrule collectives that were timed.
   if (measured && measured->link_bound_seconds && *measured->link_bound_seconds < kLargeShare * measured->step_seconds)
     return;
+  if (const std::optional<double> bytes = ShardedLinkBytes(run); bytes && run.seconds[Phase::kStep])
+    return CheckLoggedBytes(study, run, *bytes, out);
   if (!run.SpansHosts() || !run.IsTimed() || run.parallelism.SplitsModel()) return;
   const std::optional<Contrast>& loss = run.scaling_loss;
   if (loss && 1 - loss->lost_share > 0.75) return;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analysis/network.h"
 #include "base/text.h"
 #include "checks/probed.h"
 #include "checks/registry.h"
@@ -14,7 +15,8 @@ constexpr Explanation kExplanation = {
     .detects =
         "The hosts have InfiniBand or RoCE cards, but NCCL's data goes via NET/Socket, or NCCL_IB_DISABLE is set.",
     .why =
-        "Without its verbs library or its device files, NCCL quietly uses TCP, which is several times slower on such a "
+        "Without its verbs library, its device files or a plugin that loads, NCCL quietly uses TCP, which is several "
+        "times slower on such a "
         "card.",
     .fix =
         "Unset NCCL_IB_DISABLE and install rdma-core. In a container, also pass /dev/infiniband and --ulimit "
@@ -30,9 +32,10 @@ std::optional<Source> FindHardware(const Study& study, const RunAnalysis& run) {
     if (device.value.active.value_or(!states_known)) return device.source;
   }
   for (const Fact<Interface>& used : run.facts.Of<Interface>()) {
-    if (used.value.name.starts_with("ib")) return used.source;  // IP over InfiniBand.
+    if (StartsWithAny(used.value.name, {"ib", "hsn"})) return used.source;  // IP over InfiniBand, or Slingshot.
   }
-  return std::nullopt;
+  const Fact<Event>* unusable = run.facts.Find(EventKind::kRdmaDeviceUnusable);
+  return unusable == nullptr ? std::nullopt : std::optional(unusable->source);
 }
 
 void Advise(const std::string& switched_off_by, FindingBuilder& finding) {
@@ -47,7 +50,8 @@ void Advise(const std::string& switched_off_by, FindingBuilder& finding) {
 void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   const std::optional<Source> hardware = FindHardware(study, run);
   const std::vector<const Fact<Event>*> notices =
-      run.facts.All({EventKind::kNoRdmaLibrary, EventKind::kNoRdmaDevice, EventKind::kNoNetPlugin});
+      run.facts.All({EventKind::kNoRdmaLibrary, EventKind::kNoRdmaDevice, EventKind::kRdmaDeviceUnusable,
+                     EventKind::kNoNetPlugin, EventKind::kNetPluginBroken});
   if (!run.SpansHosts() || !hardware) {
     if (notices.empty()) return;
     out.AddHarmless(&run,
@@ -61,8 +65,8 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
       run.facts.Value("NCCL_NET") == "Socket" ? run.facts.Find("NCCL_NET") : run.facts.FindOn("NCCL_IB_DISABLE");
   const auto* socket = run.FindTransport(TransportKind::kSocket, true);
   if (socket == nullptr) socket = run.FindTransport(TransportKind::kSocket, false);
-  if ((disabled == nullptr && socket == nullptr) || run.FindTransport(TransportKind::kRdma, true) != nullptr ||
-      (run.Failed() && !run.Trains()))
+  if (UsesNoNccl(run) || (disabled == nullptr && socket == nullptr) ||
+      run.FindTransport(TransportKind::kRdma, true) != nullptr || (run.Failed() && !run.Trains()))
     return;
   // Someone who switched RDMA off because it failed needs no telling.
   if (std::ranges::any_of(study.PeersOf(run),
@@ -73,16 +77,33 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
     return other.facts.FindOn("NCCL_IB_DISABLE") == nullptr &&
            other.FindTransport(TransportKind::kSocket, true) == nullptr;
   });
-  Advise(disabled == nullptr ? "" : disabled->value.key,
-         out.Add(&run, true, "The hosts have RDMA cards, but the job sends its gradients over TCP.")
-             .Because(disabled != nullptr
-                          ? fmt::format("{}={} switches RDMA off.", disabled->value.key, disabled->value.value)
-                          : "NCCL could not use the cards and fell back to sockets.")
-             .Costs(control ? std::optional(control->lost_share) : std::nullopt)
-             .Cite(disabled)
-             .Cite(socket)
-             .Cite(notices.empty() ? nullptr : notices[0])
-             .Cite(hardware));
+  const Fact<Event>* plugin = disabled == nullptr ? run.facts.Find(EventKind::kNetPluginBroken) : nullptr;
+  const Fact<Event>* unusable = disabled == nullptr ? run.facts.Find(EventKind::kRdmaDeviceUnusable) : nullptr;
+  FindingBuilder finding = out.Add(&run, true, "The hosts have RDMA cards, but the job sends its gradients over TCP.");
+  finding
+      .Because(disabled != nullptr ? fmt::format("{}={} switches RDMA off.", disabled->value.key, disabled->value.value)
+               : plugin != nullptr
+                   ? fmt::format("NCCL's network plugin does not load ({}), so it fell back to sockets.",
+                                 plugin->value.detail)
+                   : "NCCL could not use the cards and fell back to sockets.")
+      .Costs(control ? std::optional(control->lost_share) : std::nullopt)
+      .Cite(disabled)
+      .Cite(socket)
+      .Cite(notices.empty() ? nullptr : notices[0])
+      .Cite(plugin)
+      .Cite(hardware);
+  if (plugin != nullptr) {
+    finding.Fix(
+        "Put the libraries that the plugin was built against first in LD_LIBRARY_PATH. This shows what it lacks:",
+        {"ldd -r PATH_OF_THE_PLUGIN"});
+  } else if (unusable != nullptr) {
+    finding.Fix(
+        "Let the job open the cards: a container needs --device=/dev/infiniband, and a verbs library that fits "
+        "the host's driver. This must list them where the job runs:",
+        {"ibv_devinfo"});
+  } else {
+    Advise(disabled == nullptr ? "" : disabled->value.key, finding);
+  }
 }
 
 void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {

@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "analysis/describe.h"
+#include "analysis/network.h"
 #include "base/signal_names.h"
 #include "base/text.h"
 #include "checks/registry.h"
@@ -68,12 +69,12 @@ void DescribeException(const Failure& failure, const RunAnalysis& run, FindingBu
   finding.Because(Join(sentences, " ")).Fix(std::move(advice.text), std::move(advice.commands));
 }
 
-void DescribeCrash(const Failure& failure, FindingBuilder& finding) {
-  finding.Because(
-      fmt::format("It died of {}{}, in native code, so Python raised no exception.{}{}", SignalName(failure.signal),
-                  failure.host.empty() ? "" : " on " + failure.host,
-                  failure.frame.empty() ? "" : " The innermost frame of your code is " + failure.frame + ".",
-                  failure.signal == SIGABRT ? " NCCL also aborts a rank whose collective timed out." : ""));
+void DescribeCrash(const RunAnalysis& run, const Failure& failure, FindingBuilder& finding) {
+  finding.Because(fmt::format(
+      "It died of {}{}, in native code, so Python raised no exception.{}{}", SignalName(failure.signal),
+      failure.host.empty() ? "" : " on " + failure.host,
+      failure.frame.empty() ? "" : " The innermost frame of your code is " + failure.frame + ".",
+      failure.signal == SIGABRT && !UsesNoNccl(run) ? " NCCL also aborts a rank whose collective timed out." : ""));
   if (failure.frame.empty()) {
     finding.Fix("Read that process's last lines. With this set, Python prints its stack when it crashes:",
                 {"export PYTHONFAULTHANDLER=1"});
@@ -109,7 +110,7 @@ void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
     for (const int rank : failure.ranks) finding.Blame(rank);
   }
   if (failure.kind == FailureKind::kException) return DescribeException(failure, run, finding);
-  if (failure.kind == FailureKind::kCrash) return DescribeCrash(failure, finding);
+  if (failure.kind == FailureKind::kCrash) return DescribeCrash(run, failure, finding);
   finding.Because("The input holds no error that explains this exit.")
       .Fix("Read that process's own standard error. Under torchrun, --local-ranks-filter and --redirects can hide it.");
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "analysis/hang/group_root.h"
 #include "analysis/network.h"
 #include "base/text.h"
 #include "checks/registry.h"
@@ -45,6 +46,25 @@ bool CheckBarrier(const RunAnalysis& run, Findings& out) {
       out.Add(&run, true, fmt::format("The job hangs because the others wait for {}.", DescribeRanks(ranks)));
   for (const int rank : ranks) finding.Blame(rank);
   AdviseToLook(finding.Because("The rank that timed out names the one that it waited for.").Cite(barrier));
+  return true;
+}
+
+bool CheckGroupRoots(const RunAnalysis& run, Findings& out) {
+  const std::vector<const Fact<Event>*> reports = run.facts.All({EventKind::kGroupRootMissing});
+  if (reports.empty()) return false;
+  const MissingRoots roots = FindMissingRoots(run);
+  // A lost connection is to the store, which lives beside rank 0 whatever the group.
+  const bool has_lost_store = ContainsAny(Lower(reports[0]->value.detail), {"connection", "recv", "broken pipe"});
+  if (has_lost_store && roots.ranks != std::vector{0}) return false;
+  FindingBuilder finding =
+      out.Add(&run, roots.is_certain && !roots.ranks.empty(),
+              fmt::format("The job hangs because the others wait for {}.",
+                          roots.ranks.empty() ? "the first rank of their group" : DescribeRanks(roots.ranks)));
+  for (const int rank : roots.ranks) finding.Blame(rank);
+  finding.Because(fmt::format(
+      "It never reached the group's first collective, in which it hands out NCCL's id.{}",
+      roots.ranks == std::vector{0} ? "" : " The numbers in the message count within the group, not the job."));
+  AdviseToLook(finding.Cite(reports.front()).Cite(reports.back()));
   return true;
 }
 
@@ -169,7 +189,7 @@ void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   if (run.outcome.first_failure && run.outcome.first_failure->ExplainsWaits()) return;
   const bool has_culprits = run.hang && !run.hang->culprits.empty();
   // The state of the processes themselves outweighs their messages.
-  if (!(has_culprits && run.hang->idle_seconds) && CheckBarrier(run, out)) return;
+  if (!(has_culprits && run.hang->idle_seconds) && (CheckBarrier(run, out) || CheckGroupRoots(run, out))) return;
   if (!(has_culprits && run.hang->is_certain) && CheckStacks(run, out)) return;
   if (has_culprits) {
     ReportCulprits(run, *run.hang, out);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analysis/network.h"
 #include "base/text.h"
 #include "checks/probed.h"
 #include "checks/registry.h"
@@ -21,9 +22,10 @@ constexpr Explanation kExplanation = {
 
 constexpr std::string_view kHeadline = "The job's hosts run different versions.";
 
-FindingBuilder& AddFix(FindingBuilder& finding) {
+FindingBuilder& AddFix(FindingBuilder& finding, bool uses_nccl = true) {
   return finding.Fix("Install the same torch build everywhere. This must print the same on each host:",
-                     {"python -c 'import torch; print(torch.__version__, torch.cuda.nccl.version())'"});
+                     {fmt::format("python -c 'import torch; print(torch.__version__{})'",
+                                  uses_nccl ? ", torch.cuda.nccl.version()" : "")});
 }
 
 // What a package list holds need not be what a process loaded, so only like is compared with like.
@@ -50,18 +52,23 @@ bool CheckVersions(const RunAnalysis& run, std::string_view key, Findings& out) 
         .Cite(&other)
         .Cite(run.facts.Find(EventKind::kAddressFamilyError))
         .Cite(run.facts.Find(EventKind::kMessageTruncated));
-    AddFix(finding);
+    AddFix(finding, !UsesNoNccl(run));
     return true;
   }
   return false;
 }
 
-void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
+void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   if (const auto* event = run.facts.Find(EventKind::kVersionsDisagree)) {
     AddFix(
         out.Add(&run, true, std::string(kHeadline)).Because("NCCL itself found two versions in the job.").Cite(event));
   } else if (!CheckVersions(run, kNccl, out) && !CheckVersions(run, kTorch, out) &&
              run.facts.Has(EventKind::kAddressFamilyError)) {
+    if (UsesNoNccl(run) || Contains(run.facts.Find(EventKind::kAddressFamilyError)->source.text, "ss_family")) {
+      return out.Ask("Does gloo take IPv4 on one host and IPv6 on another?",
+                     "On each host, name an interface that has an address of the same kind:",
+                     {"export GLOO_SOCKET_IFNAME=" + SuggestInterface(study, run)});
+    }
     out.Ask(
         "Do the hosts have the same NCCL? Its address family error comes from mixed versions or a missing interface.",
         "Run on each host:", {"python -c 'import torch; print(torch.cuda.nccl.version())'; ip -brief addr"});

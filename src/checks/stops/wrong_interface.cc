@@ -24,7 +24,8 @@ constexpr Explanation kExplanation = {
 
 constexpr double kMuchFasterCard = 2;
 
-std::vector<std::string> Exports(const std::string& name) {
+std::vector<std::string> Exports(const std::string& name, bool uses_nccl = true) {
+  if (!uses_nccl) return {"export GLOO_SOCKET_IFNAME=" + name};
   return {fmt::format("export NCCL_SOCKET_IFNAME={0} GLOO_SOCKET_IFNAME={0}", name)};
 }
 
@@ -87,7 +88,7 @@ void CheckReach(const Study& study, const RunAnalysis& run, Findings& out) {
       .Fix(
           "On each host, name the interface that leads to the others, which `paceline probe` finds. A container also "
           "needs --network=host.",
-          Exports(SuggestInterface(study, run)));
+          Exports(SuggestInterface(study, run), !UsesNoNccl(run)));
 }
 
 void CheckSpeed(const Study& study, const RunAnalysis& run, Findings& out) {
@@ -121,7 +122,8 @@ void CheckSpeed(const Study& study, const RunAnalysis& run, Findings& out) {
       .Cite(use)
       .Cite(slow)
       .Cite(fast)
-      .Fix("If the faster card joins the same hosts, name it on each:", Exports(ShellQuote(fast->value.name)));
+      .Fix("If the faster card joins the same hosts, name it on each:",
+           Exports(ShellQuote(fast->value.name), !UsesNoNccl(run)));
 }
 
 void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {

@@ -37,7 +37,7 @@ void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
       .Costs(loss->lost_share)
       .Cite(reference.timing_source)
       .Cite(run.timing_source)
-      .Fix("Record where each rank's step goes:", {RecordCommand(run)});
+      .Fix(AdviseToMeasure(run, "Record where each rank's step goes:"));
 }
 
 }  // namespace

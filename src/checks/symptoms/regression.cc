@@ -73,6 +73,12 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
     break;
   }
   Advice advice{"Record both set-ups, then give the two folders to `paceline compare`:", {RecordCommand(run)}};
+  if (!run.facts.Of<Recording>().empty() && !earlier.facts.Of<Recording>().empty()) {
+    advice = run.Traces().empty() || earlier.Traces().empty()
+                 ? Advice{"Profile both set-ups, and `paceline compare` names the operators that grew:",
+                          {RunCommandWith(run, "--steps 20 --profile")}}
+                 : Advice{"No operator stands out in the profiles. Undo the set-ups' differences one at a time."};
+  }
   if (work != nullptr)
     advice = {work->line.empty() ? "Profile both again with with_stack=True, to see which line of Python calls it."
                                  : "Look at what that line calls."};

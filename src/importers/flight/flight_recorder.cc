@@ -118,7 +118,8 @@ FlightRecord Convert(const PlainValue& dump, LimitsPassed& limits) {
   const PlainValue& entries = dump.kind == PlainValue::kList ? dump : dump["entries"];
   if (entries.kind != PlainValue::kList && dump["pg_config"].kind != PlainValue::kDictionary)
     throw Error("it is not a dump of the Flight Recorder");
-  FlightRecord record{.nccl_version = TextOf(dump["nccl_version"])};
+  FlightRecord record{.nccl_version = TextOf(dump["comm_lib_version"])};
+  if (record.nccl_version.empty()) record.nccl_version = TextOf(dump["nccl_version"]);  // Its earlier name.
   ReadGroups(dump["pg_config"], record);
   const PlainValue& status = dump["pg_status"];
   CheckGroupCount(status.items.size() / 2);

@@ -21,6 +21,26 @@ void Mark(const Line& line, const Match& /*match*/) {
   line.Emit(kKind);
 }
 
+void TrainableParameters(const Line& line, const Match& match) {
+  line.Emit(Measure::kParameters, ParseCount(match[1]));
+  line.Emit(Measure::kTrainableParameters, ParseCount(match[1]));
+}
+
+// Any script's count, which may be of all parameters, of the trainable ones or of the frozen ones.
+void HomeMadeParameters(const Line& line, const Match& match) {
+  constexpr size_t kLeadBytes = 6;
+  const size_t at = match[0].data() - line.text.data();
+  const size_t lead = std::min(at, kLeadBytes);
+  const std::string words = Lower(line.text.substr(at - lead, lead + match[0].size()));
+  if (ContainsAny(words, {"frozen", "non trainable", "non_trainable", "nontrainable", "untrainable"})) return;
+  if (ContainsAny(Lower(match[0]), {"trainable", "learnable"})) return TrainableParameters(line, match);
+  line.Emit(Measure::kParameters, ParseCount(match[1]));
+}
+
+void ParameterType(const Line& line, const Match& match) {
+  line.Emit(Setting{SettingKind::kOption, std::string(kParameterType), match.Text(1)});
+}
+
 void RankOfSize(const Line& line, const Match& match) {
   line.ForRank(match.Int(1)).Emit(Member{.group_size = match.Int(2)});
 }
@@ -110,7 +130,7 @@ constexpr Row kRows[] = {
     {"lightning", "distributed_backend=", R"((?:^|[^-])distributed_backend=(\w+))", Backend},
     {"lightning", "GPU available: True", R"(GPU available: True[^,]*, used: True)", Mark<EventKind::kUsesGpu>},
     {"lightning", "GPU available: ", R"(GPU available: [^,]*, used: False)", Mark<EventKind::kUsesCpu>},
-    {"lightning", " Trainable params", R"(([\d.]+ ?[KMB]?) +Trainable params)", Count<kParameters>},
+    {"lightning", " Trainable params", R"(([\d.]+ ?[KMB]?) +Trainable params)", TrainableParameters},
     {"maskrcnn-benchmark", "maskrcnn_benchmark INFO: Using ", R"(Using (\d+) GPUs)", MaskRcnnGpuCount},
     {"detectron2", "Rank of current process", R"(process: (\d+)\. World size: (\d+))", Detectron2Rank},
     {"timm", "Training in distributed mode", R"(Process (\d+), total (\d+))", RankOfLiveGroup},
@@ -118,7 +138,7 @@ constexpr Row kRows[] = {
     {"timm", "param count", R"(param count: ?(\d+))", Count<kParameters>},
     {"fairseq", R"(training on (\d+) (?:devices|GPUs))", "", GroupOfSize},
     {"fairseq", R"(initialized host (\S+) as rank (\d+))", "", HostOfRank},
-    {"fairseq", R"(\(num\. trained: ([\d,]+))", "", Count<kParameters>},
+    {"fairseq", R"(\(num\. trained: ([\d,]+))", "", TrainableParameters},
     {"open_clip", R"(Process \(global: (\d+), local \d+\), total (\d+))", "", RankOfLiveGroup},
     {"megatron", R"(using world size: (\d+))", "", Count<kWorldSize>},
     {"deepspeed", "Initializing TorchBackend", R"(with backend (\w+))", Backend},
@@ -138,6 +158,12 @@ constexpr Row kRows[] = {
     {"transformers", R"(Gradient Accumulation steps = (\d+))", "", Count<kAccumulation>},
     {"transformers", R"(Total optimization steps = ([\d,]+))", "", Count<kTotalSteps>},
     {"transformers", "max_steps is given", "", Mark<EventKind::kFixedIterations>},
+    {"transformers", R"((?:Will use (?:torch_)?dtype=|model under default dtype )torch\.(b?float\d+))", "",
+     ParameterType},
+    {"peft", R"(\|\| trainable%: \d?\d\.)", "", Mark<EventKind::kModelPartlyFrozen>},
+    {"llama-factory", "Fine-tuning method: [LD]oRA", "", Mark<EventKind::kModelPartlyFrozen>},
+    {"llama-factory", "Upcasting trainable params to (float32)", "", ParameterType},
+    {"ms-swift", R"(Params \(([\d.]+M) Trainable )", "", TrainableParameters},
     {"gloo", R"(Rank (\d+) is connected to (\d+) peer ranks)", "", GlooPeers},
     {"c10d", "Completed store-based barrier", R"(with (\d+) nodes)", GroupOfSize},
     {"c10d", "debug level is set to DETAIL", "", DebugDetail},
@@ -147,10 +173,10 @@ constexpr Row kRows[] = {
      "", SyncBatchNorm},
     {"trainer", R"((?i)[\dkmb] (?:trainable )?param(?:eter)?s)",
      R"((?i)(?:^|[\s(,])(\d[\d,.]* ?(?:[kmb]|million|billion)|\d[\d,]{4,}) (?:trainable )?param(?:eter)?s)",
-     Count<kParameters>},
+     HomeMadeParameters},
     {"trainer", R"((?i)param(?:eter)?s\)?(?: \(M\))? ?[:=] *\d)",
-     R"((?i)(?:(?:^|[^-])trainable|total|number of|num|model|n|#)[_ .]*(?:model )?param(?:eter)?s\)? ?[:=] *(\d[\d,.]* ?[kmb]\b|\d[\d,]{3,}))",
-     Count<kParameters>},
+     R"((?i)(?:(?:^|[^-])trainable|learnable|total|number of|num|model|n|#)[_ .]*(?:model )?param(?:eter)?s\)? ?[:=] *(\d[\d,.]* ?[kmb]\b|\d[\d,]{3,}))",
+     HomeMadeParameters},
     {"trainer", R"((?i)world[_ ]?size['"]?[ =:]+\d)", R"((?i)(?:^|[^_]|global_)world[_ ]?size['"]?[ =:]+(\d+))",
      HomeMadeRank},
     {"trainer", R"((?i)rank[ =:]*\d+ ?(?:/|of) ?\d)", R"((?i)rank[ =:]*\d+ ?(?:/|of) ?(\d+))", HomeMadeRank},

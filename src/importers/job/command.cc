@@ -23,8 +23,9 @@ bool IsPython(std::string_view program) {
 
 bool IsProgram(std::string_view word) {
   const std::string_view program = BaseName(word);
-  return IsPython(program) || IsOneOf(program, {"torchrun", "accelerate", "deepspeed", "srun", "mpirun", "mpiexec",
-                                                "docker", "nvidia-docker", "dist_train.sh", "yolo", "fairseq-train"});
+  return IsPython(program) ||
+         IsOneOf(program, {"torchrun", "accelerate", "deepspeed", "srun", "mpirun", "mpiexec", "docker",
+                           "nvidia-docker", "dist_train.sh", "yolo", "fairseq-train", "llamafactory-cli", "swift"});
 }
 
 bool IsFlag(std::string_view word) { return word.size() > 1 && word[0] == '-' && !IsDigit(word[1]); }
@@ -113,7 +114,9 @@ bool TakeProgram(WordSpan& words, Command& command) {
   std::string program(BaseName(Take(words)));
   if (IsPython(program)) program = TakePython(words, command);
   if (program == "accelerate" && (words.empty() || Take(words) != "launch")) return false;
-  if (IsOneOf(program, {"yolo", "fairseq-train"})) launch.script = program;
+  const bool has_verb = IsOneOf(program, {"llamafactory-cli", "swift"});
+  if (has_verb && (words.empty() || !IsOneOf(Take(words), {"train", "sft", "pt", "rlhf"}))) return false;
+  if (has_verb || IsOneOf(program, {"yolo", "fairseq-train"})) launch.script = program;
   if (program == "dist_train.sh" && words.size() > 1) {
     launch = {.launcher = program, .script = words[0], .ranks_per_host = CountIn(words[1])};
     words = words.subspan(2);
@@ -122,7 +125,8 @@ bool TakeProgram(WordSpan& words, Command& command) {
   if (!is_wrapper) {
     // The tasks of an outer srun or mpirun are launchers, one for each host.
     command.world_size = launch.ranks_per_host = program == "dist_train.sh" ? launch.ranks_per_host : -1;
-    if (!launch.on_every_host && !IsOneOf(program, {"accelerate", "yolo", "fairseq-train"})) launch.hosts = 1;
+    if (!launch.on_every_host && !has_verb && !IsOneOf(program, {"accelerate", "yolo", "fairseq-train"}))
+      launch.hosts = 1;
   }
   launch.on_every_host |= IsOneOf(program, {"srun", "mpirun", "mpiexec"});
   if (launch.launcher.empty() || launch.launcher.ends_with("docker") || !is_wrapper) launch.launcher = program;

@@ -44,7 +44,9 @@ constexpr Row kRows[] = {
     {kMembersMissing, "c10d", " clients joined", R"((\d+)/(\d+) clients joined)", "NE"},
     {kMembersMissing, "c10d", "Timed out initializing process group in store|Waiting in store based barrier",
      R"(world_size=(\d+), (?:num_workers_joined|worker_count)=(\d+))", "EN"},
-    {kRanksMissedBarrier, "c10d", "retrieving ncclUniqueId from ", R"(ncclUniqueId from \[(\d+)\])", "S"},
+    {kGroupRootMissing, "c10d", "retr(?:ie|ei)ving ncclUniqueId from ",
+     R"((?:\[(\d+)\] is setting up NCCL communicator and )?retr(?:ie|ei)ving ncclUniqueId from (?:.*by key '([^']*)')?(?:.*got error: (.*))?)",
+     "NSD"},
     {kRendezvousTimeout, "c10d", "RendezvousTimeoutError|(?:Error: |: )(?:Socket Timeout|[Ww]ait timeout)"},
     {kRankCountDisagrees, "nccl", "Bootstrap Root : (?:mismatch in|rank \\d+ of \\d+ ranks has already)"},
     {kGlooUsesLoopback, "gloo", "Unable to resolve hostname to a \\(local\\) address"},
@@ -55,7 +57,7 @@ constexpr Row kRows[] = {
     {kGlooConnectFailed, "gloo", "connectFullMesh failed"},
     {kNoInterface, "gloo", "Unable to find (?:address|interface) for", R"(for: ([\w.^=,-]+\w))", "S"},
     {kNoInterface, "nccl", "no (?:socket )?interface found|[Nn]o usable listening interface"},
-    {kConnectFailed, "nccl", "Connect to \\S+ failed : ", R"(Connect to ([^<\s]+)(?:<(\d+)>)? failed : ([A-Za-z ]+))",
+    {kConnectFailed, "nccl", "[Cc]onnect to \\S+ failed : ", R"(onnect to ([^<\s]+)(?:<(\d+)>)? failed : ([A-Za-z ]+))",
      "SND"},
     {kConnectFailed, "nccl", "exceeded error retry count|exceeded (?:retries|timeouts)",
      R"(connect (?:to ([^<\s]+)<(\d+)> )?returned ([A-Za-z ]+))", "SND"},
@@ -67,6 +69,10 @@ constexpr Row kRows[] = {
     {kVersionsDisagree, "nccl", "Mismatched NCCL version detected"},
     {kNoRdmaLibrary, "nccl", "(?:Failed to|Count not|Could not) open libibverbs"},
     {kNoRdmaDevice, "nccl", "NET/IB : No device found"},
+    {kRdmaDeviceUnusable, "nccl",
+     "Call to ibv_(?:open_device|query_device|query_port|get_device_list) failed|NET/IB : Unable to (?:open|query) "},
+    {kNetPluginBroken, "nccl", "NET/Plugin.*(?:undefined symbol|version .* not found)",
+     "(undefined symbol(?:: \\w+)?|version \\S+ not found)", "D"},
     {kNoNetPlugin, "nccl", "NET/Plugin ?: (?:No plugin found|Could not find|Failed to find|Plugin load)"},
     {kVirtualInterfacePath, "nccl", "INFO Could not find real path of /sys/class/net"},
     {kDuplicateGpu, "nccl", "Duplicate GPU detected|Multiple Ranks are using the same GPU"},
@@ -125,6 +131,8 @@ class KnownMessageImporter : public Importer {
       // Such a warning quotes the error that it met.
       if (i > 0 && kRows[triggered[0]].kind == kShutdownWarning) break;
       if (i > 0 && IsShadowed(row, kRows[triggered[i - 1]])) continue;
+      // NCCL notes at this level the calls that are optional, or that it will try again.
+      if (row.kind == kRdmaCallFailed && Contains(line.text, "NCCL INFO ")) continue;
       Event event{row.kind};
       if (!row.capture.empty()) Capture(row, line.text, event);
       line.Quoting(QuoteFor(row, line)).Emit(event);
@@ -136,8 +144,9 @@ class KnownMessageImporter : public Importer {
   // The earlier row says the same, or says it more exactly.
   static bool IsShadowed(const Row& row, const Row& earlier) {
     const bool is_more_exact = earlier.kind == kOutOfMemory || earlier.kind == kPeerAccessFailed;
-    const bool names_the_rank = row.kind == kRendezvousTimeout && earlier.kind == kRanksMissedBarrier;
-    return row.kind == earlier.kind || names_the_rank || (row.kind == kCudaError && is_more_exact);
+    const bool names_the_rank = row.kind == kRendezvousTimeout && earlier.kind == kGroupRootMissing;
+    const bool is_survived = row.kind == kRdmaCallFailed && earlier.kind == kRdmaDeviceUnusable;
+    return row.kind == earlier.kind || names_the_rank || is_survived || (row.kind == kCudaError && is_more_exact);
   }
 
   const Pattern& Compiled(std::string_view expression) {

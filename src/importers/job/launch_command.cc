@@ -25,7 +25,7 @@ class LaunchCommandImporter : public Importer {
     return {
         "^#SBATCH ", R"(^[\s+$]*(?:export +\w+|[A-Z_][A-Z\d_]*)=|\$ export )",
         R"((?:^|[\s/`>])(?:python[\d.]* +(?:-|\S+\.py|"[^"]+\.py|\\)|(?:torchrun|deepspeed|srun|mpirun|mpiexec) +(?:[-$\\]|\S+\.py|python|torchrun))"
-        R"(|accelerate launch|docker run|dist_train\.sh |yolo \w|fairseq-train ))"};
+        R"(|accelerate launch|docker run|dist_train\.sh |yolo \w|fairseq-train |llamafactory-cli train |swift (?:sft|pt|rlhf) ))"};
   }
   bool InBlock() const override { return !first_line_.empty(); }
 
@@ -112,6 +112,20 @@ class LaunchCommandImporter : public Importer {
     }
   }
 
+  // These trainers start torchrun themselves, with its options in variables.
+  void TakeSizesFromVariables(Command& command) const {
+    const auto value_of = [&](const std::string& name) -> std::string {
+      const auto own =
+          std::ranges::find_if(command.variables, [&](const auto& variable) { return variable.first == name; });
+      return own != command.variables.end() ? own->second : variables_.contains(name) ? variables_.at(name) : "";
+    };
+    Launch& launch = command.launch;
+    if (const std::optional<int> hosts = ParseInt(value_of("NNODES"))) launch.hosts = *hosts;
+    launch.ranks_per_host = ParseInt(value_of("NPROC_PER_NODE")).value_or(-1);
+    launch.host_index = ParseInt(value_of("NODE_RANK")).value_or(-1);
+    launch.master = value_of("MASTER_ADDR");
+  }
+
   // Completes the command from its script's #SBATCH lines and from the options of a script that starts its own ranks.
   void Complete(Command& command) const {
     Launch& launch = command.launch;
@@ -130,6 +144,7 @@ class LaunchCommandImporter : public Importer {
       if (IsOneOf(name, {"machine_rank", "node_rank"}) || (spawns && name == "rank"))
         launch.host_index = ParseInt(value).value_or(-1);
     }
+    if (IsOneOf(launch.launcher, {"llamafactory-cli", "swift"})) TakeSizesFromVariables(command);
     if (const auto master = variables_.find("MASTER_ADDR"); launch.master.empty() && master != variables_.end()) {
       launch.master = master->second;
     }

@@ -27,12 +27,23 @@ void ReadCall(const Line& line, std::string_view text) {
   const std::optional<double> count = TakeNumber(rest);
   const std::optional<double> type = NumberAfter(rest, "datatype ");
   if (!count || !type || *type < 0 || *type >= kElementBytes.size()) return;
-  line.Emit(Collective{.operation = text.starts_with("AllReduce")       ? "all_reduce"
-                                    : text.starts_with("ReduceScatter") ? "reduce_scatter"
-                                                                        : "",
-                       .group = std::string(Before(After(rest, "comm 0x"), " ")),
-                       .sequence = static_cast<int64_t>(HexAfter(text, "opCount ") & INT64_MAX),
-                       .bytes = *count * kElementBytes[ToInt(*type)]});
+  Collective call{.operation = text.starts_with("AllReduce")       ? "all_reduce"
+                               : text.starts_with("ReduceScatter") ? "reduce_scatter"
+                               : text.starts_with("AllGather")     ? "all_gather"
+                                                                   : "",
+                  .group = std::string(Before(After(rest, "comm 0x"), " ")),
+                  .group_size = ToInt(NumberAfter(rest, "[nranks=").value_or(0)),
+                  .sequence = static_cast<int64_t>(HexAfter(text, "opCount ") & INT64_MAX),
+                  .value_bytes = kElementBytes[static_cast<size_t>(*type)]};
+  // These two count one rank's share of the buffer.
+  const bool counts_share = call.operation == "reduce_scatter" || call.operation == "all_gather";
+  call.bytes = *count * call.value_bytes * (counts_share ? std::max(1, call.group_size) : 1);
+  line.Emit(call);
+}
+
+// `Socket` is NCCL's own TCP, and `FastSocket` Google's plugin for it.
+TransportKind KindOfNetwork(std::string_view name) {
+  return Contains(name, "Socket") ? TransportKind::kSocket : TransportKind::kRdma;
 }
 
 void ReadTransport(const Line& line, std::string_view via) {
@@ -41,7 +52,7 @@ void ReadTransport(const Line& line, std::string_view via) {
   } else if (StartsWithAny(via, {"SHM", "direct shared"})) {
     line.Emit(Transport{TransportKind::kSharedMemory, true});
   } else if (StartsWithAny(via, {"NET/", "COLLNET/"})) {
-    line.Emit(Transport{via.starts_with("NET/Socket") ? TransportKind::kSocket : TransportKind::kRdma, true});
+    line.Emit(Transport{KindOfNetwork(via), true});
   }
 }
 
@@ -62,7 +73,8 @@ void ReadMember(const Line& line, std::string_view text) {
   const std::string bus(Before(After(rest, "busId "), " "));
   line.ForRank(ToInt(*rank)).Emit(Member{.group_size = size, .of_subgroup = true, .device = bus});
   line.Emit(Measure::kHosts, NumberAfter(rest, "nNodes "));
-  if (rest.ends_with("COMPLETE")) line.Emit(EventKind::kNcclInitComplete);
+  // An abort is announced as COMPLETE too, even after a set-up that failed.
+  if (ContainsAny(rest, {"Init COMPLETE", "- COMPLETE"})) line.Emit(EventKind::kNcclInitComplete);
 }
 
 void ReadMessage(const Line& line, std::string_view text) {
@@ -72,14 +84,17 @@ void ReadMessage(const Line& line, std::string_view text) {
     ReadTransport(line, After(text, " via "));
   } else if (first == "Bootstrap" || first == "Bootstrap:") {
     ReadInterfaces(line, After(text, "Using "), InterfaceRole::kBootstrap);
-  } else if (StartsWithAny(text, {"NET/Socket : Using ", "NET : Using interface "})) {
+  } else if (StartsWithAny(text, {"NET/Socket : Using ", "NET/FastSocket : Using ", "NET : Using interface "})) {
     ReadInterfaces(line, After(text, "Using "), InterfaceRole::kData);
+  } else if (text.starts_with("NET/Socket: Using ") && Contains(text, " threads ")) {
+    line.Emit(
+        Setting{SettingKind::kOption, std::string(kSocketThreads), std::string(Before(After(text, "Using "), " "))});
   } else if (text.starts_with("NET/IB : Using ")) {
     // With no device, the list is empty: `Using [RO]; OOB eth0`.
     if (text.starts_with("NET/IB : Using [0]")) line.Emit(RdmaDevice{std::string(Before(After(text, "]"), ":")), true});
     ReadInterfaces(line, After(text, " OOB "), InterfaceRole::kBootstrap);
   } else if (StartsWithAny(text, {"Using network ", "Using internal Network "})) {
-    line.Emit(Transport{text.ends_with("Socket") ? TransportKind::kSocket : TransportKind::kRdma, false});
+    line.Emit(Transport{KindOfNetwork(text), false});
   } else if (const std::string_view value = After(text, " set by environment to "); !value.empty()) {
     EmitVariable(line, first, Trim(value, ". "), Basis::kMeasured);
   } else if (text.starts_with("Connected all")) {

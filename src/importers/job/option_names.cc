@@ -103,6 +103,9 @@ bool EmitOption(const Line& line, std::string_view name, std::string_view value,
     line.Emit(word == "cpu" ? EventKind::kUsesCpu : EventKind::kUsesGpu, basis);
   } else if (IsOneOf(key, {"no_cuda", "use_cpu", "cpu"}) && word == "true") {
     line.Emit(EventKind::kUsesCpu, basis);
+  } else if ((IsOneOf(key, {"use_lora", "use_peft"}) && word == "true") ||
+             (IsOneOf(key, {"finetuning_type", "train_type"}) && word == "lora")) {
+    line.Emit(EventKind::kModelPartlyFrozen, basis);
   } else if (IsOneOf(key, {"precision", "mixed_precision", "dtype"})) {
     EmitText(line, kPrecision, word, basis);
   } else if (IsOneOf(key, {"model", "arch", "a", "model_name_or_path", "model_name"})) {

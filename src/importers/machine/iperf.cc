@@ -1,6 +1,9 @@
 // iperf 2 and 3, as text, CSV or JSON. Each test gives one link: the goodput that was received.
 
+#include <cmath>
+
 #include "base/flat_json.h"
+#include "base/network_names.h"
 #include "base/pattern.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -12,6 +15,15 @@ namespace {
 constexpr size_t kLongestJsonBytes = 16 << 20;
 enum Trigger { kStart, kConnected, kReverse, kUdp, kRow, kCsv, kJsonStart, kJsonEvent };
 
+// iperf's prefixes are powers of 1000 for bits, but of 1024 for bytes.
+std::optional<double> ParseRate(std::string_view text) {
+  const std::optional<double> rate = ParseBitsPerSecond(text);
+  const std::string_view unit = After(text, " ");
+  if (!rate || !Contains(unit, "Bytes")) return rate;
+  const size_t prefix = std::string_view("KMGT").find(unit[0]);
+  return prefix == std::string_view::npos ? *rate : *rate * std::pow(1.024, prefix + 1);
+}
+
 class IperfImporter : public Importer {
  public:
   std::vector<std::string> Triggers() const override {
@@ -20,7 +32,7 @@ class IperfImporter : public Importer {
             "^Reverse mode",
             "Total Datagrams|Sending \\d+ byte datagrams",
             R"(\d +sec +[\d.]+ \w?Bytes +[\d.]+ \w?(?:bits|Bytes)/sec)",
-            R"(^\d{14}[\d.]*,[\d.]+,\d+,[\d.]+,\d+,-?\d+,[\d.]+-)",
+            R"(^\d{14}[\d.]*,[\da-f:.]+,\d+,[\da-f:.]+,\d+,-?\d+,[\d.]+-)",
             R"re(^\{?\s*"(?:start|end)":\s*\{)re",
             R"(^\{"event":"(?:start|end)\W)"};
   }
@@ -36,6 +48,10 @@ class IperfImporter : public Importer {
       Finish();
       reversed_ = line.text.starts_with("Accepted");
       is_udp_ = Contains(line.text, "UDP");
+      // A paste may leave out the line with the addresses.
+      if (const std::string_view host = Before(Words(line.text).size() > 3 ? Words(line.text)[3] : "", ",");
+          IsLoopback(host))
+        local_ = remote_ = host;
     } else if (triggered[0] == kConnected) {
       static const Pattern ends(R"(local (\S+) port \d+ connected \w+ (\S+))");
       if (best_.rank > 0) Finish();
@@ -74,7 +90,7 @@ class IperfImporter : public Importer {
     const auto match = row.Find(line.text);
     if (!match || Contains(line.text, "(omitted)")) return;
     const int rank = 1 + Contains(line.text, "[SUM]") * 2 + Contains(line.text, "receiver");
-    Offer(line, rank, (*match)[1], ParseBitsPerSecond((*match)[2]));
+    Offer(line, rank, (*match)[1], ParseRate((*match)[2]));
   }
 
   // The total is the row with the longest interval; then a sum beats one stream, and the receiver the sender.
@@ -90,7 +106,7 @@ class IperfImporter : public Importer {
     line.Emit(Link{.from = reversed_ ? remote_ : local_,
                    .to = reversed_ ? local_ : remote_,
                    .bits_per_second = bits_per_second,
-                   .inside_host = remote_.starts_with("127.")});
+                   .inside_host = IsLoopback(remote_) || (!remote_.empty() && remote_ == local_)});
   }
 
   std::string_view CollectJson(const Line& line) {

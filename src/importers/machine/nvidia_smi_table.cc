@@ -26,6 +26,7 @@ class NvidiaSmiTableImporter : public Importer {
       if (!driver.empty()) line.Emit(Setting{SettingKind::kVersion, "driver", std::string(driver)});
     } else if (const auto row = triggered[0] == kName ? name.Find(line.text) : std::nullopt) {
       index_ = row->Int(1);
+      NoteModel(line, row->Text(2));
     } else if (const auto state = triggered[0] == kLoad ? load.Find(line.text) : std::nullopt) {
       line.Emit(GpuState{.index = index_,
                          .utilization_percent = state->Number(3),
@@ -40,7 +41,16 @@ class NvidiaSmiTableImporter : public Importer {
   }
 
  private:
+  // The names are cut short, so they are kept only where they tell that the cards differ.
+  void NoteModel(const Line& line, const std::string& model) {
+    if (index_ == 0 || first_model_.empty()) first_model_ = model;
+    if (model == first_model_) return;
+    for (const std::string& name : {first_model_, model})
+      line.Emit(Setting{SettingKind::kHardware, std::string(kGpuModel), name}, Basis::kStated);
+  }
+
   int index_ = -1;
+  std::string first_model_;
 };
 
 }  // namespace
