@@ -94,6 +94,17 @@ def test_the_trainers_bar_counts_all_epochs(tmp_path):
     assert report_of("diagnose", tmp_path)["runs"][0]["epoch_seconds"] == pytest.approx(100)
 
 
+def test_a_run_on_other_data_implies_no_world_size(tmp_path):
+    for minute, steps in enumerate((200, 400)):
+        summary = {**SUMMARY, "train/global_step": steps, "train_runtime": steps / 2}
+        files = {"files/wandb-summary.json": summary, **CONFIGS["new"]}
+        write_run(tmp_path / f"run-20260301_100{minute}00-a", files)
+    bar = "".join(f"\r 1%|# | {n}/400 [00:{n:02}<08:00,  1.00it/s]" for n in range(0, 51, 10))
+    write_run(tmp_path / "run-20260301_100500-a", {"files/output.log": bar + "\n"})
+    sizes = [run["world_size"] for run in report_of("diagnose", tmp_path)["runs"]]
+    assert sizes == [2, 2, None]
+
+
 def test_each_folder_is_one_run(tmp_path):
     error = 'Traceback (most recent call last):\n  File "t.py", line 9, in <module>\nKeyError: 1\n'
     first, second, third = (tmp_path / "wandb" / f"run-20260301_10{n}000-a{n}" for n in range(3))

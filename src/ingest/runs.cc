@@ -102,11 +102,16 @@ struct SizedRun {
 std::optional<std::pair<int, std::string_view>> ImpliedSize(const Run& run, const std::vector<SizedRun>& others) {
   const bool is_distributed = run.SpansHosts() || run.HasGroup();
   const bool is_plain = run.launch() != nullptr && run.launch()->value.launcher == "python";
+  // A run with as many steps in an epoch suggests its own size, whatever a run on other data implies.
+  const bool has_twin = std::ranges::any_of(others, [&](const SizedRun& other) {
+    return other.world_size > 1 && run.steps_per_epoch && other.steps_per_epoch &&
+           Near(*run.steps_per_epoch, *other.steps_per_epoch, 0.1);
+  });
   for (const SizedRun& other : others) {
     const bool is_larger = other.world_size > 1 || other.spans_hosts;
     // Against a single rank, fewer steps could as well be a larger batch, unless this run is known to be distributed.
-    if (other.world_size && (is_larger || is_distributed) && run.steps_per_epoch && other.steps_per_epoch &&
-        !Near(*run.steps_per_epoch, *other.steps_per_epoch, 0.1)) {
+    if (!has_twin && other.world_size && (is_larger || is_distributed) && run.steps_per_epoch &&
+        other.steps_per_epoch && !Near(*run.steps_per_epoch, *other.steps_per_epoch, 0.1)) {
       const double implied = *other.steps_per_epoch * *other.world_size / *run.steps_per_epoch;
       if (const int size = ToInt(implied); size >= 1 && Near(implied, size, 0.03)) return {{size, "steps per epoch"}};
     }
