@@ -55,7 +55,9 @@ std::optional<Speedup> ByStepTime(const RunAnalysis& baseline, const RunAnalysis
       other.parallelism.strategy == Strategy::kModelParallel)
     return std::nullopt;
   const double step_gain = ranks > 1 ? steps * batches : 1 / (steps * batches);
-  if (other.facts.Has(EventKind::kBatchIsGlobal) || step_gain > kHighestPlausibleEfficiency) {
+  // Under a device_map, each batch passes through all the GPUs.
+  const bool spreads_layers = other.facts.Has(EventKind::kUsesDeviceMap) && !other.HasGroup();
+  if (other.facts.Has(EventKind::kBatchIsGlobal) || spreads_layers || step_gain > kHighestPlausibleEfficiency) {
     return Speedup{steps * (has_batches && !other.global_batch ? batches : 1),
                    {},
                    "steps a second, taking the batch as shared among the ranks"};

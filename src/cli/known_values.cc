@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/error.h"
+#include "base/pattern.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -43,9 +44,16 @@ bool AddFact(std::string_view flag, const std::string& text, Facts& facts) {
     facts.Of<Link>().push_back({{.bits_per_second = rate}, {}, Basis::kFlag, source});
     return rate && !ParseNumber(text);  // A bare 1000 could mean any unit.
   }
-  const std::optional<double> value = flag == "--step" ? ParseSeconds(text) : ParseCount(text);
-  facts.Of<Quantity>().push_back({{measures.at(flag), value.value_or(0)}, {}, Basis::kFlag, source});
-  return flag == "--step" ? value > 0 : value >= 1;
+  // Commas part the values of several runs, unless they part the thousands of one.
+  static const Pattern thousands(R"(^\d{1,3}(?:,\d{3})+(?:\.\d+)?\D*$)");
+  const bool is_list = IsOneOf(flag, {"--gpus", "--hosts", "--step", "--batch", "--global-batch"}) &&
+                       !thousands.Matches(text) && Contains(text, ",");
+  return std::ranges::all_of(
+      is_list ? Split(text, ",") : std::vector<std::string_view>{text}, [&](std::string_view part) {
+        const std::optional<double> value = flag == "--step" ? ParseSeconds(part) : ParseCount(part);
+        facts.Of<Quantity>().push_back({{measures.at(flag), value.value_or(0)}, {}, Basis::kFlag, source});
+        return flag == "--step" ? value > 0 : value >= 1;
+      });
 }
 
 }  // namespace

@@ -3,10 +3,11 @@
 namespace paceline {
 
 std::vector<std::unique_ptr<Importer>> MakeImporters() {
-  // Commands and start-up lines come first: in a paste that lost its line breaks, they begin the run whose progress
-  // follows on the same line. Fallbacks follow, the strictest first. The layout's importers come last, so that they
-  // share a line and never keep a fallback from it.
+  // Labels, commands and start-up lines come first: in a paste that lost its line breaks, they begin the run whose
+  // progress follows on the same line. Fallbacks follow, the strictest first. The layout's importers come last, so that
+  // they share a line and never keep a fallback from it.
   constexpr std::array kFactories = {
+      MakeLabelledBarImporter,
       MakeLaunchCommandImporter,
       MakeNcclImporter,
       MakeNcclTestsImporter,
@@ -17,7 +18,20 @@ std::vector<std::unique_ptr<Importer>> MakeImporters() {
       MakeBarImporter,
       MakeOpenMmLabImporter,
       MakeMeterImporter,
-      MakeLargeModelImporter,
+      MakeDeepSpeedImporter,
+      MakeMegatronImporter,
+      MakeTorchtitanImporter,
+      MakeFairseqImporter,
+      MakeTransformersImporter,
+      MakeLlamaFactoryImporter,
+      MakeMsSwiftImporter,
+      MakeVerlImporter,
+      MakeUltralyticsImporter,
+      MakeMllogImporter,
+      MakeSwinImporter,
+      MakeNanoGptImporter,
+      MakeOffloadSectionImporter,
+      MakeBenchmarkJsonImporter,
       MakeProfilerTableImporter,
       MakeTracebackImporter,
       MakeFaulthandlerImporter,
@@ -47,6 +61,7 @@ std::vector<std::unique_ptr<Importer>> MakeImporters() {
       MakeConfigImporter,
       MakeLayoutMessageImporter,
       MakeLayoutSettingImporter,
+      MakePlacementImporter,
   };
   std::vector<std::unique_ptr<Importer>> importers;
   importers.reserve(kFactories.size());

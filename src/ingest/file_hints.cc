@@ -108,7 +108,11 @@ void ApplyFileName(Run& segment) {
   const auto hint = [&](Measure measure, std::optional<double> count) {
     if (count) segment.facts.Of<Quantity>().push_back({{measure, *count}, {}, Basis::kStated, {file}});
   };
-  hint(Measure::kWorldSize, GpusInName(name));
+  // A script that always writes `metrics.csv` names the run in its folder.
+  const std::string folder =
+      Lower(BaseName(std::string_view(file).substr(0, std::max<size_t>(file.size() - name.size(), 1) - 1)));
+  const std::optional<double> gpus = GpusInName(name);
+  hint(Measure::kWorldSize, gpus ? gpus : GpusInName(folder));
   if (const auto match = hosts.Find(name)) hint(Measure::kHosts, match->Number(1));
   const std::string stem = SpacedStem(BaseName(file));
   const auto own_rank = rank.Find(stem);

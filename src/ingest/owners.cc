@@ -13,7 +13,8 @@ namespace paceline {
 namespace {
 
 constexpr double kSameTimeTolerance = 0.03;
-constexpr size_t kMostPairs = 100'000;  // Of a part and a run, for every pair to be tried.
+constexpr double kRoundedTimeTolerance = 0.15;  // In a sentence, 2.2 s is "about 2".
+constexpr size_t kMostPairs = 100'000;          // Of a part and a run, for every pair to be tried.
 constexpr size_t kFew = 16;
 
 using Owners = std::vector<Job*>;
@@ -115,11 +116,11 @@ bool LacksKindOf(const Job& capture, const Facts& run) {
 }
 
 bool SumsUp(const Job& row_job, const Job& log_job) {
-  const auto same = [](std::optional<double> a, std::optional<double> b) {
-    return a && b && Near(*a, *b, kSameTimeTolerance);
-  };
   const Run& row = row_job.run();
   const Run& log = log_job.run();
+  const auto same = [&](std::optional<double> a, std::optional<double> b) {
+    return a && b && Near(*a, *b, row.label && row.label->is_sentence ? kRoundedTimeTolerance : kSameTimeTolerance);
+  };
   if (log.IsTableRow() || Contradict(row_job, log_job) || VersionsDiffer(row_job, log_job)) return false;
   if (!log.IsTimed())
     return !log_job.traits().failed && ((row.world_size && log.world_size) || (row.hosts > 1 && log.hosts));
@@ -185,6 +186,11 @@ Jobs GiveOutRows(Jobs rows, Jobs& runs) {
   std::ranges::reverse(rows);
   const auto first_log = [](const Job& row, const RunFinder& finder) {
     Owners logs = finder.Find(row, [&](const Job& log) { return SumsUp(row, log); });
+    const std::optional<double> step = row.run().seconds[Phase::kStep];
+    if (step && row.run().label->is_sentence) {
+      std::ranges::stable_sort(
+          logs, {}, [&](const Job* log) { return std::abs(log->run().seconds[Phase::kStep].value_or(0) - *step); });
+    }
     if (logs.size() > 1) logs.resize(1);
     return logs;
   };

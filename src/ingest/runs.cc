@@ -11,6 +11,7 @@
 #include "ingest/derive.h"
 #include "ingest/grouping.h"
 #include "ingest/tracker_runs.h"
+#include "ingest/typed_runs.h"
 
 namespace paceline {
 namespace {
@@ -33,8 +34,9 @@ void NameRuns(std::vector<Run>& runs) {
     run.name = has_own_folder ? run.files[0].substr(0, run.files[0].rfind('/'))
                : shares_file  ? fmt::format("{}:{}", run.files[0], run.first_line)
                               : run.files[0];
-    // A launcher that restarts its ranks records each attempt in one folder.
-    if (const int count = ++uses[run.name]; has_own_folder && count > 1) run.name += fmt::format(" #{}", count);
+    // A launcher that restarts its ranks records each attempt in one folder, and a sentence may hold two runs.
+    const bool may_repeat = has_own_folder || (run.label && run.label->is_sentence);
+    if (const int count = ++uses[run.name]; may_repeat && count > 1) run.name += fmt::format(" #{}", count);
   }
 }
 
@@ -166,9 +168,10 @@ void NoteGrouping(RunSet& set) {
 }
 
 void Complete(RunSet& set, const Facts& flags) {
-  ApplyFlags(flags, set);
+  ApplyFlags(ApplyListedFlags(flags, set), set);
   NameRuns(set.runs);
   NoteGrouping(set);
+  NoteWhatWasUnderstood(set);
   ShareModelSize(set.runs);
   InferWorldSizes(set);
   ApplyLink(flags, set);

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "importers/job/option_names.h"
 #include "importers/people/run_description.h"
+#include "importers/people/sentences.h"
 #include "importers/registry.h"
 #include "importers/text/timestamp.h"
 
@@ -12,6 +13,7 @@ namespace paceline {
 namespace {
 
 constexpr size_t kLongestHeadingBytes = 110;
+constexpr size_t kLongestIntroductionBytes = 300;
 enum Trigger { kRunName, kLinkRate, kGlooBackend };
 
 bool ReadLinkRate(const Line& line) {
@@ -30,35 +32,66 @@ bool ReadTiming(const Line& line) {
   if (!match || ContainsAny(Lower((*match)[1]), {"loss", "step ", "iter ", "epoch 0", "info"}) ||
       FindTimestamp(line.text.substr(0, 24)))
     return false;
+  // Then the words before the figure are not all that describes its run.
+  if (!ReadScale((*match)[2]).empty() && ReadScale((*match)[1]).empty()) return false;
+  static const Pattern many(R"((?i)\b(?:\d\d+k?|[2-9]k?) (?:epochs|steps|iter))");
+  if (many.Matches((*match)[1]) || IsHearsay(line.text) || CountTimings((*match)[2]) > 1) return false;
   std::optional<Quantity> speed = ReadSpeed((*match)[2]);
   const std::string_view figure = Trim((*match)[2], " .~");
   if (!speed && !ParseNumber(figure) && !ReadScale((*match)[1]).empty()) {
     if (const auto seconds = ParseSeconds(figure); seconds > 0) speed = Quantity{Measure::kEpochSeconds, *seconds};
   }
   if (!speed) return false;
-  line.Emit(RunLabel{std::string(Trim((*match)[1])), true});
+  line.Emit(RunLabel{.name = std::string(Trim((*match)[1])), .is_table_row = true, .is_sentence = true});
   line.Emit(*speed, Basis::kStated);
   EmitRunDescription(line, (*match)[1]);
   line.Emit(RunLabel{});
   return true;
 }
 
+// `2 GPUs`, `single node (DDP)`: nothing but a size and a remark.
+bool IsBareHeading(std::string_view text) {
+  static const Pattern heading(
+      R"((?i)^(?:\d[.)] |[-*] )?(?:(?:with|on|for) )?(?:a )?\w+[ -]?(?:x ?)?(?:\w+\d\w* )?(?:gpu|node|machine|card)s?)"
+      R"((?:[ ,x]+\d+ ?gpus?)?(?: training| log| run| ddp| output| results?)*(?: ?\([^()]{1,40}\))?$)");
+  return heading.Matches(text) && !ReadScale(text).empty();
+}
+
 // `With 2 GPUs:`, `# before the upgrade`, `=== single GPU ===`.
 bool ReadHeading(const Line& line) {
-  const std::string_view text = Trim(line.text);
+  std::string_view text = Trim(line.text);
+  // Of a paragraph, only the last sentence introduces what follows.
+  if (text.ends_with(':') && text.size() > kLongestHeadingBytes && text.size() < kLongestIntroductionBytes &&
+      text.rfind(". ") != std::string_view::npos)
+    text.remove_prefix(text.rfind(". ") + 2);
   const bool is_heading = text.ends_with(':') || StartsWithAny(text, {"# ", "## ", "### ", "==", "--- ", "**"});
-  if (!is_heading || text.size() > kLongestHeadingBytes || Contains(text, "INFO") || text.starts_with("with torch"))
+  if (text.size() > kLongestHeadingBytes || Contains(text, "INFO") || text.starts_with("with torch") ||
+      !(is_heading || IsBareHeading(text)))
     return false;
   const std::string_view name = Trim(text, " #=-*:");
-  line.Emit(RunLabel{std::string(name)});
+  line.Emit(RunLabel{.name = std::string(name), .is_sentence = !ReadScale(name).empty()});
   EmitRunDescription(line, name);
   return true;
+}
+
+bool ReadRuns(const Line& line) {
+  const std::vector<TypedRun> runs = ReadSentences(line.text);
+  if (runs.size() < 2 && ReadTiming(line)) return true;
+  if (runs.size() < 2 && ReadHeading(line)) return true;
+  for (const TypedRun& run : runs) {
+    const Line own = line.Quoting(run.sentence);
+    own.Emit(RunLabel{run.description, true, line.origin.line, true});
+    own.Emit(run.speed, Basis::kStated);
+    EmitRunDescription(own, run.description);
+    own.Emit(RunLabel{});
+  }
+  return !runs.empty();
 }
 
 std::string_view Read(const Line& line, const Triggered& triggered) {
   bool found = false;
   for (const int trigger : triggered) {
-    if (trigger == kRunName) found |= ReadTiming(line) || ReadHeading(line);
+    if (trigger == kRunName) found |= ReadRuns(line);
     if (trigger == kLinkRate) found |= ReadLinkRate(line);
     if (trigger == kGlooBackend) {
       found |= EmitOption(line, kBackend, "gloo", Basis::kStated);
@@ -72,7 +105,8 @@ std::string_view Read(const Line& line, const Triggered& triggered) {
 
 std::unique_ptr<Importer> MakeProseImporter() {
   return MakeFallbackImporter(
-      {R"((?i)(?:\d|single|one|two|three|four|eight)[ -]?(?:gpu|node|machine|host|server|card)|\d ?x ?(?:RTX|[AHVT]\d))"
+      {R"((?i)(?:\d|single|dual|one|two|three|four|six|eight)[ -]?(?:gpu|node|machine|host|server|card)|\d ?[x*] ?(?:RTX|[AHVT]\d))"
+       R"(|(?:\d|single|one|two|four|eight) (?:RTX|GTX|TITAN|[AHV][1-8]00|[1-5]0[89]0\b)|with(?:out)? (?:cpu )?offload)"
        R"(|torch ?[=v]*\d\.\d|^\W*(?:with|without|before|after) )",
        R"((?i)\d ?[MG]b(?:it|ps|/s|E)|gigabit)",
        R"((?i)(?:with|us(?:e|ed|ing)(?: the)?) (?:backend ['"`]?gloo|['"`]?gloo['"`]? backend))"},

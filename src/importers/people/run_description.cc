@@ -16,6 +16,7 @@ std::optional<double> CountOf(std::string_view word) {
   constexpr std::array<std::string_view, 8> kWords = {"one", "two", "three", "four", "five", "six", "seven", "eight"};
   const std::string lower = Lower(word);
   if (lower == "single") return 1;
+  if (lower == "dual") return 2;
   const auto* found = std::ranges::find(kWords, lower);
   return found == kWords.end() ? ParseNumber(word) : static_cast<double>(found - kWords.begin() + 1);
 }
@@ -43,17 +44,31 @@ void EmitSwitches(const Line& line, std::string_view text) {
     const std::string_view name = ToLower(match[2][0]) == 's' ? kSyncBatchNorm : match[2];
     EmitOption(line, name, match[1].empty() && match[3].empty() ? "true" : "false", Basis::kStated);
   }
+  static const Pattern offload(
+      R"((?i)(\bno |without |w/o |non-|disabl\w+ )?(?:(?:cpu|nvme|optimizer|zero)[ _-])*offload\w*(?:[ =:]+(off|false|disabled|none))?)");
+  static const Pattern data_parallel(R"((?:^|[^\w])DataParallel\b)");
+  if (const auto match = offload.Find(text); match && (*match)[1].empty() && (*match)[2].empty())
+    line.Emit(EventKind::kOptimizerOffloaded, Basis::kStated);
+  if (data_parallel.Matches(text) && !Contains(Lower(text), "distributed"))
+    line.Emit(EventKind::kUsesDataParallel, Basis::kStated);
+  if (Contains(text, "device_map")) line.Emit(EventKind::kUsesDeviceMap, Basis::kStated);
   if (mentions.empty() && plain_batch_norm.Matches(text)) EmitOption(line, kSyncBatchNorm, "false", Basis::kStated);
 }
 
 }  // namespace
 
 std::vector<Quantity> ReadScale(std::string_view text) {
-  static const std::string kCount = R"((?i)(?:^|[^\w.=]|x)(\d{1,4}|single|one|two|three|four|five|six|seven|eight))";
+  static const std::string kCount =
+      R"((?i)(?:^|[^a-z\d.=]|x)([1-9]\d{0,3}|single|dual|one|two|three|four|five|six|seven|eight))";
   static const Pattern hosts(kCount + R"([ -]?(?:nodes?|machines?|hosts?|servers?|instances?))");
-  static const Pattern gpus(
-      kCount + R"((?:[ -]?(?:x ?)?(?:[A-Z]*\d{2,4}\w* )?(?:gpus?|cards?|ranks|proc(?:s|ess|esses)\b))"
-               R"(| ?x ?(?:RTX|GTX|[AHVTPL]\d|\d{4}))( each| ?/ ?node| per (?:node|machine|host|server))?)");
+  // `4 TITAN Xp`, `two A100s`, `3 3090`.
+  static const std::string kModel =
+      R"((?:(?:NVIDIA |GeForce |Tesla )*(?:(?:RTX|GTX) ?A?\d+\w*|TITAN ?(?:Xp?|V|RTX)?|[AHVPB][1-8]00(?:-?\d+GB?)?s?|A[456]000s?)"
+      R"(|A[134]0G?s?|T4s?|L40?s?|[1-5]0[6-9]0(?: ?ti)?s?)\b))";
+  static const Pattern gpus(kCount +
+                            R"((?:[ -]?(?:x ?)?(?:[A-Z]*\d{2,4}\w* )?(?:gpus?|cards?|ranks|proc(?:s|ess|esses)\b))"
+                            R"(| ?[x*] ?(?:RTX|GTX|[AHVTPL]\d|\d{4})| )" +
+                            kModel + R"((?: gpus?| cards?)?)( each| ?/ ?node| per (?:node|machine|host|server))?)");
   static const Pattern product(R"(^\s*(\d{1,3}) ?(?:x|×|\*) ?(\d{1,2})\b)");
   const auto host_count = hosts.Find(text);
   const auto gpu_count = gpus.Find(text);

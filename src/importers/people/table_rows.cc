@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "importers/job/option_names.h"
 #include "importers/people/run_description.h"
-#include "importers/people/table_columns.h"
+#include "importers/people/table_epochs.h"
 
 namespace paceline {
 namespace {
@@ -33,23 +33,6 @@ std::optional<double> ReadAsTimeOfDay(std::string_view figure) {
   const std::optional<Match> parts = time_of_day.Find(figure);
   if (!parts) return std::nullopt;
   return (parts->Int(1) % 12 + ((*parts)[4] == "P" ? 12 : 0)) * 3600 + parts->Int(2) * 60 + parts->Int(3);
-}
-
-std::optional<Quantity> ReadTiming(const Column& column, std::string_view cell) {
-  const std::string figure = Figure(cell);
-  const bool may_be_speed = ContainsAny(figure, {"/", " per "}) && IsDigit(figure[0]) && !Contains(figure, "%");
-  if (const std::optional<Quantity> speed = may_be_speed ? ReadSpeed(figure) : std::nullopt) return speed;
-  if (!column.IsTiming()) return std::nullopt;
-  if (column.kind == Column::kStepRate || column.kind == Column::kSampleRate) {
-    const std::optional<double> rate = ParseCount(figure);
-    if (!(rate > 0)) return std::nullopt;
-    return column.kind == Column::kStepRate ? Quantity{Measure::kStepSeconds, 1 / *rate}
-                                            : Quantity{Measure::kSamplesPerSecond, *rate};
-  }
-  std::optional<double> seconds = ParseSeconds(figure, column.unit_seconds);
-  if (!seconds && Contains(Lower(column.name), "epoch")) seconds = ReadAsTimeOfDay(figure);
-  if (!(seconds > 0)) return std::nullopt;
-  return Quantity{column.measure.value_or(Measure::kEpochSeconds), *seconds};
 }
 
 std::vector<Column> ColumnsOf(const std::vector<std::string>& header) {
@@ -145,21 +128,6 @@ void EmitProgressRow(const std::vector<Column>& columns, const TableRow& row) {
   (*row.line).ForRank(rank).Emit(progress);
 }
 
-void EmitTextCell(const Line& line, const Column& column, const std::string& cell) {
-  const std::string name = Lower(column.name);
-  const bool is_version = !cell.empty() && IsDigit(cell[0]) && Contains(cell, ".");
-  if (is_version && ContainsAny(name, {"torch", "version", "nccl", "cuda", "lightning"})) {
-    EmitRunDescription(line, (name == "version" ? "torch" : std::string(Before(name, " "))) + " " + cell);
-  } else if (!EmitVariable(line, column.name, cell, Basis::kStated) &&
-             !EmitOption(line, column.name, cell, Basis::kStated)) {
-    EmitRunDescription(line, cell);
-    const bool names_host =
-        column.measure == Measure::kHosts && IsLetter(cell[0]) && Words(cell).size() == 1 && ReadScale(cell).empty();
-    if (names_host || (!column.name.empty() && column.kind == Column::kText))
-      EmitAnyOption(line, column.name, cell, Basis::kStated);
-  }
-}
-
 void EmitRunRow(const Table& table, const std::vector<Column>& columns, const TableRow& row) {
   const Line line = *row.line;
   const bool times_steps = std::ranges::any_of(columns, [](const Column& column) {
@@ -193,6 +161,38 @@ void EmitRunRow(const Table& table, const std::vector<Column>& columns, const Ta
 
 }  // namespace
 
+std::optional<Quantity> ReadTiming(const Column& column, std::string_view cell) {
+  const std::string figure = Figure(cell);
+  const bool may_be_speed = ContainsAny(figure, {"/", " per "}) && IsDigit(figure[0]) && !Contains(figure, "%");
+  if (const std::optional<Quantity> speed = may_be_speed ? ReadSpeed(figure) : std::nullopt) return speed;
+  if (!column.IsTiming()) return std::nullopt;
+  if (column.kind == Column::kStepRate || column.kind == Column::kSampleRate) {
+    const std::optional<double> rate = ParseCount(figure);
+    if (!(rate > 0)) return std::nullopt;
+    return column.kind == Column::kStepRate ? Quantity{Measure::kStepSeconds, 1 / *rate}
+                                            : Quantity{Measure::kSamplesPerSecond, *rate};
+  }
+  std::optional<double> seconds = ParseSeconds(figure, column.unit_seconds);
+  if (!seconds && Contains(Lower(column.name), "epoch")) seconds = ReadAsTimeOfDay(figure);
+  if (!(seconds > 0)) return std::nullopt;
+  return Quantity{column.measure.value_or(Measure::kEpochSeconds), *seconds};
+}
+
+void EmitTextCell(const Line& line, const Column& column, const std::string& cell) {
+  const std::string name = Lower(column.name);
+  const bool is_version = !cell.empty() && IsDigit(cell[0]) && Contains(cell, ".");
+  if (is_version && ContainsAny(name, {"torch", "version", "nccl", "cuda", "lightning"})) {
+    EmitRunDescription(line, (name == "version" ? "torch" : std::string(Before(name, " "))) + " " + cell);
+  } else if (!EmitVariable(line, column.name, cell, Basis::kStated) &&
+             !EmitOption(line, column.name, cell, Basis::kStated)) {
+    EmitRunDescription(line, cell);
+    const bool names_host =
+        column.measure == Measure::kHosts && IsLetter(cell[0]) && Words(cell).size() == 1 && ReadScale(cell).empty();
+    if (names_host || (!column.name.empty() && column.kind == Column::kText))
+      EmitAnyOption(line, column.name, cell, Basis::kStated);
+  }
+}
+
 bool IsTimingHeader(const std::vector<std::string>& cells) {
   if (cells.size() < 2 ||
       std::ranges::any_of(cells, [](const auto& cell) { return Words(cell).size() > kLongestColumnNameWords; })) {
@@ -224,6 +224,10 @@ bool HasTiming(const std::vector<std::string>& header, const std::vector<std::st
 void EmitTable(Table table) {
   if (IsSideways(table.rows[0].cells)) table = Transposed(table);
   std::vector<Column> columns = ColumnsOf(table.rows[0].cells);
+  if (const std::optional<size_t> index = FindEpochIndex(table, columns)) {
+    ResolveMarks(FiguresOf(table, columns), table.separator);
+    return EmitEpochs(table, columns, *index);
+  }
   ResolveSizeColumns(table, columns);
   // GPUs counted from 0 are an index, not a count.
   if (columns[0].measure == Measure::kWorldSize && table.rows[1].cells[0] == "0")
