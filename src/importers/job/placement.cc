@@ -18,8 +18,9 @@ struct Row {
 };
 
 constexpr Row kRows[] = {
-    {R"(Optimizer = DeepSpeedCPU|Optimizer #\d+ is created with \w+ arithmetic|CPU Offload: True)", kOptimizerOffloaded,
-     Basis::kMeasured},
+    {R"(Optimizer = (?:DeepSpeedCPUAdam|DeepSpeedCPUAdagrad|DeepSpeedCPULion))"
+     R"(|Optimizer #\d+ is created with \w+ arithmetic|CPU Offload: True)",
+     kOptimizerOffloaded, Basis::kMeasured},
     {R"(OffloadOptimizerConfig\(device=(?:'|<OffloadDeviceEnum\.)(?:cpu|nvme))", kOptimizerOffloaded, Basis::kMeasured},
     {R"(OffloadParamConfig\(device=(?:'|<OffloadDeviceEnum\.)(?:cpu|nvme))", kWeightsOffloaded, Basis::kMeasured},
     {R"((?:optimizer_cpu_offload|cpu_optimizer) \.+ True|Applied CPU Offloading to the model)", kOptimizerOffloaded,

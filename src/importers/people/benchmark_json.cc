@@ -40,10 +40,19 @@ std::optional<Quantity> ReadTiming(const Field& field) {
       std::ranges::any_of(field.path, [](std::string_view part) { return not_training.Matches(part); }))
     return std::nullopt;
   const Column column = ClassifyColumn(field.name);
-  if (column.kind == Column::kStepRate) return Quantity{Measure::kStepSeconds, 1 / *value};
+  // Any other word makes it the time of something else, as in `save_time_per_step`. `time_step` is a simulation's.
+  const bool is_plain =
+      field.name != "time_step" && std::ranges::all_of(Split(field.name, "_"), [](std::string_view word) {
+        return IsOneOf(word, {"mean",  "avg",     "average", "median", "p50",     "train",   "training",  "wall",
+                              "per",   "step",    "steps",   "it",     "iter",    "iters",   "iteration", "iterations",
+                              "batch", "batches", "epoch",   "time",   "latency", "duration"}) ||
+               SecondsPerUnit(word);
+      });
+  if (column.kind == Column::kStepRate && is_plain) return Quantity{Measure::kStepSeconds, 1 / *value};
   if (column.kind == Column::kSampleRate && of_samples.Matches(field.name))
     return Quantity{Measure::kSamplesPerSecond, *value};
-  if (column.kind == Column::kTime && column.measure) return Quantity{*column.measure, *value * column.unit_seconds};
+  if (column.kind == Column::kTime && column.measure && is_plain)
+    return Quantity{*column.measure, *value * column.unit_seconds};
   return std::nullopt;
 }
 

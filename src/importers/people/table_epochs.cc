@@ -10,6 +10,16 @@
 namespace paceline {
 namespace {
 
+// Rows of two sizes are two runs, whose `epoch` is how many they took.
+bool HaveOneSize(const std::vector<Column>& columns, const TableRow& a, const TableRow& b) {
+  for (size_t i = 0; i < std::min({columns.size(), a.cells.size(), b.cells.size()}); ++i) {
+    const bool is_size =
+        columns[i].says_count && (columns[i].measure == Measure::kWorldSize || columns[i].measure == Measure::kHosts);
+    if (is_size && a.cells[i] != b.cells[i]) return false;
+  }
+  return true;
+}
+
 // Of several times, that of training is the best, and a total may run through all epochs.
 int RankAsEpochTime(const Column& column) {
   const std::string name = Lower(column.name);
@@ -51,34 +61,42 @@ std::optional<size_t> FindEpochIndex(const Table& table, std::vector<Column>& co
   });
   if (named == columns.end()) return std::nullopt;
   const auto index = static_cast<size_t>(named - columns.begin());
-  const bool has_other_time = std::ranges::count_if(columns, &Column::IsTiming) > 1;
+  const bool has_other_time = std::ranges::count_if(columns, [](const Column& column) {
+                                return column.IsTiming() && column.kind != Column::kPhaseTime;
+                              }) > 1;
   size_t rises = 0;
   size_t others = 0;
   std::optional<double> last;
   for (auto row = table.rows.begin() + 1; row != table.rows.end(); ++row) {
     const std::optional<double> epoch =
         index < row->cells.size() ? ParseNumber(Before(row->cells[index], "/")) : std::nullopt;
-    if (epoch && last && epoch > last && *epoch - *last <= (has_other_time ? HUGE_VAL : 1)) {
+    if (epoch && last && epoch > last && HaveOneSize(columns, *row, *(row - 1)) &&
+        *epoch - *last <= (has_other_time ? HUGE_VAL : 1)) {
       ++rises;
     } else if (last && epoch != last) {
       ++others;
     }
     last = epoch;
   }
-  const bool is_first = index == 0 && last;
-  const bool counts =
-      rises > others &&
-      (is_first ||
-       std::ranges::none_of(columns, [](const Column& column) { return column.measure == Measure::kWorldSize; }) ||
-       others > 0);
-  if (counts || (rises + others == 0 && last && has_other_time)) *named = {.kind = Column::kIgnored};
+  const bool counts = rises > others;
+  // Beside another time, whole numbers count epochs.
+  const bool is_count =
+      has_other_time && std::all_of(table.rows.begin() + 1, table.rows.end(), [&](const TableRow& row) {
+        return index < row.cells.size() && ParseInt(row.cells[index]);
+      });
+  if (counts || is_count) *named = {.kind = Column::kIgnored};
   return counts ? std::optional(index) : std::nullopt;
 }
 
-void EmitEpochs(const Table& table, const std::vector<Column>& columns, size_t index) {
-  const auto epoch_of = [&](size_t row) {
-    return index < table.rows[row].cells.size() ? LeadingNumber(table.rows[row].cells[index]) : std::nullopt;
+void EmitEpochs(Table table, const std::vector<Column>& columns, size_t index) {
+  const auto epoch_in = [&](const TableRow& row) {
+    return index < row.cells.size() ? LeadingNumber(row.cells[index]) : std::nullopt;
   };
+  const auto epoch_of = [&](size_t row) { return epoch_in(table.rows[row]); };
+  // Processes that append to one file mix their rows.
+  const auto is_earlier = [&](const TableRow& row) { return epoch_in(row) && epoch_in(row) < epoch_of(1); };
+  if (std::any_of(table.rows.begin() + 1, table.rows.end(), is_earlier))
+    std::ranges::stable_sort(table.rows.begin() + 1, table.rows.end(), {}, epoch_in);
   const bool has_ranks = std::ranges::count(columns, Column::kRankIndex, &Column::kind) > 0;
   const auto begins_run = [&](size_t row) {
     return row == 1 ||

@@ -226,7 +226,7 @@ void EmitTable(Table table) {
   std::vector<Column> columns = ColumnsOf(table.rows[0].cells);
   if (const std::optional<size_t> index = FindEpochIndex(table, columns)) {
     ResolveMarks(FiguresOf(table, columns), table.separator);
-    return EmitEpochs(table, columns, *index);
+    return EmitEpochs(std::move(table), columns, *index);
   }
   ResolveSizeColumns(table, columns);
   // GPUs counted from 0 are an index, not a count.
