@@ -14,7 +14,10 @@ pytestmark = [pytest.mark.needs_torch, pytest.mark.any_stack]
 MODES = ("", "--profile", "--fix")
 FAILING = {"ends_with_an_error_of_its_own", "ends_by_a_signal"}
 # What --fix says that it changes, and what torch's profiler logs.
-ALLOWED_LINES = {"--fix": r"paceline: (?!stopped|not recording)", None: r"(STAGE|USDT):|.* collection\.cpp:"}
+ALLOWED_LINES = {
+    "--fix": r"paceline: (?!stopped|not recording)",
+    None: r"(STAGE|USDT):|.* (collection|profiler_kineto)\.cpp:|ERROR: External init",
+}
 
 
 def launch(folder, mode):

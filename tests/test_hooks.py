@@ -15,6 +15,7 @@ FIRST_RELEASES = {
     "torch.distributed:reduce_scatter_tensor": (1, 13),
     "torch:compile": (2, 0),
     "torch._dynamo.symbolic_convert:InstructionTranslator.__init__": (2, 0),
+    "torch._dynamo.eval_frame:OptimizeContext.__init__": (2, 0),
     "torch.export:export": (2, 1),
     "torch.distributed:all_gather_single": (2, 13),
     "torch.distributed:reduce_scatter_single": (2, 13),
@@ -72,6 +73,12 @@ def test_an_epochs_length_is_learnt_from_its_end(tmp_path):
 def test_steps_holds_after_an_error_of_the_agent(tmp_path):
     done = succeed(BINARY, "run", "--steps", "5", "--", WARM_PYTHON, LOOPS, "broken_agent", cwd=tmp_path)
     assert (done.stdout, done.stderr.count("Training goes on")) == ("", 1)
+
+
+@pytest.mark.parametrize("loop", ["in_backward", "new_optimizers", "reloaded_class", "on_a_thread", "in_a_child"])
+def test_steps_holds_in_unusual_loops(loop, tmp_path):
+    done = succeed(BINARY, "run", "--steps", "7", "--", WARM_PYTHON, JOBS / "updates.py", loop, cwd=tmp_path)
+    assert done.stdout.split() == [*map(str, range(1, 7))]
 
 
 def test_steps_holds_on_a_full_disk(tmp_path):

@@ -37,7 +37,7 @@ class GradientHooks:
         self._hooked: list[tuple[_HookedPlace, Any, Any]] = []
         self._get: Any = None
         self._set: Any = None
-        session.after_step.append(self._thin_out)
+        self._is_thinned = False
 
     def attach(self) -> None:
         if self._get is None:
@@ -62,7 +62,7 @@ class GradientHooks:
                 hooks.pop(_KEY, None)
                 place.own_hooks = OrderedDict({_KEY: place.hook})
 
-    def _thin_out(self) -> None:
-        if marked := self._session.recorder.marked_gradients(len(self._places)):
+    def thin_out(self) -> None:
+        if not self._is_thinned and (marked := self._session.recorder.marked_gradients(len(self._places))):
             self._places = [self._places[number] for number in marked]
-            self._session.after_step.remove(self._thin_out)
+            self._is_thinned = True

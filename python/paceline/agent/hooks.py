@@ -9,6 +9,7 @@ import torch
 
 from . import patching, torch_compat
 from .measures import BACKWARD, COMMUNICATION, DATA, HANGS, OPTIMIZER, PROFILE
+from .objects import IdentityMap
 from .patching import Patch
 
 
@@ -47,12 +48,14 @@ OPTIMIZER_STEP = Hook("torch.optim:Optimizer.step", ("loop.step",), OPTIMIZER)
 HOOKS = (
     Hook("torch.utils.data:DataLoader.__iter__", ("loop.fetch", "loaders.start"), DATA),
     Hook(torch_compat.LOADER_NEXT, ("loop.fetch", "loaders.advance", "calls.fetch"), DATA),
-    Hook("torch.autograd:backward", ("loop.backward", "calls.backward"), BACKWARD),
+    Hook("torch.autograd:backward", ("loop.backward", "calls.backward", "hooks.rewrap_steps"), BACKWARD),
+    Hook("torch.autograd:grad", ("loop.grad",)),
     Hook("torch.optim:Optimizer.__init__", ("loop.adopt", "hooks.wrap_step"), OPTIMIZER),
     Hook("torch.optim:Optimizer.__setstate__", ("loop.adopt", "hooks.wrap_step")),
     OPTIMIZER_STEP,
     Hook("torch:compile", ("forward.on_compile",)),
     Hook("torch.export:export", ("forward.on_tracing",)),
+    Hook(torch_compat.COMPILING_CONTEXT, ("forward.on_tracing",), inside_compiler=True),
     Hook(torch_compat.START_OF_TRACING, ("forward.on_tracing",), inside_compiler=True),
     Hook("torch.distributed:init_process_group", ("fix.start", "group.start", "calls.start"), HANGS),
     Hook("torch.distributed:new_group", ("calls.new_group",)),
@@ -82,6 +85,8 @@ class Hooks:
         self._patches = {hook: Patch(hook.target.replace(":", ".").rpartition(".")[2]) for hook in HOOKS}
         self._wrapped = {OPTIMIZER_STEP}
         self._awaited: list[Hook] = []
+        self._step = self._patches[OPTIMIZER_STEP]
+        self._optimizer_classes: IdentityMap[bool] = IdentityMap()
         self.missing: dict[str, str] = {}  # The reason for each measure.
 
     def add(self, **watchers: Any) -> None:
@@ -107,7 +112,14 @@ class Hooks:
 
     def wrap_step(self, call: patching.Call) -> patching.Around:
         yield
-        patching.wrap_method(type(call.arguments[0]), "step", self._patches[OPTIMIZER_STEP])
+        if self._optimizer_classes.get(kind := type(call.arguments[0])) is None:
+            self._optimizer_classes.put(kind, True)
+        patching.wrap_method(kind, "step", self._step)
+
+    def rewrap_steps(self, _call: patching.Call) -> None:
+        """Loading a class from cloudpickle also overwrites the methods of the live one."""
+        for kind in self._optimizer_classes.alive() if self._step.was_pickled else ():
+            patching.wrap_method(kind, "step", self._step)
 
     def fail(self, error: Exception) -> None:
         self._watchers["loop"].fail(error)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
+import contextlib
 import hashlib
 import itertools
+import os
 import pathlib
 from typing import Any
 
@@ -18,11 +19,15 @@ from .patching import Around, Call
 from .session import Session
 
 
-def _ends_of(tensor: Any) -> list[bytes]:
-    """Its first and last value. Indexing would show in the script's profiler and dispatch modes."""
-    size, start = tensor.element_size(), tensor.data_ptr()
-    last = sum((length - 1) * stride for length, stride in zip(tensor.shape, tensor.stride()))
-    return [ctypes.string_at(start + index * size, size) for index in (0, last)] if start else []
+def _ends_of(start: int, size: int, shape: Any, byte_strides: Any) -> object:
+    """An array's first and last value, read by the kernel.
+
+    Indexing would show in the script's profiler and dispatch modes, and crash on a file's mapping that it has closed.
+    """
+    last = start + sum((length - 1) * stride for length, stride in zip(shape, byte_strides))
+    with contextlib.suppress(OSError), pathlib.Path("/proc/self/mem").open("rb", buffering=0) as memory:
+        return tuple(shape), [os.pread(memory.fileno(), min(size, 200), address) for address in (start, last)]
+    return tuple(shape)
 
 
 def _sketch(value: Any, depth: int) -> object:
@@ -33,9 +38,14 @@ def _sketch(value: Any, depth: int) -> object:
     if kind in (bytes, bytearray):
         return len(value), bytes(value[:64]), bytes(value[-64:])
     if kind is torch.Tensor and value.device.type == "cpu" and value.layout == torch.strided and value.numel():
-        return None if getattr(value, "is_nested", False) else (value.shape, _ends_of(value))
+        if getattr(value, "is_nested", False):
+            return None
+        size = value.element_size()
+        return _ends_of(value.data_ptr(), size, value.shape, [size * stride for stride in value.stride()])
     if full_name_of(kind) in ARRAY_TYPES and value.size:
-        return value.shape, [_sketch(value.item(index), 0) for index in (0, -1)]
+        if value.dtype.hasobject:
+            return value.shape, [_sketch(value.item(index), 0) for index in (0, -1)]
+        return _ends_of(value.__array_interface__["data"][0], value.itemsize, value.shape, value.strides)
     if depth == 0:
         return None
     if kind in (list, tuple):

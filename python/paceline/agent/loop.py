@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import threading
-from collections import Counter
 from typing import Callable
 
 import torch
@@ -19,6 +17,7 @@ from .loaders import Loaders
 from .parameters import trained_parameters
 from .patching import Around, Call
 from .session import Session
+from .step_counter import StepCounter
 
 _BY_HAND = -1  # In place of an optimizer's number.
 
@@ -30,10 +29,11 @@ class Loop:
         self.on_count: list[Callable[[int], None]] = []
         self._described_in: int | None = None  # A pid.
         self._gradients: GradientHooks | None = None
-        self._backwards: list[None] = []  # One for each that is running, on any thread.
+        self._autograd_runs = 0  # On all threads.
+        self._autograd_lock = threading.RLock()  # No run may begin while the gradients' hooks change.
+        self._has_updated_in_backward = False
         self._in_optimizer = False
-        self._optimizer_numbers = itertools.count()
-        self._updates: Counter[int] = Counter()
+        self._steps = StepCounter()
 
     def fail(self, error: Exception) -> None:
         self._session.fail(error)
@@ -57,26 +57,38 @@ class Loop:
         if self._described_in is not None:
             self._forward.set()
 
+    def _count_autograd(self, change: int) -> None:
+        with self._autograd_lock:
+            self._autograd_runs += change
+
+    def grad(self, _call: Call) -> Around:
+        try:
+            self._count_autograd(1)
+            yield
+        finally:
+            self._count_autograd(-1)
+
     def backward(self, call: Call) -> Around:
         session = self._session
         is_outermost = not session.in_backward  # Checkpointing calls backward from inside backward.
         try:
-            self._backwards.append(None)
+            self._count_autograd(1)
             if is_outermost:
                 session.thread = threading.get_ident()
                 session.guarded(self._before_backward)
-                session.in_backward = True
+                session.in_backward, self._has_updated_in_backward = True, False
             yield
         finally:
-            self._backwards.pop()
+            self._count_autograd(-1)
             if is_outermost:
                 session.in_backward = False
                 session.mark(marks.BACKWARD_END)
                 if self._gradients is not None:
-                    self._gradients.detach(autograd_is_idle=not self._backwards)
+                    with self._autograd_lock:
+                        self._gradients.detach(autograd_is_idle=self._autograd_runs == 0)
         if not is_outermost or call.raised:
             return
-        if session.optimizers.alive():
+        if session.optimizers.alive() and not self._has_updated_in_backward:
             session.flush_if_long()
             self._await_forward()
         else:
@@ -92,8 +104,10 @@ class Loop:
         if torch_compat.compiles_autograd():
             if exchanges:
                 session.go_without(measures.COMMUNICATION, "compiled autograd would trace a hook on a gradient")
-        elif self._gradients is not None and len(self._backwards) == 1:
-            session.measure(measures.COMMUNICATION, self._gradients.attach)
+        elif self._gradients is not None:
+            with self._autograd_lock:
+                if self._autograd_runs <= 1:
+                    session.measure(measures.COMMUNICATION, self._gradients.attach)
         session.mark(marks.BACKWARD_BEGIN, exchanges)
 
     def _describe(self) -> None:
@@ -120,12 +134,12 @@ class Loop:
     def adopt(self, call: Call) -> Around:
         yield
         if call.raised is None and self._session.optimizers.get(call.arguments[0]) is None:
-            self._session.optimizers.put(call.arguments[0], next(self._optimizer_numbers))
+            self._session.optimizers.put(call.arguments[0], self._steps.add_optimizer())
 
     def step(self, call: Call) -> Around:
         session = self._session
-        # An optimizer may wrap another, or step from a gradient's hook.
-        if self._in_optimizer or session.in_backward or threading.get_ident() != session.thread:
+        self._has_updated_in_backward |= session.in_backward  # From a gradient's hook. That backward ends the step.
+        if self._in_optimizer or session.in_backward:  # An optimizer may wrap another.
             return
         session.mark(marks.OPTIMIZER_BEGIN)
         try:
@@ -138,18 +152,20 @@ class Loop:
             self._end_update(_BY_HAND if number is None else number)
 
     def _end_update(self, optimizer_number: int) -> None:
-        self._updates[optimizer_number] += 1
+        self._steps.add_update(optimizer_number)
         self._session.guarded(self._record_update, optimizer_number)
         for action in self.on_count:
-            action(max(self._updates.values()))
+            action(self._steps.count)
 
     def _record_update(self, optimizer_number: int) -> None:
         session = self._session
         session.mark(marks.OPTIMIZER_END, optimizer_number)
         session.flush()
         # Some pipeline schedules never call backward. The first update may still be part of a framework's set-up.
-        if self._described_in is None and self._updates[optimizer_number] == 2:
+        if self._described_in is None and self._steps.count == 2:
             session.note(describe_layout(session, [parameter for _, parameter in trained_parameters(session)]))
-        for action in tuple(session.after_step):
+        if self._gradients is not None:
+            self._gradients.thin_out()
+        for action in session.after_step:
             action()
         self._await_forward()

@@ -65,12 +65,14 @@ class Patch:
 
     def __init__(self, name: str) -> None:
         self._name = name
+        self.was_pickled = False
         self.observers: list[tuple[Observer, OnError]] = []
         self.begin = functools.partial(aside, self._begin)
         self.end = functools.partial(aside, self._end)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """cloudpickle copies a script's optimizer class with its wrapper, which must then work without Paceline."""
+        self.was_pickled = True
         return bool, ()
 
     def _begin(self, function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> Call:
@@ -133,6 +135,11 @@ def _wrapper_of(original: Function, patch: Patch, is_traced: Callable[[], bool] 
     # Its globals are torch's, since dill stores them with a function.
     closure = _template(original, patch, is_traced).__closure__
     wrapper = functools.wraps(original)(FunctionType(_WRAPPER_CODE, vars(torch), closure=closure))
+    # The wrapper adds no level to what `inspect` and a script's own unwrapping see.
+    if "__wrapped__" in attributes_of(original):
+        wrapper.__wrapped__ = attributes_of(original)["__wrapped__"]
+    elif type(original) is FunctionType:
+        vars(wrapper)["__signature__"] = inspect.signature(original)
     _wrappers.add(wrapper)
     return wrapper
 

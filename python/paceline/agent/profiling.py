@@ -31,6 +31,7 @@ class ProfileCapture:
         self._profiler: Any = None
         self._steps_left = _PROFILED_STEPS + 1  # The first warms the profiler up.
         self._has_started = self._is_over = False
+        self._has_lost_trace = False  # To a profiler on another thread.
         self._is_acting = False
         os.register_at_fork(after_in_child=self._forget_in_child)
 
@@ -49,6 +50,10 @@ class ProfileCapture:
             self._is_acting = False
 
     def _advance(self) -> None:
+        if self._has_lost_trace:  # Stopping now would end the script's trace, and crash whichever stops second.
+            if threading.current_thread() is threading.main_thread():
+                torch_compat.record_operators(False)
+            return
         if self._is_over or measures.PROFILE in self._session.unmeasured or not self._session.active:
             self._is_over = True
             self._stop()
@@ -85,6 +90,9 @@ class ProfileCapture:
                 if torch.distributed.is_available() and torch.distributed.is_initialized():
                     time.sleep(_SETTLING_SECONDS)
             finally:
+                if self._has_lost_trace:
+                    torch_compat.record_operators(True)
+                    torch_compat.reopen_trace(profiler)
                 profiler.__exit__(None, None, None)
 
     def _save(self, profiler: Any) -> None:
@@ -110,7 +118,7 @@ class ProfileCapture:
             libc.on_exit(libc["_exit"], None)
             if self._profiler is not None:
                 self._profiler = None
-                torch_compat.stop_recording_operators()  # Or a loader's worker keeps an event for each.
+                torch_compat.record_operators(False)  # Or a loader's worker keeps an event for each.
 
     def close(self) -> None:
         self._give_up(f"the job ended before step {_FIRST_STEP + _PROFILED_STEPS + 1}")
@@ -118,6 +126,7 @@ class ProfileCapture:
     def give_way(self, _call: Call) -> None:
         """Two profilers cannot run at once, and one may begin again at any step."""
         if not self._is_acting:
+            self._has_lost_trace |= threading.current_thread() is not threading.main_thread()
             self._give_up("the script runs a profiler of its own")
 
     def fail(self, error: Exception) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from .session import Session
 
 _GRACE_SECONDS = 1.0
+_LONGEST_WAIT_FOR_PARENT_SECONDS = 30
 
 
 def stop_after(session: Session, limit: int, steps: int) -> None:
@@ -40,4 +41,8 @@ def stop_after(session: Session, limit: int, steps: int) -> None:
         for child in multiprocessing.active_children():
             if child.daemon:
                 child.kill()
+    # Its parent would take an exit for the end of training, and go on to save. `paceline run` ends the parent soon.
+    if (parent := multiprocessing.parent_process()) is not None:
+        with contextlib.suppress(BaseException):
+            parent.join(_LONGEST_WAIT_FOR_PARENT_SECONDS)
     os._exit(0)

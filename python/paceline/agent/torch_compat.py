@@ -24,6 +24,7 @@ DDP_BROADCAST = f"{_DDP}._distributed_broadcast_coalesced"
 FLAT_ALL_GATHER = "torch.distributed:_all_gather_base"
 REGISTER_COMM_HOOK = "torch.distributed:_register_comm_hook"
 REGISTER_BUILTIN_COMM_HOOK = "torch.distributed:_register_builtin_comm_hook"
+COMPILING_CONTEXT = "torch._dynamo.eval_frame:OptimizeContext.__init__"
 START_OF_TRACING = "torch._dynamo.symbolic_convert:InstructionTranslator.__init__"
 PREPARE_PROFILER = "torch.autograd:_prepare_profiler"
 ENABLE_PROFILER = "torch.autograd:_enable_profiler"
@@ -80,8 +81,13 @@ def without_dispatch_modes() -> Any:
     return getattr(modes, "_disable_current_modes", contextlib.nullcontext)()
 
 
-def stop_recording_operators() -> None:
-    torch.autograd._enable_record_function(False)
+def record_operators(records: bool) -> None:
+    """For the profilers of this thread."""
+    torch.autograd._enable_record_function(records)
+
+
+def reopen_trace(profiler: Any) -> None:
+    profiler.profiler._prepare_trace()
 
 
 # ---- Tensors and modules. These bypass whatever a subclass overrides. ----

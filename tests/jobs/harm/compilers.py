@@ -76,7 +76,17 @@ def the_optimizers_step_is_compiled():
 
 
 @scenario(since=(2, 1))
+def a_gradient_penalty_is_compiled():
+    def penalty(inputs):
+        (slope,) = torch.autograd.grad(model(inputs).sum(), inputs, create_graph=True)
+        return slope.square().sum() + torch.func.grad(torch.sin)(inputs.sum())
+
+    model = torch.nn.Linear(4, 1)
+    return trained(model, steps=3, after_step=lambda _: print(compiled(penalty)(torch.ones(4, requires_grad=True))))
+
+
+@scenario(since=(2, 1))
 def compiled_late_without_torch_compile():
     model = trained(steps=3)
-    fast = torch._dynamo.optimize(counting_backend, nopython=True)(lambda inputs: model(inputs))
+    fast = torch._dynamo.optimize(counting_backend, nopython=True)(model)
     return trained(model, after_step=lambda _: fast(torch.ones(2, 4)))

@@ -61,6 +61,29 @@ for first in (9, 12):
     scenario(name=f"own_profiler_warms_up_at_{first}")(functools.partial(profile_from, first))
 
 
+@scenario(since=(2, 0), ends_slowly=True)
+def own_profiler_on_another_thread():
+    def measure():
+        with torch.profiler.profile() as profiler:
+            torch.ones(2).cos()
+        print(sorted(event.name for event in profiler.events()))
+
+    model = trained(steps=12)
+    (thread := threading.Thread(target=measure)).start()
+    thread.join()
+    return trained(model)
+
+
+@scenario()
+def a_child_trains_a_larger_model():
+    model = trained(torch.nn.Linear(4, 1), steps=1)
+    if os.fork() == 0:
+        trained(steps=4)
+        os._exit(0)
+    os.wait()
+    return model
+
+
 @scenario()
 def own_profiler_for_a_moment():
     def measure(number):

@@ -2,8 +2,10 @@
 
 import gc
 import inspect
+import mmap
 import signal
 import sys
+import tempfile
 import threading
 import traceback
 import warnings
@@ -221,6 +223,42 @@ def backward_on_several_threads():
     threads = [threading.Thread(target=work) for _ in range(3)]
     for action in (threading.Thread.start, threading.Thread.join):
         list(map(action, threads))
+    return model
+
+
+@scenario()
+def gradients_are_asked_for_on_another_thread():
+    model = trained(nn.Linear(4, 1), steps=1)
+
+    def work():
+        for _ in range(1500):
+            torch.autograd.grad(model(torch.ones(2, 4)).sum(), model.weight)
+
+    sys.setswitchinterval(1e-5)
+    (thread := threading.Thread(target=work)).start()
+    while thread.is_alive():
+        model(torch.ones(2, 4)).sum().backward()
+    return model
+
+
+@scenario()
+def a_data_set_keeps_a_closed_mapping():
+    data = Noise()
+    with tempfile.TemporaryFile() as file:
+        file.truncate(1 << 20)
+        with mmap.mmap(file.fileno(), 0) as mapping:
+            data.raw = torch.frombuffer(mapping, dtype=torch.uint8)
+    optimizer = sgd(model := network())
+    for inputs in DataLoader(data, 2):
+        step(model, optimizer, inputs)
+    return model
+
+
+@scenario()
+def functions_are_inspected():
+    model = trained(steps=2)
+    print(inspect.getfullargspec(torch.autograd.backward).args, inspect.getfullargspec(DataLoader.__iter__).args)
+    print(torch.optim.SGD.step.__wrapped__.__code__.co_firstlineno)
     return model
 
 
