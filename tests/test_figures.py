@@ -250,3 +250,19 @@ def test_the_gpus_in_a_name(name, size, tmp_path):
 def test_a_figure_that_runs_into_a_host_name_makes_no_host(tmp_path):
     log = "".join(f"box:{7 + rank}:9 [0] NCCL INFO comm 0x1 rank {rank} nranks 2 - Init COMPLETE\n" for rank in (0, 1))
     assert write(tmp_path, log + "loss 0.25box:7:9 [0] NCCL INFO Connected all rings\n")["runs"][0]["hosts"] == 1
+
+
+@pytest.mark.parametrize("period", [128, 200])
+def test_thinning_does_not_lock_onto_a_periodic_slow_step(period, tmp_path):
+    line = " iteration {}/ 90000 | consumed samples: 8 | elapsed time per iteration (ms): {:.1f} | lm loss: 2.5 |\n"
+    steps = range(1, 40001)
+    (tmp_path / "a.log").write_text("".join(line.format(n, 21000 if n % period == 1 else 1000) for n in steps))
+    (run,) = report_of("diagnose", tmp_path)["runs"]
+    assert run["step_seconds"] == pytest.approx(1 + 20 / period, rel=0.1)
+
+
+def test_a_meter_with_no_total(tmp_path):
+    line = "Epoch: [{}][{}]\tTime 0.700 (0.700)\tData 0.001 (0.001)\tLoss 3.9 (3.9)\n"
+    (tmp_path / "a.log").write_text("".join(line.format(epoch, n) for epoch in range(5) for n in (0, 50, 100)))
+    (run,) = report_of("diagnose", tmp_path)["runs"]
+    assert (run["step_seconds"], run["epoch_seconds"]) == (pytest.approx(0.7), None)

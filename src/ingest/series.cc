@@ -6,6 +6,15 @@
 #include "importers/text/timestamp.h"
 
 namespace paceline {
+namespace {
+
+// Which of the nth `count` lines is kept. A fixed one would always, or never, be the slow step after each evaluation.
+int64_t KeptOf(int64_t count, int64_t n) {
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  return static_cast<int64_t>((static_cast<uint64_t>(n) * kGoldenRatio >> 32) * count >> 32);
+}
+
+}  // namespace
 
 Series::Series(const Progress& first, Scope scope, size_t capacity)
     : name_(first.series),
@@ -87,12 +96,13 @@ void Series::Add(const Progress& progress, const Origin& origin, const Collectiv
   }
   if (last_is_off_stride_) samples_.pop_back();
   if (samples_.size() == capacity_) {
-    for (size_t i = 0; 2 * i < capacity_; ++i) samples_[i] = samples_[2 * i];
+    for (size_t i = 0; 2 * i + 1 < capacity_; ++i) samples_[i] = samples_[2 * i + KeptOf(2, static_cast<int64_t>(i))];
     samples_.resize(capacity_ / 2);
     stride_ *= 2;
   }
   samples_.push_back(sample);
-  last_is_off_stride_ = lines_++ % stride_ != 0;
+  last_is_off_stride_ = lines_ % stride_ != KeptOf(stride_, lines_ / stride_);
+  ++lines_;
   last_source_.line = origin.line;
   last_source_.text = origin.text;
 }

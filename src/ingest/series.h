@@ -16,7 +16,7 @@ struct Sample {
   CollectiveTally tally;
 };
 
-// The progress lines of one loop. It keeps evenly spaced samples and the last one, so memory is bounded.
+// The progress lines of one loop. It keeps samples from all along it and the last one, so memory is bounded.
 class Series {
  public:
   Series(const Progress& first, Scope scope, size_t capacity);

@@ -88,7 +88,7 @@ class MeterImporter : public Importer {
  public:
   std::vector<std::string> Triggers() const override {
     return {R"(\d +iter: \d+ +loss\w*: [\w.]+ \()", R"( iter: \d+ +total_loss)", R"(Train: \d+ \[ *\d+/\d+ \()",
-            R"(Epoch: \[\d+\]\[ *\d+/\d+\]\s+Time )", R"(Epoch: \[[\d/]+\] Total time: )"};
+            R"(Epoch: \[\d+\]\[ *\d+(?:/\d+)?\]\s+Time )", R"(Epoch: \[[\d/]+\] Total time: )"};
   }
 
   std::string_view Read(const Line& line, const Triggered& triggered) override {
