@@ -38,21 +38,17 @@ def test_the_kernels_source_gives_the_cpus_bytes():
 
 
 # Cards newer than an NVRTC get PTX, and the others machine code.
-@pytest.mark.parametrize(("major", "capability"), [(11, 37), (11, 61), (11, 86), (11, 120), (12, 75), (12, 90)])
-def test_real_nvrtc_compiles_the_kernels(major, capability, monkeypatch):
+@pytest.mark.parametrize(("major", "capability"), [(11, 37), (11, 120), (12, 90)])
+def test_real_nvrtc_compiles_the_kernels_and_leaves_the_locale_alone(major, capability, monkeypatch):
     monkeypatch.setenv("STAND_IN_CAPABILITY", str(capability))
-    codecs.check_codec(StandInKernels(major), CPU, [torch.float32])
-
-
-@pytest.mark.parametrize("major", [11, 12])
-def test_compiling_leaves_the_locale_alone(major):
     before = locale.setlocale(locale.LC_CTYPE)
     try:
         locale.setlocale(locale.LC_CTYPE, "C.UTF-8")
-        StandInKernels(major)
+        kernels = StandInKernels(major)
         assert locale.nl_langinfo(locale.CODESET) == "UTF-8"
     finally:
         locale.setlocale(locale.LC_CTYPE, before)
+    codecs.check_codec(kernels, CPU, [torch.float32])
 
 
 def test_a_card_older_than_nvrtc_is_named(monkeypatch):

@@ -81,7 +81,7 @@ def test_steps_holds_in_unusual_loops(loop, tmp_path):
     assert done.stdout.split() == [*map(str, range(1, 7))]
 
 
-def test_steps_holds_on_a_full_disk(tmp_path):
+def test_a_full_disk_gives_one_warning_and_steps_holds(tmp_path):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 

@@ -2,7 +2,6 @@
 
 import os
 import pty
-import resource
 import signal
 import subprocess
 import time
@@ -66,16 +65,6 @@ def test_a_running_job_can_be_read_and_a_killed_one_keeps_its_steps(tmp_path):
         assert running.wait(30) == -signal.SIGKILL
         assert b"Where a step goes" in running.stderr.read()
     assert len(recorded_steps(tmp_path)[0]) >= 10
-
-
-@pytest.mark.needs_torch
-def test_a_full_disk_gives_one_warning(tmp_path):
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600))
-
-    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
-    done = succeed(BINARY, "run", "--", PYTHON, LOOPS, "plain", cwd=tmp_path, preexec_fn=limit_files, env=environment)
-    assert done.stderr.count("Training goes on") == 1
 
 
 @pytest.mark.needs_torch

@@ -5,6 +5,7 @@ A scenario prints whatever might differ under Paceline. One that returns a model
 
 import atexit
 import contextlib
+import gc
 import hashlib
 import importlib
 import json
@@ -78,6 +79,7 @@ def main(folder, *names):
     for name in PRELOADED:
         with contextlib.suppress(ModuleNotFoundError):
             importlib.import_module(name)
+    gc.freeze()  # Or each child's first collection copies the whole heap.
     release = tuple(map(int, torch.__version__.split(".")[:2]))
     chosen = [each for each in SCENARIOS if each.since <= release and (each.name in names or not names)]
     print(json.dumps({scenario.name: run(scenario, folder) for scenario in chosen}))
