@@ -266,3 +266,9 @@ def test_a_meter_with_no_total(tmp_path):
     (tmp_path / "a.log").write_text("".join(line.format(epoch, n) for epoch in range(5) for n in (0, 50, 100)))
     (run,) = report_of("diagnose", tmp_path)["runs"]
     assert (run["step_seconds"], run["epoch_seconds"]) == (pytest.approx(0.7), None)
+
+
+def test_a_wide_gap_between_runs_of_unknown_size_is_no_health(tmp_path):
+    files = {name: lines(lambda n, s=s: f"step={n} loss=2.5 time={s}s") for name, s in (("a.log", 30), ("b.log", 1))}
+    report = write(tmp_path, files)
+    assert (report["comparisons"][0]["speedup"], report["verdict"]) == (pytest.approx(30), "undecided")

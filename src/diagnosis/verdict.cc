@@ -58,6 +58,9 @@ std::optional<std::string> FindHealth(const Study& study) {
                        FormatSeconds(comparison.changes->steps[0].duration),
                        FormatSeconds(comparison.changes->steps[1].duration));
   if (*speedup < 1 - kSmallestRealSlowdown) return std::nullopt;
+  // Where nobody says which run came first, a wide gap may as well be the slower run's fault.
+  constexpr double kWideGap = 4;
+  if (!study.sides_named && *speedup > kWideGap) return std::nullopt;
   return fmt::format("{} has {:.2f}x the throughput of {}.", study.runs[comparison.other].name, *speedup,
                      study.runs[comparison.baseline].name);
 }
