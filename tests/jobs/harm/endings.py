@@ -74,7 +74,7 @@ def own_profiler_on_another_thread():
     return trained(model)
 
 
-@scenario()
+@scenario(since=(2, 0))
 def a_child_trains_a_larger_model():
     model = trained(torch.nn.Linear(4, 1), steps=1)
     if os.fork() == 0:
