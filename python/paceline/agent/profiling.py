@@ -25,6 +25,10 @@ _PROFILED_STEPS = 3
 _SETTLING_SECONDS = 0.25
 
 
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
 class ProfileCapture:
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -51,14 +55,14 @@ class ProfileCapture:
 
     def _advance(self) -> None:
         if self._has_lost_trace:  # Stopping now would end the script's trace, and crash whichever stops second.
-            if threading.current_thread() is threading.main_thread():
+            if _on_main_thread():
                 torch_compat.record_operators(False)
             return
         if self._is_over or measures.PROFILE in self._session.unmeasured or not self._session.active:
             self._is_over = True
             self._stop()
             return
-        if threading.current_thread() is not threading.main_thread():
+        if not _on_main_thread():
             self._give_up("the job trains on a thread that could end while the profiler runs")
             return
         if self._profiler is None:
@@ -83,7 +87,7 @@ class ProfileCapture:
 
     def _stop(self) -> None:
         """Only the thread that started the profiler can stop it."""
-        if self._profiler is not None and threading.current_thread() is threading.main_thread():
+        if self._profiler is not None and _on_main_thread():
             profiler, self._profiler = self._profiler, None
             self._session.mark(marks.DISCARD_STEP)
             try:
@@ -126,7 +130,7 @@ class ProfileCapture:
     def give_way(self, _call: Call) -> None:
         """Two profilers cannot run at once, and one may begin again at any step."""
         if not self._is_acting:
-            self._has_lost_trace |= threading.current_thread() is not threading.main_thread()
+            self._has_lost_trace |= not _on_main_thread()
             self._give_up("the script runs a profiler of its own")
 
     def fail(self, error: Exception) -> None:
