@@ -85,7 +85,7 @@ def free_port():
 def succeed(*command, **options):
     options.setdefault("timeout", 240)
     done = subprocess.run([*map(str, command)], capture_output=True, text=True, check=False, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == 0, f"status {done.returncode}\n{done.stdout}{done.stderr}"
     return done
 
 

@@ -119,9 +119,8 @@ def test_auto_stays_exact_where_backward_hides_the_exchange(tmp_path):
     assert (report["runs"][0]["fix"]["bits"], report["runs"][0]["fix"]["reason"]) == (None, "since backward hides them")
 
 
-@pytest.mark.alone
-def test_auto_leaves_cpus_on_an_unlimited_link_as_they_are(tmp_path):
-    job = (ROOT / "examples" / "train_transformer.py", "--batch-size", 8)
+def test_auto_leaves_cpus_on_a_fast_link_as_they_are(tmp_path):
+    job = (JOBS / "fast_link.py", ROOT / "examples" / "train_transformer.py", "--batch-size", 1)
     stderr, report = run_in_lab(tmp_path, "none", "--compress auto", *job, steps=10)
     assert report["runs"][0]["fix"]["bits"] is None
     assert "DDP keeps its buckets" in stderr

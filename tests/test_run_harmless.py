@@ -105,6 +105,12 @@ def test_a_command_that_leaves_the_machine_gets_a_recipe(program, recipe, tmp_pa
     assert recipe in done.stderr
 
 
+@pytest.mark.parametrize(("script", "ending"), [("kill -BUS $$", "died of SIGBUS"), ("exit 3", "failed with status 3")])
+def test_a_command_that_fails_before_any_rank_is_told_so(script, ending, tmp_path):
+    done = paceline("run", "--", "sh", "-c", f"ulimit -c 0; {script}", cwd=tmp_path)
+    assert f"no rank reported before the command {ending}." in done.stderr.decode()
+
+
 def test_taking_a_stack_survives_a_collection_of_garbage():
     # The Python of Debian 12 is one that deadlocks.
     done = succeed("/usr/bin/python3", JOBS / "sampled_garbage.py", ROOT / "python/paceline/agent/frames.py")

@@ -1,8 +1,10 @@
 #include <fmt/core.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/signal_names.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -31,8 +33,11 @@ bool Runs(const std::vector<std::string>& command, std::initializer_list<std::st
                              [&](const std::string& word) { return IsOneOf(BaseName(Before(word, " ")), programs); });
 }
 
-void ExplainSilence(const std::vector<std::string>& command, bool redacts, TerminalPage& page) {
-  if (Runs(command, {"docker", "podman", "singularity", "apptainer", "enroot"})) {
+void ExplainSilence(const std::vector<std::string>& command, int wait_status, bool redacts, TerminalPage& page) {
+  if (WIFSIGNALED(wait_status)) {
+    page.Paragraph(
+        fmt::format("paceline: no rank reported before the command died of {}.", SignalName(WTERMSIG(wait_status))));
+  } else if (Runs(command, {"docker", "podman", "singularity", "apptainer", "enroot"})) {
     page.Paragraph(
         "paceline: no rank reported. The agent does not cross into a container by itself. Carry it in, and name the "
         "folder afterwards:");
@@ -48,6 +53,9 @@ void ExplainSilence(const std::vector<std::string>& command, bool redacts, Termi
         "before the training command:");
     page.Command("ssh HOST paceline run -- torchrun ...", 2);
     page.Command("srun paceline run -- python train.py", 2);
+  } else if (wait_status != 0) {
+    page.Paragraph(
+        fmt::format("paceline: no rank reported before the command failed with status {}.", WEXITSTATUS(wait_status)));
   } else {
     page.Paragraph(
         "paceline: no rank reported. No process joined a group or called backward; or Python ran with -E, -I or -S, in "
@@ -115,7 +123,7 @@ void ReportOn(const LaunchOptions& options, const LaunchResult& result, const Re
   if (FilesIn(result.folder, {kRecordingExtension, kWatchExtension}).empty()) {
     std::error_code ignored;
     std::filesystem::remove(result.folder, ignored);
-    ExplainSilence(options.command, output.redact, page);
+    ExplainSilence(options.command, result.wait_status, output.redact, page);
     return Tell(page.text());
   }
   if (!result.sent.host.empty() && result.sent.failure.empty()) {

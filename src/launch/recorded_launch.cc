@@ -153,7 +153,8 @@ LaunchResult RecordIn(const fs::path& folder, const LaunchOptions& options, Chil
     return stop_at && HasPassed(*stop_at) ? std::optional(0) : std::nullopt;
   });
   if (watchdog) watchdog->Finish(ending.wait_status, ending.told_at.has_value());
-  LaunchResult result{.was_killed = watchdog && watchdog->wants_end(), .folder = folder};
+  LaunchResult result{
+      .was_killed = watchdog && watchdog->wants_end(), .wait_status = ending.wait_status, .folder = folder};
   if (result.was_killed) child.ReplaceStatus(kExitStalled);
   const char* reason = result.was_killed ? "hang" : ending.told_at ? "steps" : "";
   LaunchEnd end{child.pid(), ending.wait_status, reason, ending.told_at.value_or(In(0s))};

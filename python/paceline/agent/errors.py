@@ -29,9 +29,17 @@ def own_errors_ignored() -> Iterator[None]:
             raise
 
 
+def _first_line(error: BaseException) -> str:
+    return text_of(error).strip().partition("\n")[0][:300]
+
+
 def summary_of(error: BaseException) -> str:
-    first_line = text_of(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line[:300]}"
+    return f"{type(error).__name__}: {_first_line(error)}"
+
+
+def reason_of(error: BaseException) -> str:
+    """Fit to end a sentence, and to pass through the job's store."""
+    return (_first_line(error).rstrip(".") or type(error).__name__).encode(errors="replace").decode()
 
 
 def warn(text: str) -> None:

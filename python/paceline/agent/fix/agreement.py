@@ -20,7 +20,7 @@ from typing import Any, Callable, Iterator
 
 import torch
 
-from ..errors import is_the_jobs
+from ..errors import is_the_jobs, reason_of
 from ..store import peek
 from ..torch_compat import default_store
 
@@ -38,11 +38,6 @@ class Disagreement(Exception):
 
 def option_name(compress: str | None) -> str:
     return "neither --fix nor --compress" if compress is None else f"--compress {compress}" if compress else "--fix"
-
-
-def first_line(error: Exception) -> str:
-    line = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-    return line.encode(errors="replace").decode()
 
 
 def decline() -> None:
@@ -102,7 +97,7 @@ class _Vote:
                 verdict = self._store.compare_set(self._verdict, "", proposal).decode()
                 break
             except RuntimeError as error:
-                verdict = f"the job's store failed: {first_line(error)}"
+                verdict = f"the job's store failed: {reason_of(error)}"
         if verdict != _YES:
             raise Disagreement(verdict)
 
@@ -130,7 +125,7 @@ class Agreement:
             self._store = default_store()
             self._post(self._own)
         except RuntimeError as error:
-            raise Disagreement(f"the ranks cannot agree through the job's store: {first_line(error)}") from error
+            raise Disagreement(f"the ranks cannot agree through the job's store: {reason_of(error)}") from error
 
     def _post(self, offer: dict[str, Any]) -> None:
         self._store.set(f"{self._offer_prefix}{self._rank}", json.dumps(offer))
@@ -171,7 +166,7 @@ class Agreement:
         except Exception as error:
             if is_the_jobs(error):
                 raise
-            proposal = f"rank {self._rank} could not read the offers: {first_line(error)}"
+            proposal = f"rank {self._rank} could not read the offers: {reason_of(error)}"
         try:
             if vote is None:
                 raise Disagreement(proposal)
@@ -227,7 +222,7 @@ class Agreement:
         except Exception as error:
             if is_the_jobs(error):
                 raise
-            proposal = f"rank {self._rank} could not prepare {topic}: {first_line(error)}"
+            proposal = f"rank {self._rank} could not prepare {topic}: {reason_of(error)}"
         vote.close(proposal)
 
     def veto(self, reason: str) -> bool:

@@ -10,8 +10,8 @@ import collections
 import contextlib
 from typing import Iterator
 
-from ..errors import is_the_jobs
-from .agreement import Agreement, Disagreement, first_line, option_name
+from ..errors import is_the_jobs, reason_of
+from .agreement import Agreement, Disagreement, option_name
 from .ddp_adapter import DdpAdapter
 from .exchange_group import ExchangeGroup
 from .messages import Messages
@@ -121,6 +121,6 @@ class Consent:
         except Exception as error:
             if is_the_jobs(error):
                 raise
-            reason = str(error) if isinstance(error, Disagreement) else f"Paceline failed: {first_line(error)}"
+            reason = str(error) if isinstance(error, Disagreement) else f"Paceline failed: {reason_of(error)}"
             is_first = all(group.refusal for group in self._groups.values())
             self._messages.say(f"{'Nothing is changed' if is_first else f'{name} stays as it was'}, since {reason}.")

@@ -10,12 +10,11 @@ from typing import Any
 import torch.distributed as dist
 
 from .. import torch_compat
-from ..errors import is_the_jobs, own_errors_ignored
+from ..errors import is_the_jobs, own_errors_ignored, reason_of
 from ..objects import attributes_of
 from ..patching import Around, Call, Function
 from ..session import Session
 from ..store import is_torchs_store
-from .agreement import first_line
 from .consent import Consent
 from .ddp_adapter import DdpAdapter
 from .interfaces import fix_interfaces
@@ -33,7 +32,7 @@ class Fixer:
         self._sets_own_threads = self._has_own_store = False
 
     def fail(self, error: Exception) -> None:
-        self._messages.say(f"A DDP module is left as it is, since Paceline failed: {first_line(error)}.")
+        self._messages.say(f"A DDP module is left as it is, since Paceline failed: {reason_of(error)}.")
 
     def attach(self, ddp: Any, compress: str) -> None:
         try:
