@@ -1,5 +1,7 @@
 """What only a GPU's trace shows, from traces that the tests write."""
 
+from collections import Counter
+
 import pytest
 from support import blamed, blamed_ids, paceline, report_of
 from trace_builder import GEMM, GpuTrace, job, plain_step
@@ -42,6 +44,39 @@ def test_each_moment_has_one_part(tmp_path):
     }
     assert (step["hidden_communication_seconds"], step["loader_seconds"]) == (100e-6, 150e-6)
     assert list(rank["gpu"].values()) == [300e-6, 300e-6, 100e-6, 2]
+
+
+def test_kernels_of_other_libraries_communicate(tmp_path):
+    operations = {
+        "void dpsk::ep::internode::combine<false, 4>(int4*)": "all_to_all",
+        "void deep_ep::intranode::dispatch<8, 768>(int4*)": "all_to_all",
+        "void deep_ep::legacy::internode::cached_notify<false>(int)": "collective",
+        "void hybrid_ep::dispatch_kernel<unsigned short>(int)": "all_to_all",
+        "EpCombineIntraNodeKernel_bf16": "all_to_all",
+        "nvshmemi_proxy_rma_entrypoint(void*, void*)": "collective",
+        "void barrier_on_stream_kernel_threadgroup<(threadgroup_t)1>(int, int)": "barrier",
+        "c10d::symmetric_memory::barrier_kernel(unsigned int**, int)": "barrier",
+        "void (anonymous namespace)::multimem_all_reduce_kernel<float, 16>(float*)": "all_reduce",
+        "void vllm::cross_device_reduce_1stage<half, 2>(vllm::RankData*)": "all_reduce",
+        "void userbuffers_fp16_sum_inplace_gpu_mc_rs<8>(int)": "reduce_scatter",
+        "mscclKernel_Sum_float_Simple(ncclDevComm*)": "collective",
+    }
+    local = [
+        "void deep_ep::layout::get_dispatch_layout<256, 4, 8>(long const*)",
+        "void cdpsk::ep::cub::DeviceScanKernel<int>(int*)",
+        "void dpsk::gemm::fp8_gemm_kernel<128>(dpsk::ep::Config)",
+        "void flash::combine<64>(Params)",
+    ]
+    trace = GpuTrace()
+    trace.add("user_annotation", "ProfilerStep#1", 0, 2000)
+    for index, name in enumerate([*operations, *local]):
+        trace.add("kernel", name, 100 * index, 100)
+    (rank,) = diagnose(tmp_path, trace)["runs"][0]["ranks"]
+    assert rank["gpu"]["communication_seconds"] == pytest.approx(len(operations) * 100e-6)
+    assert rank["gpu"]["compute_seconds"] == pytest.approx(len(local) * 100e-6)
+    work = compare(tmp_path, trace, trace)["comparisons"][0]["changes"]["work"]
+    calls = {each["name"]: each["other_calls"] for each in work if each["kind"] == "collective"}
+    assert calls == Counter(operations.values())
 
 
 def test_times_since_1970_keep_their_nanoseconds(tmp_path):

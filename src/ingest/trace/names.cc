@@ -1,6 +1,7 @@
 #include "ingest/trace/names.h"
 
 #include <map>
+#include <optional>
 
 #include "base/interning.h"
 #include "base/python_frames.h"
@@ -49,13 +50,17 @@ std::string OperatorName(std::string_view name) {
   return std::string(WithoutNumber(name));
 }
 
-// The function alone, without its namespaces, template arguments and parameters.
-std::string_view FunctionOf(std::string_view signature) {
+// The function with its namespaces, without its template arguments and parameters.
+std::string_view QualifiedFunctionOf(std::string_view signature) {
   constexpr std::string_view kAnonymous = "(anonymous namespace)";
   size_t end = signature.find_first_of("<(");
   while (end != std::string_view::npos && signature.substr(end).starts_with(kAnonymous))
     end = signature.find_first_of("<(", end + 1);
-  const std::string_view qualified = signature.substr(0, end);
+  return signature.substr(0, end);
+}
+
+std::string_view FunctionOf(std::string_view signature) {
+  const std::string_view qualified = QualifiedFunctionOf(signature);
   return qualified.substr(qualified.find_last_of(": ") + 1);
 }
 
@@ -82,13 +87,39 @@ std::string KernelName(std::string_view signature) {
   return std::string(function.empty() ? signature : function);
 }
 
-// Libraries of inference bring their own. Triton names a kernel for the operators around it, too.
-bool IsCollectiveKernel(std::string_view signature) {
+// These send tokens to their experts and back: DeepEP under its three names, MoRI, pplx-garden and TensorRT-LLM.
+bool IsOfExpertExchange(std::string_view signature, std::string_view function) {
+  const std::string_view qualified = QualifiedFunctionOf(signature);
+  if (StartsWithAny(qualified.substr(qualified.starts_with("void ") ? 5 : 0),
+                    {"deep_ep::", "dpsk::ep::", "hybrid_ep::"}))
+    return !ContainsAny(function, {"layout", "epilogue", "mask_buffer", "permute"});  // These stay on their own GPU.
+  return StartsWithAny(function,
+                       {"epdispatch", "epcombine", "a2a_dispatch", "a2a_combine", "moea2adispatch", "moea2acombine"});
+}
+
+// The operation of a kernel that moves data between GPUs or waits for another one; empty if its name gives none.
+std::optional<std::string_view> CollectiveOfKernel(std::string_view signature) {
   const std::string function = Lower(FunctionOf(signature));
-  if (function.starts_with("triton_")) return false;
-  return StartsWithAny(function, {"nccl", "rccl", "msccl"}) || Contains(signature.substr(0, 40), "deep_ep::") ||
-         ContainsAny(function, {"all_reduce", "allreduce", "all_gather", "allgather", "reduce_scatter", "reducescatter",
-                                "all_to_all", "alltoall", "cross_device_reduce"});
+  if (function.starts_with("triton_")) return std::nullopt;  // It is named for the operators around it, too.
+  if (IsOfExpertExchange(signature, function)) {
+    const bool moves_tokens = ContainsAny(function, {"dispatch", "combine"}) && !Contains(function, "notify");
+    return moves_tokens ? "all_to_all" : OperationIn(function);
+  }
+  // Transformer Engine overlaps these with the products of tensor parallelism.
+  if (StartsWithAny(function, {"userbuffers_", "kuserbuffers_push", "kuserbuffers_pull"})) {
+    if (Contains(function, "_rs")) return "reduce_scatter";
+    return function.ends_with("_ag") ? "all_gather" : OperationIn(function);
+  }
+  const bool is_of_library = StartsWithAny(function, {"nccl", "rccl", "msccl", "nvshmem", "rocshmem"}) ||
+                             Contains(function, "_on_stream_kernel");  // NVSHMEM's collectives
+  const bool is_of_symmetric_memory =
+      Contains(QualifiedFunctionOf(signature), "symmetric_memory::") && ContainsAny(function, {"barrier", "_signal"});
+  // Libraries of inference bring their own.
+  const bool names_collective =
+      ContainsAny(function, {"all_reduce", "allreduce", "all_gather", "allgather", "reduce_scatter", "reducescatter",
+                             "all_to_all", "alltoall", "cross_device_reduce"});
+  if (!is_of_library && !is_of_symmetric_memory && !names_collective) return std::nullopt;
+  return OperationIn(function);
 }
 
 Meaning Make(Role role, WorkKind kind, std::string_view name) {
@@ -168,8 +199,8 @@ Meaning MeaningOf(const EventName& name) {
   const std::string_view text = name.text;
   switch (name.category) {
     case Category::kKernel:
-      if (IsCollectiveKernel(text))
-        return Make(Role::kCollectiveKernel, WorkKind::kCollective, OperationIn(FunctionOf(text)));
+      if (const std::optional<std::string_view> operation = CollectiveOfKernel(text))
+        return Make(Role::kCollectiveKernel, WorkKind::kCollective, *operation);
       return Make(Role::kKernel, WorkKind::kKernel, KernelName(text));
     case Category::kCopy: return OfCopy(text);
     case Category::kMemset: return Make(Role::kCopyOnDevice, WorkKind::kCopy, "memset");
