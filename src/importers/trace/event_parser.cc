@@ -4,6 +4,7 @@
 #include <simdjson.h>
 
 #include "importers/trace/json_text.h"
+#include "importers/trace/usual_layout.h"
 
 namespace paceline {
 namespace {
@@ -61,18 +62,20 @@ bool ReadEvent(json::object object, bool is_in_array, std::vector<RawEvent>& eve
     }
   }
   if (phase != "X") return true;
-  const std::optional<int64_t> start_time = MicrosecondsAsNanoseconds(start);
-  const std::optional<int64_t> length = MicrosecondsAsNanoseconds(duration);
-  // The profiler writes zeros for both when it has lost them.
-  if (!start_time || !length || *length < 0 || *length > kLongestEventNanoseconds || (*start_time == 0 && *length == 0))
-    return ++untimed, true;
-  event.start = *start_time;
-  event.duration = *length;
+  if (!event.SetTimes(start, duration)) return ++untimed, true;
   events.push_back(event);
   return true;
 }
 
 }  // namespace
+
+bool RawEvent::SetTimes(std::string_view start_text, std::string_view duration_text) {
+  const std::optional<int64_t> start_time = MicrosecondsAsNanoseconds(start_text);
+  start = start_time.value_or(0);
+  duration = MicrosecondsAsNanoseconds(duration_text).value_or(-1);
+  // The profiler writes zeros for both when it has lost them.
+  return start_time && duration >= 0 && duration <= kLongestEventNanoseconds && (start != 0 || duration != 0);
+}
 
 struct EventParser::Simdjson {
   json::parser parser;
@@ -96,6 +99,9 @@ bool EventParser::Parse(std::string_view text, Read read) {
 }
 
 bool EventParser::ParseArray(std::string_view text) {
+  events_.clear();
+  untimed_ = 0;
+  if (ReadUsualLayout(text, events_, untimed_)) return true;
   return Parse(text, [&](json::document& document) {
     json::array array;
     if (document.get(array) != simdjson::SUCCESS) return false;

@@ -16,6 +16,9 @@ struct RawEvent {
   std::string_view arguments;
   int64_t start = 0;
   int64_t duration = 0;
+
+  // From their text in microseconds. Returns false if they are missing or absurd.
+  bool SetTimes(std::string_view start_text, std::string_view duration_text);
 };
 
 class EventParser {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
+
 #include "base/error.h"
 #include "base/python_frames.h"
 #include "base/text.h"
@@ -39,6 +41,18 @@ std::string Unescaped(std::string_view text) {
     plain += text[i];
   }
   return plain;
+}
+
+// Of the length, the middle and the end: names begin alike, and some are pages long.
+size_t QuickHash(std::string_view text) {
+  uint64_t hash = text.size();
+  if (text.size() < sizeof hash) return text.empty() ? 0 : hash * 31 + static_cast<unsigned char>(text.back());
+  for (const size_t at : {(text.size() - sizeof hash) / 2, text.size() - sizeof hash}) {
+    uint64_t bytes = 0;
+    std::memcpy(&bytes, text.data() + at, sizeof bytes);
+    hash = (hash + bytes) * 0x9E3779B97F4A7C15;
+  }
+  return hash >> 55;
 }
 
 std::string_view AtEitherKey(std::string_view json, std::string_view key, std::string_view older) {
@@ -97,8 +111,16 @@ void EventStore::Add(const RawEvent& event) {
 }
 
 EventStore::KnownName EventStore::NameOf(Category category, std::string_view text) {
+  auto& recent = recent_names_.at(static_cast<size_t>(category));
+  auto& entry = recent[QuickHash(text) % recent.size()];
+  if (entry == nullptr || entry->first != text) entry = &FindOrAddName(category, text);
+  return entry->second;
+}
+
+const EventStore::Table<EventStore::KnownName>::value_type& EventStore::FindOrAddName(Category category,
+                                                                                      std::string_view text) {
   Table<KnownName>& known = names_.at(static_cast<size_t>(category));
-  if (const auto found = known.find(text); found != known.end()) return found->second;
+  if (const auto found = known.find(text); found != known.end()) return *found;
   if ((name_bytes_ += text.size() + sizeof(EventName)) > kMostNameBytes)
     throw Error(fmt::format("its events' names take over {}, which is the limit", FormatBytes(kMostNameBytes)));
   KnownName name{static_cast<uint32_t>(trace_.names.size()), Wanted::kNothing};
@@ -114,20 +136,21 @@ EventStore::KnownName EventStore::NameOf(Category category, std::string_view tex
     name.wanted = Wanted::kCopy;
   }
   trace_.names.push_back({category, Unescaped(text)});
-  return known.emplace(text, name).first->second;
+  return *known.emplace(text, name).first;
 }
 
 Track& EventStore::TrackOf(const RawEvent& event, bool on_device) {
+  LastTrack& last = last_track_.at(on_device);
+  if (last.index && event.thread == last.thread && event.process == last.process) return trace_.tracks[*last.index];
   key_.assign(on_device ? "d" : "c").append(event.process.substr(0, 64)).append("/").append(event.thread.substr(0, 64));
-  auto& [last_key, index] = last_track_.at(on_device);
-  if (key_ == last_key) return trace_.tracks[index];
   const auto [entry, is_new] = tracks_.try_emplace(key_, trace_.tracks.size());
   if (is_new) trace_.tracks.push_back({on_device, IntegerAt(event.process).value_or(0)});
   if (trace_.tracks.size() > kMostTracks)
     throw Error(fmt::format("it has over {} threads and streams, which is the limit", kMostTracks));
-  last_key = key_;
-  index = entry->second;
-  return trace_.tracks[index];
+  last.process = event.process;
+  last.thread = event.thread;
+  last.index = entry->second;
+  return trace_.tracks[entry->second];
 }
 
 uint32_t EventStore::Keep(std::string_view arguments, Wanted wanted) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <unordered_map>
 
@@ -30,17 +31,26 @@ class EventStore {
     Wanted wanted;
   };
 
+  struct LastTrack {
+    std::string process;
+    std::string thread;
+    std::optional<size_t> index;
+  };
+
   KnownName NameOf(Category category, std::string_view text);
+  const Table<KnownName>::value_type& FindOrAddName(Category category, std::string_view text);
   Track& TrackOf(const RawEvent& event, bool on_device);
   uint32_t Keep(std::string_view arguments, Wanted wanted);
 
   TraceEvents& trace_;
   std::array<Table<KnownName>, 7> names_;
+  // The last entry that was asked for, for each value of a hash that is quick but weak.
+  std::array<std::array<const Table<KnownName>::value_type*, 512>, 7> recent_names_{};
   size_t name_bytes_ = 0;
   Table<size_t> tracks_;
   Table<uint32_t> payloads_;
   std::string key_;
-  std::array<std::pair<std::string, size_t>, 2> last_track_;  // On the CPU, and on a device.
+  std::array<LastTrack, 2> last_track_;  // On the CPU, and on a device.
   int operators_without_stack_ = 0;
 };
 

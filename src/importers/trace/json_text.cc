@@ -14,16 +14,28 @@ namespace {
 constexpr int64_t kLargestMicroseconds = 4'000'000'000'000'000;
 
 std::string_view SkipSpace(std::string_view text) {
-  return text.substr(std::min(text.find_first_not_of(kJsonSpace), text.size()));
+  while (!text.empty() && (IsSpace(text[0]) || text[0] == '\r' || text[0] == '\n')) text.remove_prefix(1);
+  return text;
 }
 
 std::string_view Unquoted(std::string_view text) { return text.substr(text.starts_with('"') ? 1 : 0); }
 
+// The value of the eight digits at `text`, if they are that. It joins them in pairs, fours and eights.
+std::optional<int64_t> EightDigitsAt(const char* text) {
+  constexpr uint64_t kEachByte = 0x0101010101010101;
+  uint64_t digits = 0;
+  std::memcpy(&digits, text, sizeof digits);
+  digits ^= '0' * kEachByte;
+  if (((digits + 6 * kEachByte) | digits) & (0xF0 * kEachByte)) return std::nullopt;
+  digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF;
+  digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFF;
+  return static_cast<uint32_t>(digits * 10000 + (digits >> 32));
+}
+
 }  // namespace
 
 std::string_view AtKey(std::string_view json, std::string_view key) {
-  while (const void* found = json.empty() ? nullptr : memmem(json.data(), json.size(), key.data(), key.size())) {
-    json = SkipSpace(json.substr(static_cast<const char*>(found) - json.data() + key.size()));
+  while (!(json = SkipSpace(After(json, key))).empty()) {
     if (json.starts_with(':')) return SkipSpace(json.substr(1));
   }
   return {};
@@ -65,6 +77,10 @@ std::optional<int64_t> MicrosecondsAsNanoseconds(std::string_view text) {
   const char* const first = text.data() + is_negative;
   const char* next = first;
   int64_t whole = 0;
+  if (const std::optional<int64_t> leading = end - next >= 8 ? EightDigitsAt(next) : std::nullopt) {
+    whole = *leading;
+    next += 8;
+  }
   for (; next != end && IsDigit(*next) && whole <= kLargestMicroseconds; ++next) whole = 10 * whole + (*next - '0');
   if (next == first || whole > kLargestMicroseconds) return std::nullopt;
   int64_t fraction = 0;

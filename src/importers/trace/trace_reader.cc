@@ -3,7 +3,11 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <atomic>
+#include <condition_variable>
 #include <future>
+#include <mutex>
+#include <thread>
 #include <utility>
 
 #include "base/error.h"
@@ -15,11 +19,12 @@
 
 // The events are parsed a window at a time, cut at its last joint and closed with a bracket. When that is not valid
 // JSON, because the guess was wrong or an event is damaged, the window's events are measured and parsed one by one.
+// Two threads take windows in turn. Each reads, parses and stores its own, which so stays in that core's cache.
 
 namespace paceline {
 namespace {
 
-constexpr size_t kWindowBytes = 700 << 10;
+constexpr size_t kWindowBytes = 200 << 10;
 constexpr size_t kLargestEventBytes = 16 << 20;
 constexpr size_t kLargestHeaderBytes = 64 << 20;
 constexpr size_t kNone = std::string_view::npos;
@@ -48,20 +53,12 @@ TraceHeader ReadHeader(std::string_view text) {
   return header;
 }
 
-// Whole events, being parsed by a thread of their own.
+// A stretch of whole events.
 struct Window {
-  // The bytes on both sides of the events become brackets.
-  void Start(size_t first, size_t end) {
-    text[first - 1] = '[';
-    text[end] = ']';
-    array = std::string_view(text).substr(first - 1, end - first + 2);
-    is_valid = std::async(std::launch::async, [this] { return parser.ParseArray(array); });
-  }
-
   std::string text;
   std::string_view array;  // Empty once it is stored.
+  size_t number = 0;
   EventParser parser;
-  std::future<bool> is_valid;  // Last, so that it is waited for before the rest is destroyed.
 };
 
 class TraceReader {
@@ -91,7 +88,8 @@ class TraceReader {
     }
     size_ = buffer_.size();
     buffer_.append(EventParser::kPadding, ' ');
-    on_bytes_(size_ - before);
+    unreported_bytes_ += size_ - before;
+    if (std::this_thread::get_id() == caller_) on_bytes_(std::exchange(unreported_bytes_, 0));
     if ((bytes_ += static_cast<double>(size_ - before)) > most_bytes_)
       throw Error(
           fmt::format("it unpacks to over {}, which is the limit for a file of its size", FormatBytes(most_bytes_)));
@@ -129,7 +127,8 @@ class TraceReader {
     double last_event_at = bytes_;
     do {
       const int64_t before = parsed_;
-      if (!ReadWindow()) is_closed = ReadSingly();
+      ReadWindows();
+      is_closed = ReadSingly();
       if (parsed_ != before) last_event_at = bytes_;
       if (!is_closed && bytes_ - last_event_at > kLargestEventBytes)
         throw Error(fmt::format("it has {} with no whole event, which is the limit", FormatBytes(kLargestEventBytes)));
@@ -142,40 +141,61 @@ class TraceReader {
     } while (is_closed && outside_.size() < kLargestHeaderBytes && Fill());
   }
 
-  // Starts to parse the next window, and stores the one before it meanwhile. Returns false, with no window under way,
-  // if the unread text must be read singly.
-  bool ReadWindow() {
-    Window& earlier = windows_[turn_];
-    Window& next = windows_[turn_ ^= 1];
-    if (const size_t joint = LastJoint(Unread()); joint != kNone) {
-      // The window takes the buffer, so that only what follows the joint is copied.
-      const size_t comma = position_ + joint;
-      next.text.assign(" ").append(buffer_, comma + 1);
-      std::swap(next.text, buffer_);
-      next.Start(std::exchange(position_, 1), comma);
-      size_ -= comma;
-    }
-    if (!Finish(earlier)) {
-      PutBack(next);
-      PutBack(earlier);
-      return false;
-    }
-    if (next.is_valid.valid() && !has_ended_) return true;
-    if (!Finish(next)) PutBack(next);
-    return false;
+  // Goes on until what is unread must be read singly.
+  void ReadWindows() {
+    has_stopped_ = has_failed_ = false;
+    std::future<void> helper;
+    if (!has_ended_) helper = std::async(std::launch::async, [this] { Work(windows_[1]); });
+    Work(windows_[0]);
+    if (helper.valid()) helper.get();
+    const bool later = windows_[1].number > windows_[0].number;
+    PutBack(windows_[later]);
+    PutBack(windows_[!later]);
   }
 
-  // Returns false if it is not valid, and then leaves it to be put back.
-  bool Finish(Window& window) {
-    if (!window.is_valid.valid()) return true;
-    if (!window.is_valid.get()) return false;
-    Store(window.parser);
-    window.array = {};
+  void Work(Window& window) {
+    while (Take(window)) StoreInTurn(window, window.parser.ParseArray(window.array));
+  }
+
+  bool Take(Window& window) {
+    const std::lock_guard lock(reading_);
+    if (std::exchange(has_stopped_, true) || has_failed_) return false;  // It stays set if Fill throws.
+    size_t joint = LastJoint(Unread());
+    if (joint == kNone && Unread().size() < kWindowBytes && Fill()) joint = LastJoint(Unread());
+    if (joint == kNone) return false;
+    has_stopped_ = false;
+    // The window takes the buffer, so that only what follows the joint is copied.
+    const size_t first = std::exchange(position_, 1);
+    const size_t comma = first + joint;
+    window.text.assign(" ").append(buffer_, comma + 1);
+    std::swap(window.text, buffer_);
+    size_ -= comma;
+    // The bytes on both sides of the events become brackets.
+    window.text[first - 1] = '[';
+    window.text[comma] = ']';
+    window.array = std::string_view(window.text).substr(first - 1, joint + 2);
+    window.number = taken_++;
     return true;
   }
 
+  // An invalid window is left to be put back, and so is the one after it.
+  void StoreInTurn(Window& window, bool is_valid) {
+    std::unique_lock lock(storing_);
+    turn_passed_.wait(lock, [&] { return turn_ == window.number; });
+    ++turn_;
+    turn_passed_.notify_one();
+    if (!is_valid) has_failed_ = true;
+    if (has_failed_) return;
+    try {
+      Store(window.parser);
+    } catch (...) {
+      has_failed_ = true;
+      throw;
+    }
+    window.array = {};
+  }
+
   void PutBack(Window& window) {
-    if (window.is_valid.valid()) window.is_valid.get();
     if (window.array.empty()) return;
     const std::string events = std::string(window.array.substr(1, window.array.size() - 2)) + ",";
     buffer_.insert(position_, events);
@@ -230,13 +250,23 @@ class TraceReader {
   EventStore store_{trace_};
   EventParser parser_;
   std::array<Window, 2> windows_;
+  const std::thread::id caller_ = std::this_thread::get_id();
+  std::atomic<bool> has_failed_ = false;
+
+  std::mutex storing_;  // While both threads work, for these and the store.
+  std::condition_variable turn_passed_;
   size_t turn_ = 0;
+  int64_t parsed_ = 0;
+
+  std::mutex reading_;  // The same for these and the source.
+  size_t taken_ = 0;
+  bool has_stopped_ = false;
+  size_t unreported_bytes_ = 0;
   std::string outside_;
   std::string buffer_;
   size_t size_ = 0;  // Of the buffer, less its padding.
   size_t position_ = 0;
   double bytes_ = 0;
-  int64_t parsed_ = 0;
   bool has_ended_ = false;
 };
 

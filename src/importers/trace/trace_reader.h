@@ -14,7 +14,7 @@ constexpr size_t kMostPayloads = 1'000'000;
 bool LooksLikeTrace(std::string_view head);
 
 // Reads the JSON of torch.profiler in one pass. It keeps what precedes a cut, and counts the events that are damaged.
-// `on_bytes` hears of each stretch that is read. Throws Error past a limit, `most_bytes` among them.
+// `on_bytes` hears on this thread of what is read. Throws Error past a limit, `most_bytes` among them.
 TraceEvents ReadTrace(ByteSource& source, double most_bytes, const std::function<void(size_t)>& on_bytes);
 
 }  // namespace paceline

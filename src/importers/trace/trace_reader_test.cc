@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "importers/trace/json_text.h"
+#include "importers/trace/usual_layout.h"
 
 namespace paceline {
 namespace {
@@ -46,7 +47,54 @@ TEST(TraceReader, KeepsWhatPrecedesAnyCut) {
   EXPECT_EQ(count, 9);
 }
 
+constexpr std::string_view kUsualEvent = R"({
+    "ph": "X", "cat": "cpu_op", "name": "aten::add", "pid": 12, "tid": "stream 7",
+    "ts": 1712195495519689.047, "dur": 2.5,
+    "args": {
+      "External id": 4, "Input Dims": [[8, 3], []], "Input type": ["float", "Scalar"]
+    }
+  })";
+
+TEST(TraceReader, KeepsTheOrderOfEventsAroundAWindowThatIsDamaged) {
+  std::string text = R"({"traceEvents": [)";
+  for (int i = 1; i <= kEvents; ++i) {
+    text += fmt::format(R"({{"ph": "X", "cat": "cpu_op", "name": "{}", "pid": 1, "tid": 1, "ts": {}, "dur": 1, )"
+                        R"("args": {{}}}}{})",
+                        i == kEvents / 2 ? "\"" : "op", i, i == kEvents ? "]}" : ",\n");
+  }
+  const TraceEvents trace = Read(text, 1 << 16);
+  EXPECT_EQ(std::tuple(trace.count, trace.damaged, trace.is_cut), std::tuple(kEvents - 1, 1, false));
+  EXPECT_TRUE(std::ranges::is_sorted(trace.tracks.at(0).spans, {}, &Span::start));
+}
+
+TEST(UsualLayout, AgreesWithTheFullParserWhereverAByteIsWrong) {
+  const auto fields = [](const RawEvent& event) {
+    return std::tuple(event.category, event.name, event.process, event.thread, ContainerAt(event.arguments),
+                      event.start, event.duration);
+  };
+  EventParser parser;
+  int accepted = 0;
+  for (size_t at = 1; at + 1 < kUsualEvent.size(); ++at) {
+    for (const char wrong : std::string_view("\"{}[]\\,:7 e\xff")) {
+      std::string text = fmt::format("[{}]{:64}", kUsualEvent, "");
+      text[at + 1] = wrong;
+      const std::string_view array = std::string_view(text).substr(0, kUsualEvent.size() + 2);
+      std::vector<RawEvent> events;
+      int64_t untimed = 0;
+      if (!ReadUsualLayout(array, events, untimed) || events.empty()) continue;
+      if (!parser.ParseObject(array.substr(1, kUsualEvent.size()))) {
+        ASSERT_TRUE(at > kUsualEvent.rfind('{') && at < kUsualEvent.find('}')) << text;  // Only in the arguments.
+        continue;
+      }
+      ++accepted;
+      ASSERT_EQ(fields(events[0]), fields(parser.events().at(0))) << text;
+    }
+  }
+  EXPECT_GT(accepted, 100);
+}
+
 TEST(JsonText, ReadsTimesExactly) {
+  EXPECT_EQ(MicrosecondsAsNanoseconds("1234567:9"), 1234567000);
   EXPECT_EQ(MicrosecondsAsNanoseconds("1712195495519689.047,"), 1712195495519689047);
   EXPECT_EQ(MicrosecondsAsNanoseconds("2.6699999999"), 2670);
   EXPECT_EQ(MicrosecondsAsNanoseconds("-0.5"), -500);

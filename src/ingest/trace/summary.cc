@@ -18,14 +18,23 @@ namespace {
 constexpr int64_t kManyEvents = 1'000'000;
 constexpr double kFewestKernels = 20;
 
-void SortTracks(TraceEvents& events) {
+// The profiler writes one kind of event after another, each mostly in order, so this merges the stretches that are.
+void Sort(std::deque<Span>& spans) {
   // Of two that start together, the longer holds the other.
   const auto precedes = [](const Span& a, const Span& b) {
     return a.start != b.start ? a.start < b.start : a.duration > b.duration;
   };
-  for (Track& track : events.tracks) {
-    if (!std::is_sorted(track.spans.begin(), track.spans.end(), precedes))
-      std::sort(track.spans.begin(), track.spans.end(), precedes);
+  std::vector<std::deque<Span>::iterator> starts;  // Of stretches, each over twice as long as the next.
+  for (auto end = spans.begin(); end != spans.end();) {
+    starts.push_back(end);
+    end = std::is_sorted_until(end, spans.end(), precedes);
+    for (; starts.size() > 1; starts.pop_back()) {
+      const auto first = starts[starts.size() - 2];
+      const auto middle = starts.back();
+      if (end != spans.end() && middle - first > 2 * (end - middle)) break;
+      std::inplace_merge(std::upper_bound(first, middle, *middle, precedes), middle,
+                         std::lower_bound(middle, end, *(middle - 1), precedes), precedes);
+    }
   }
 }
 
@@ -140,7 +149,7 @@ void AddMarksOfOptions(const CpuActivity& cpu, const DeviceActivity& device, con
 }  // namespace
 
 Run SummarizeTrace(TraceEvents events, const std::string& file) {
-  SortTracks(events);
+  for (Track& track : events.tracks) Sort(track.spans);
   std::vector<Meaning> meanings(events.names.size());
   std::ranges::transform(events.names, meanings.begin(), MeaningOf);
   const StepWindows steps = FindSteps(events, meanings);
