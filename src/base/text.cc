@@ -1,7 +1,6 @@
 #include "base/text.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -13,18 +12,20 @@ namespace {
 // byte at 16 places at once.
 size_t Find(std::string_view text, std::string_view part) {
   using Bytes = char __attribute__((vector_size(16)));
+  using Halves = uint64_t __attribute__((vector_size(16)));
   if (part.size() < 2 || text.size() < part.size()) return part.size() == 1 ? text.find(part[0]) : text.find(part);
   const size_t places = text.size() - part.size() + 1;
   size_t at = 0;
-  for (; at + sizeof(Bytes) <= places; at += sizeof(Bytes)) {
+  for (; places >= sizeof(Bytes) && at < places; at += sizeof(Bytes)) {
+    at = std::min(at, places - sizeof(Bytes));  // The last sixteen overlap those before.
     Bytes first;
     Bytes last;
     std::memcpy(&first, text.data() + at, sizeof first);
     std::memcpy(&last, text.data() + at + part.size() - 1, sizeof last);
-    const auto hits = std::bit_cast<std::array<uint64_t, 2>>((first == part.front()) & (last == part.back()));
+    const auto hits = std::bit_cast<Halves>((first == part.front()) & (last == part.back()));
     if ((hits[0] | hits[1]) == 0) continue;
     for (size_t half = 0; half < 2; ++half) {
-      for (uint64_t bits = hits[half] & 0x0101010101010101; bits != 0; bits &= bits - 1) {
+      for (uint64_t bits = (half == 0 ? hits[0] : hits[1]) & 0x0101010101010101; bits != 0; bits &= bits - 1) {
         const size_t place = at + 8 * half + std::countr_zero(bits) / 8;
         if (std::memcmp(text.data() + place, part.data(), part.size()) == 0) return place;
       }
@@ -69,9 +70,14 @@ std::string_view After(std::string_view text, std::string_view marker) {
 std::string_view Before(std::string_view text, std::string_view marker) { return text.substr(0, Find(text, marker)); }
 
 std::string_view Trim(std::string_view text, std::string_view characters) {
-  const size_t first = text.find_first_not_of(characters);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(characters) - first + 1);
+  // find_first_not_of would call memchr for each character.
+  const auto is_trimmed = [&](char c) {
+    return std::ranges::any_of(characters, [c](char trimmed) { return c == trimmed; });
+  };
+  while (!text.empty() && is_trimmed(text.front())) text.remove_prefix(1);
+  if (text.empty()) return {};
+  while (is_trimmed(text.back())) text.remove_suffix(1);
+  return text;
 }
 
 std::string_view BaseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
@@ -95,7 +101,7 @@ std::vector<std::string_view> Split(std::string_view text, std::string_view sepa
 std::vector<std::string_view> Words(std::string_view text) {
   std::vector<std::string_view> words;
   while (!(text = Trim(text)).empty()) {
-    words.push_back(text.substr(0, text.find_first_of(" \t")));
+    words.push_back(text.substr(0, std::ranges::find_if(text, IsSpace) - text.begin()));
     text.remove_prefix(words.back().size());
   }
   return words;

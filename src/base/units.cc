@@ -28,15 +28,16 @@ std::string_view TakeLetters(std::string_view& text) {
 }
 
 std::optional<double> ParseClock(std::string_view text, bool hours_first) {
-  const std::vector<std::string_view> parts = Split(text, ":");
-  if (parts.size() > 3) return std::nullopt;
   double seconds = 0;
-  for (const std::string_view part : parts) {
-    const std::optional<double> value = ParseNumber(part);
+  for (int parts = 1; parts <= 3; ++parts) {
+    const size_t colon = text.find(':');
+    const std::optional<double> value = ParseNumber(text.substr(0, colon));
     if (!value || *value < 0) return std::nullopt;
     seconds = seconds * 60 + *value;
+    if (colon == std::string_view::npos) return parts == 2 && hours_first ? seconds * 60 : seconds;
+    text.remove_prefix(colon + 1);
   }
-  return parts.size() == 2 && hours_first ? seconds * 60 : seconds;
+  return std::nullopt;
 }
 
 std::string WithPrefix(double value, const std::array<std::string_view, 5>& units) {

@@ -1,26 +1,24 @@
 #include "importers/scanner.h"
 
 #include <algorithm>
-#include <chrono>
 #include <future>
 #include <span>
 
 #include "base/error.h"
-#include "base/pattern.h"
 #include "base/text.h"
 #include "importers/registry.h"
 #include "importers/text/line_reader.h"
 #include "importers/text/timestamp.h"
+#include "importers/text/trigger_set.h"
 
 namespace paceline {
 namespace {
 
 constexpr size_t kBatchBytes = 256 << 10;
-constexpr size_t kRecordsMatchedAtOnce = 64;
 
 using Importers = std::vector<std::unique_ptr<Importer>>;
 
-// The triggers of all importers, compiled once.
+// The triggers of all importers.
 class TriggerTable {
  public:
   struct Owner {
@@ -30,7 +28,7 @@ class TriggerTable {
 
   explicit TriggerTable(const Importers& importers) : set_(Collect(importers)) {}
 
-  const PatternSet& set() const { return set_; }
+  TriggerSet& set() { return set_; }
   Owner OwnerOf(int index) const { return owners_[index]; }
 
  private:
@@ -47,32 +45,22 @@ class TriggerTable {
   }
 
   std::vector<Owner> owners_;
-  PatternSet set_;
+  TriggerSet set_;
 };
 
-const TriggerTable& SharedTriggers() {
-  static const TriggerTable table(MakeImporters());
+// It is kept from file to file, with all that it has compiled.
+TriggerTable& SharedTriggers() {
+  thread_local TriggerTable table(MakeImporters());
   return table;
 }
 
 // The records of one chunk with the triggers that they matched, copied so that the next chunk can be read meanwhile.
 class Batch {
  public:
-  void Add(const Line& line) {
-    records_.push_back({line, text_.size()});
+  void Add(const Line& line, TriggerSet& triggers) {
+    triggers.FindAll(line.text, matched_);
+    records_.push_back({line, text_.size(), matched_.size()});
     text_ += line.origin.text;
-  }
-
-  // Finds the triggers of a few more records. False once there are none left.
-  bool MatchMore() {
-    const size_t end = std::min(records_.size(), ends_of_matches_.size() + kRecordsMatchedAtOnce);
-    while (ends_of_matches_.size() < end) {
-      SharedTriggers().set().FindAll(LineAt(ends_of_matches_.size()).text, scratch_);
-      std::ranges::sort(scratch_);
-      matched_.insert(matched_.end(), scratch_.begin(), scratch_.end());
-      ends_of_matches_.push_back(matched_.size());
-    }
-    return end < records_.size();
   }
 
   // Only the last few records are searched, since most logs stamp every line or none.
@@ -86,26 +74,25 @@ class Batch {
 
   template <typename Visit>
   void Drain(Visit visit) {
-    while (MatchMore()) continue;
-    for (size_t i = 0, first = 0; i < records_.size(); first = ends_of_matches_[i++])
-      visit(LineAt(i), std::span<const int>(matched_).subspan(first, ends_of_matches_[i] - first));
+    for (size_t i = 0, first = 0; i < records_.size(); first = records_[i++].end_of_matches)
+      visit(LineAt(i), std::span<const int>(matched_).subspan(first, records_[i].end_of_matches - first));
     records_.clear();
     text_.clear();
     matched_.clear();
-    ends_of_matches_.clear();
   }
 
  private:
   struct Record {
     Line line;  // Its text is the end of its origin's.
     size_t offset;
+    size_t end_of_matches;
   };
 
   // Points the record's line at our copy of its text.
   const Line& LineAt(size_t index) {
-    auto& [line, offset] = records_[index];
+    Line& line = records_[index].line;
     const size_t size = line.origin.text.size();
-    line.origin.text = std::string_view(text_).substr(offset, size);
+    line.origin.text = std::string_view(text_).substr(records_[index].offset, size);
     line.text = line.origin.text.substr(size - line.text.size());
     return line;
   }
@@ -113,8 +100,6 @@ class Batch {
   std::vector<Record> records_;
   std::string text_;
   std::vector<int> matched_;
-  std::vector<size_t> ends_of_matches_;
-  std::vector<int> scratch_;
 };
 
 // Sends each line to the importers that it triggers and to those in the middle of a block.
@@ -173,13 +158,9 @@ class Dispatcher {
   Triggered triggered_;
 };
 
-bool IsRunning(const std::future<void>& task) {
-  return task.valid() && task.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
-}
-
 }  // namespace
 
-// One batch is imported while the next is split into lines. Matching goes to whichever thread has time for it.
+// One batch is imported while the next is split into lines and matched.
 ScanResult ScanText(ByteSource& source, FactSink& sink, size_t patience_bytes) {
   ScanResult result;
   Dispatcher dispatcher(result.formats);
@@ -190,7 +171,8 @@ ScanResult ScanText(ByteSource& source, FactSink& sink, size_t patience_bytes) {
   Batch filling;
   Batch importing;
   std::future<void> imported;
-  LineReader reader(sink, result.limits, [&](const Line& line) { filling.Add(line); });
+  TriggerSet& triggers = SharedTriggers().set();
+  LineReader reader(sink, result.limits, [&](const Line& line) { filling.Add(line, triggers); });
   try {
     size_t bytes_read = 0;
     size_t bytes_waiting = 0;
@@ -198,7 +180,6 @@ ScanResult ScanText(ByteSource& source, FactSink& sink, size_t patience_bytes) {
       reader.Add(chunk);
       bytes_read += chunk.size();
       if ((bytes_waiting += chunk.size()) < kBatchBytes) continue;
-      while (IsRunning(imported) && filling.MatchMore()) continue;
       if (imported.valid()) imported.get();
       if (bytes_read > patience_bytes && result.formats.empty()) {
         import(filling);

@@ -1,5 +1,7 @@
 // Settings in a printed config: YAML, JSON, Python source, an argparse Namespace or the output of `env`.
 
+#include <algorithm>
+
 #include "base/pattern.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -25,6 +27,11 @@ void ReadNamespace(const Line& line) {
   }
 }
 
+ptrdiff_t StartOfSecondWord(std::string_view text) {
+  const auto first = std::find_if_not(text.begin(), text.end(), IsSpace);
+  return std::find_if_not(std::find_if(first, text.end(), IsSpace), text.end(), IsSpace) - text.begin();
+}
+
 std::string_view Read(const Line& line, const Triggered& triggered) {
   static const Pattern assignment(R"(([A-Za-z_][\w.]*)["']?\]? ?[=:] *["']?([\w.^=,/-]*\w))");
   static const Pattern anomaly_call(R"(detect_anomaly\((?:True)?\))");
@@ -41,12 +48,13 @@ std::string_view Read(const Line& line, const Triggered& triggered) {
     const std::string_view backend = Trim(After(line.text, "init_process_group("), "\"'").substr(0, 4);
     found |= EmitOption(line, kBackend, backend, Basis::kConfigured);
   }
+  const bool has_braces = Contains(line.text, "{");
+  const ptrdiff_t second_word = StartOfSecondWord(line.text);
   for (std::string_view rest = line.text; const auto match = assignment.Find(rest);) {
     const std::string_view name = (*match)[1];
     const std::string_view value = (*match)[2];
     // A variable in the middle of a sentence is advice, as in torch's own error messages.
-    const bool is_statement =
-        Words(line.text.substr(0, name.data() - line.text.data())).size() <= 1 || Contains(line.text, "{");
+    const bool is_statement = has_braces || name.data() - line.text.data() <= second_word;
     if (is_statement && EmitVariable(line, name, value, Basis::kConfigured)) {
       found = true;
     } else if (name.size() > 2 &&

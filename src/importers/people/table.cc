@@ -61,14 +61,12 @@ class TableImporter : public Importer {
  private:
   // Log lines have figures all through them; a header has few.
   static bool MayBeHeader(std::string_view text) {
-    // A row of dots joins a setting to its value.
-    if (Contains(text, " ....") || IsTornBar(text)) return false;
-    size_t decimals = 0;
     for (size_t i = 1; i + 1 < text.size(); ++i) {
-      if (IsDigit(text[i + 1]) && (text[i] == '=' || (IsDigit(text[i - 1]) && (text[i] == '.' || text[i] == ':'))))
-        ++decimals;
+      if ((text[i] == '=' || ((text[i] == '.' || text[i] == ':') && IsDigit(text[i - 1]))) && IsDigit(text[i + 1]))
+        return false;
     }
-    return decimals == 0;
+    // A row of dots joins a setting to its value.
+    return !Contains(text, " ....") && !IsTornBar(text);
   }
 
   void Begin(const Line& line) {

@@ -90,8 +90,11 @@ std::string_view LineReader::RemoveEscapes(std::string_view text) {
     } else if (text.starts_with("\xc2\xa0")) {  // A no-break space, from a web page.
       length = 2;
       cleaned_ += ' ';
+    } else if (text[0] == '\0') {
+      cleaned_ += '\r';
     } else {
-      cleaned_ += text[0] == '\0' ? '\r' : text[0];
+      while (length < text.size() && text[length] != '\x1b' && text[length] != '\xc2' && text[length] != '\0') ++length;
+      cleaned_ += text.substr(0, length);
     }
     text.remove_prefix(length);
   }
