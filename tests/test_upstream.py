@@ -176,3 +176,17 @@ def test_a_gpu_is_a_rank_only_where_the_orders_are_known(variables, other_card, 
         "0, 1410 MHz, 1410 MHz, Not Active\n1, 400 MHz, 1410 MHz, Active\n"
     )
     assert finding_of(report, "gpu-throttled")["ranks"] == ranks
+
+
+@pytest.mark.parametrize(("adjusted", "asks"), [(16, True), (4, False)])
+def test_a_batch_that_transformers_shrank_shows_no_data_parallel(adjusted, asks):
+    report = diagnose(
+        "  Instantaneous batch size per device = 8\n"
+        f"  Training with DataParallel so batch size has been adjusted to: {adjusted}\n{STEPS}"
+    )
+    assert ("uses DataParallel" in " ".join(report["next_steps"])) == asks
+
+
+def test_a_few_trainable_parameters_outweigh_the_total():
+    report = diagnose(f"{TWO_HOSTS}Total params: 85,799,425\nTrainable params: 769\n{STEPS}", "--link", "1gbit")
+    assert "slow-network" not in blamed_ids(report)

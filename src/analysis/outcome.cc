@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/ending/earlier_jobs.h"
 #include "analysis/ending/first_failure.h"
 
 namespace paceline {
@@ -67,6 +68,7 @@ void AddAttempt(const Run& run, Outcome& outcome) {
 }  // namespace
 
 Outcome ExtractOutcome(Run& run) {
+  DropEarlierJobs(run);
   const Timeline timeline(run.facts);
   const EndingSigns signs(run, timeline);
   const FirstFailure first = FindFirstFailure(run, timeline, signs);

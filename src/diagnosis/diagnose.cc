@@ -8,6 +8,7 @@
 #include "checks/registry.h"
 #include "diagnosis/doubts.h"
 #include "diagnosis/given_facts.h"
+#include "diagnosis/later_jobs.h"
 #include "diagnosis/resolver.h"
 #include "diagnosis/verdict.h"
 
@@ -51,9 +52,11 @@ RunSummary Summarize(const RunAnalysis& run) {
 Report Diagnose(const Study& study) {
   Report report{.comparisons = study.comparisons, .decisions = study.decisions};
   std::vector<Candidate> candidates;
+  const std::vector<bool> superseded = FindSupersededRuns(study);
   for (const Check& check : AllChecks()) {
     Findings found(study, check.explanation);
     for (const RunAnalysis& run : study.runs) {
+      if (superseded[study.IndexOf(run)] && check.explanation.kind == FindingKind::kStops) continue;
       if (check.check_run != nullptr) check.check_run(study, run, found);
     }
     if (check.check_study != nullptr) check.check_study(study, found);

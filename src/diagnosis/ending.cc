@@ -9,6 +9,7 @@
 #include "base/signal_names.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "diagnosis/later_jobs.h"
 
 namespace paceline {
 namespace {
@@ -94,8 +95,9 @@ void NoteRestarts(const Study& study, Report& report) {
 }  // namespace
 
 void TellEnding(const Study& study, Report& report) {
-  const auto ended =
-      std::ranges::find_if(study.runs, [](const RunAnalysis& run) { return run.outcome.first_failure.has_value(); });
+  const std::vector<bool> superseded = FindSupersededRuns(study);
+  const auto ended = std::ranges::find_if(
+      study.runs, [&](const RunAnalysis& run) { return run.outcome.first_failure && !superseded[study.IndexOf(run)]; });
   if (ended != study.runs.end()) {
     const Failure& failure = *ended->outcome.first_failure;
     const bool all_failed = std::ranges::all_of(study.runs, [](const RunAnalysis& run) {
@@ -120,6 +122,7 @@ void TellEnding(const Study& study, Report& report) {
   }
   NotePause(study, report);
   NoteRestarts(study, report);
+  NoteLaterJobs(study, report);
 }
 
 }  // namespace paceline

@@ -105,7 +105,11 @@ class Batch {
 // Sends each line to the importers that it triggers and to those in the middle of a block.
 class Dispatcher {
  public:
-  explicit Dispatcher(std::vector<std::string>& formats) : formats_(formats) {}
+  explicit Dispatcher(std::vector<std::string>& formats) : formats_(formats) {
+    for (size_t index = 0; index < importers_.size(); ++index) {
+      if (importers_[index]->InBlock()) in_block_.push_back(index);
+    }
+  }
 
   void Dispatch(const Line& line, std::span<const int> matched) {
     due_.swap(in_block_);

@@ -5,6 +5,8 @@
 
 #include "base/units.h"
 #include "importers/text/timestamp.h"
+#include "ingest/last_words.h"
+#include "model/ending_hints.h"
 
 namespace paceline {
 namespace {
@@ -55,7 +57,11 @@ size_t EndingTracker::NoteEvent(const Event& event, const Origin& origin, Facts&
   has_ended_ |= gave_up_ || event.kind == kExitedWell || (event.kind >= kSignalled && event.kind != kStepCancelled);
 
   std::vector<Fact<Event>>& events = facts.Of<Event>();
-  if (last_event_line_ < steps_go_on_line_) {
+  // The next job may end as the last one did.
+  if (MayBeginJob(event)) {
+    ++stretch_;
+    stretch_start_ = events.size();
+  } else if (last_event_line_ < steps_go_on_line_) {
     const auto is_outlived = [](const Fact<Event>& old) {
       return BearsOnEnding(old.value.kind) && old.value.kind <= kException;
     };
@@ -86,6 +92,11 @@ void EndingTracker::Finish(const std::vector<Series>& series, const std::string&
   const auto add = [&](Event event, Source source) {
     facts.Of<Event>().push_back({std::move(event), {}, Basis::kMeasured, std::move(source)});
   };
+  std::vector<Fact<Event>> kept = facts.Of<Event>();
+  std::erase_if(kept, [&](const Fact<Event>& event) {
+    return IsLastWords(event.value) && !StepsBearOut(event.value, event.source.line, series, facts);
+  });
+  facts.Of<Event>() = std::move(kept);
   bool has_finished = false;
   bool goes_on = false;
   for (size_t i = 0; i < advances_.size(); ++i) {

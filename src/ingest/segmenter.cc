@@ -8,7 +8,9 @@
 #include "base/units.h"
 #include "importers/text/timestamp.h"
 #include "ingest/fact_identity.h"
+#include "ingest/helper_commands.h"
 #include "ingest/timing.h"
+#include "model/ending_hints.h"
 
 namespace paceline {
 namespace {
@@ -59,6 +61,13 @@ void Segmenter::Add(const FactValue& value, const Origin& origin, Basis basis) {
     AddTo(snapshot, value, origin, basis);
     return Close(snapshot);
   }
+  // A hint neither begins a run nor is its output.
+  if (const auto* hint = std::get_if<Event>(&value); hint != nullptr && IsHint(*hint)) {
+    if (Is(*hint, Hint::kJobEnds)) return Close(current_);
+    current_.is_reported |= Is(*hint, Hint::kReportBegins);
+    if (current_.run.first_line > 0) AddEnding(current_, *hint, origin, basis);
+    return;
+  }
   if (row_) return AddTo(*row_, value, origin, basis);
   if (IsAboutMachine(value)) return AddToMachine(value, origin, basis);
   if (heading_ && origin.line == heading_->last_line) return AddTo(*heading_, value, origin, basis);
@@ -106,6 +115,7 @@ bool Segmenter::BeginsRun(const FactValue& value, const Origin& origin, Basis ba
   // A recording is one process, and its own fact is its last.
   if (!current_.run.facts.Of<Recording>().empty()) return true;
   if (!current_.series.empty() && current_.series[0].name() == kRecordedSeries) return false;
+  if (current_.is_reported && (basis != Basis::kMeasured || !current_.has_outcome)) return false;
   if (const auto* launch = std::get_if<Launch>(&value)) return BeginsRun(*launch);
   if (BeginsAgain(value, origin.scope, basis)) return true;
   const Facts& facts = current_.run.facts;
@@ -321,6 +331,7 @@ void Segmenter::Finish(LimitsPassed& limits, std::optional<double> last_time) {
   const auto own = out_.segments.begin() + static_cast<ptrdiff_t>(first_segment_);
   for (auto segment = own; segment != out_.segments.end(); ++segment) segment->is_cut = !limits.empty();
   std::stable_sort(own, out_.segments.end(), [](const Run& a, const Run& b) { return a.first_line < b.first_line; });
+  FoldHelperCommands(out_.segments, first_segment_);
 }
 
 }  // namespace paceline

@@ -54,6 +54,7 @@ class Segmenter : public FactSink {
     int64_t last_line = 0;
     int64_t last_member_line = 0;
     bool members_log_progress = false;
+    bool is_reported = false;  // A scheduler's report quotes its commands, which begin no run.
     bool has_output = false;   // More than commands and settings.
     bool has_outcome = false;  // Progress, a profile or a failure.
 

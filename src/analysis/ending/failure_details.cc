@@ -101,7 +101,8 @@ Failure Describe(const FirstFailure& first, const Run& run, const Timeline& time
   } else if (failure.IsFromOutside()) {
     ranks = AddSignal(first.kill, signs.kills, run, failure);
     failure.evidence.push_back(first.kill->source);
-    if (first.kind == FailureKind::kPreemption) failure.message = first.mark->value.detail;
+    if (first.kind == FailureKind::kPreemption || first.kind == FailureKind::kCancellation)
+      failure.message = first.mark->value.detail;
   } else if (first.kind == FailureKind::kHang || first.kind == FailureKind::kHeartbeat) {
     for (const Mark timeout : signs.timeouts) {
       if (timeout->value.kind == first.mark->value.kind && timeout->scope.rank >= 0) ranks.insert(timeout->scope.rank);

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/signal_names.h"
+#include "model/ending_hints.h"
 
 namespace paceline {
 namespace {
@@ -21,6 +22,9 @@ class Survival {
     for (const Fact<Event>& event : run.facts.Of<Event>()) {
       File& file = files_[event.source.file];
       const EventKind kind = event.value.kind;
+      if (Is(event.value, Hint::kReportBegins)) file.is_reported = true;
+      if (IsHint(event.value)) continue;
+      if (kind == kOutputGoesOn) note(file.output_line, event.source);
       has_tasks_ |= event.scope.task >= 0;
       if (kind == kStepsGoOn && (file.steps == nullptr || LiesAbove(file.steps->source, event.source)))
         file.steps = &event;
@@ -32,8 +36,9 @@ class Survival {
         note(file.start_line, event.source);
       if (kind == kOutputGoesOn || (IsEnding(kind) && kind != kException)) file.sequels[event.source.line] = kind;
     }
-    for (const Fact<Launch>& launch : run.facts.Of<Launch>())
-      note(files_[launch.source.file].start_line, launch.source);
+    for (const Fact<Launch>& launch : run.facts.Of<Launch>()) {
+      if (File& file = files_[launch.source.file]; !file.is_reported) note(file.start_line, launch.source);
+    }
     for (const RankSteps& series : run.series) has_tasks_ |= series.scope.task >= 0;
   }
 
@@ -44,6 +49,8 @@ class Survival {
   }
 
   bool GroupFormsAfter(Mark mark) const { return mark->source.line < files_.at(mark->source.file).group_line; }
+
+  bool MuchFollows(Mark mark) const { return mark->source.line < files_.at(mark->source.file).output_line; }
 
   // Such as the traceback of a tool that the batch script ran before the job.
   bool OutputGoesOnAfter(Mark exception) const {
@@ -60,6 +67,8 @@ class Survival {
     Mark steps = nullptr;
     int64_t group_line = 0;
     int64_t start_line = 0;
+    int64_t output_line = 0;
+    bool is_reported = false;  // Its commands are quoted after the job.
     std::map<int64_t, EventKind> sequels;
   };
 
@@ -94,12 +103,17 @@ Marks& ListOf(Mark mark, const Survival& survival, EndingSigns& signs) {
 bool WasOutlived(Mark mark, const Survival& survival) {
   const Event& event = mark->value;
   if (event.kind == kMembersMissing && survival.GroupFormsAfter(mark)) return true;
-  if (survival.StepsAfter(mark) == nullptr) return false;
+  // Where the next launch appends to the log, Ctrl-C is the end of an earlier one.
+  const Mark steps = survival.StepsAfter(mark);
+  if (SignalOf(mark) == SIGINT) return steps != nullptr || survival.MuchFollows(mark);
+  if (steps == nullptr) return false;
+  if (event.kind >= kCancelled && event.time_seconds &&
+      steps->value.time_seconds > *event.time_seconds + kLongestAftermathSeconds)
+    return true;
   // Output that was buffered, or another rank's log, may lie below a process's last words.
   if (event.kind == kException) return event.traceback->unwinding < Unwinding::kToTheTop;
-  // Where the next launch appends to the log, Ctrl-C is the end of an earlier one.
-  return event.kind < kCollectiveTimeout || SignalOf(mark) == SIGINT || event.kind == kCommandExited ||
-         event.kind == kStepCancelled || event.kind == kHostOutOfMemory;
+  return event.kind < kCollectiveTimeout || event.kind == kCommandExited || event.kind == kStepCancelled ||
+         event.kind == kHostOutOfMemory;
 }
 
 // A script's own words count only at the end. Evaluation may follow a trainer's, but not a loop that was cut short.

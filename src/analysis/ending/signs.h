@@ -7,6 +7,8 @@
 
 namespace paceline {
 
+constexpr double kLongestAftermathSeconds = 300;  // A scheduler gives a job far less time to end.
+
 // A run's events, sorted by what each says of its end. Failures that training outlived are set aside.
 struct EndingSigns {
   EndingSigns(const Run& run, const Timeline& timeline);

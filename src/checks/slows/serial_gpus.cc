@@ -110,7 +110,9 @@ void CheckRun(const RunAnalysis& run, Findings& out) {
         .Cite(loss->reference->timing_source);
   } else if (split->value.kind == EventKind::kUsesDeviceMap && split->basis == Basis::kMeasured) {
     Add(&run, false, std::nullopt, out)
-        .Because("The model's layers are spread over the GPUs, so only one of them computes at a time.")
+        .Because(
+            "Transformers takes the model's layers to be spread over the GPUs, of which only one then computes at a "
+            "time. It says the same of a model that lies on one GPU other than the default.")
         .Cite(split);
   } else if (!run.scaling_loss && run.IsTimed() && (split->basis == Basis::kMeasured || run.world_size != 1)) {
     out.Ask(fmt::format("Do the GPUs take turns? The job uses {}.", NameOf(*split)),

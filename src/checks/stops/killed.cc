@@ -82,6 +82,11 @@ Account AccountOf(const Failure& failure) {
               "The scheduler lost one of its nodes. Any errors on the others follow from that.",
               {"Submit it again without that node, and tell the cluster's administrators."}};
     case FailureKind::kCancellation:
+      // Only LSF says who it was.
+      if (!failure.message.empty())
+        return {"was cancelled " + failure.message,
+                "LSF ended it on request, before any error of its own.",
+                {"If you did not expect that, LSF's history shows who did it and when:", {"bhist -l JOB_ID"}}};
       return {
           "was cancelled",
           "The scheduler ended it on request, before any error of its own.",

@@ -25,6 +25,10 @@ std::span<const EndingRule> ShellRules();
 std::span<const EndingRule> InterpreterRules();
 std::span<const EndingRule> TrainerRules();
 
+// These give only hints, which the rest of the run must bear out.
+std::unique_ptr<Importer> MakeAppendedJobImporter();
+std::unique_ptr<Importer> MakeClosingWordsImporter();
+
 template <EventKind kKind>
 void EmitKind(const Line& line, const Match& /*match*/) {
   line.Emit(kKind);

@@ -81,7 +81,8 @@ class Writer {
                     {"Exception ignored ", "Exception in thread ", "--- Logging error ---", "Error in atexit."}) ||
         (text.starts_with("Process ") && text.ends_with(':') && Contains(text, "-"))) {
       Begin(line, Unwinding::kPartway);
-      chain_.is_ignored = true;
+      // A pool replaces its workers, but a process that the script started may be a rank.
+      chain_.is_ignored = !(text.starts_with("Process ") && Contains(text, "Process-"));
     } else if (text.starts_with("Error executing job with overrides")) {
       Begin(line, Unwinding::kToTheTop);  // Hydra leaves out the frames above the user's function.
     } else if (const auto process = text.starts_with("-- ") ? spawned.Find(text) : std::nullopt) {
@@ -259,7 +260,9 @@ class TracebackImporter : public Importer {
     return {R"(Traceback \(most recent call last\)|^ *File "[^"]+", line \d+(?:,|$))",
             R"(^[\w.]*[a-zS](?:Error|Exception)(?::|$)|^Exception: |^KeyboardInterrupt$)",
             R"(Exception (?:ignored|in thread) |--- Logging error|Error in atexit\.|^Process [\w-]+-[\d:]+:$)",
-            R"(^Error executing job with overrides|^-- Process \d|^ +rank *: \d+ \(local_rank)"};
+            R"(^Error executing job with overrides|^-- Process \d|^ +rank *: \d+ \(local_rank)",
+            // These have no traceback, but here too it matters whether the output goes on.
+            R"(\.py: error: |python[\d.]*: (?:can't open file|No module named))"};
   }
 
   bool InBlock() const override { return other_lines_ < kGoingOnLines; }

@@ -131,6 +131,7 @@ constexpr Row kRows[] = {
     {"lightning", "GPU available: True", R"(GPU available: True[^,]*, used: True)", Mark<EventKind::kUsesGpu>},
     {"lightning", "GPU available: ", R"(GPU available: [^,]*, used: False)", Mark<EventKind::kUsesCpu>},
     {"lightning", " Trainable params", R"(([\d.]+ ?[KMB]?) +Trainable params)", TrainableParameters},
+    {"torchinfo", R"(^Trainable params: ([1-9]\d?\d?)$)", "", TrainableParameters},
     {"maskrcnn-benchmark", "maskrcnn_benchmark INFO: Using ", R"(Using (\d+) GPUs)", MaskRcnnGpuCount},
     {"detectron2", "Rank of current process", R"(process: (\d+)\. World size: (\d+))", Detectron2Rank},
     {"timm", "Training in distributed mode", R"(Process (\d+), total (\d+))", RankOfLiveGroup},

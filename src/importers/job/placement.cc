@@ -31,7 +31,7 @@ constexpr Row kRows[] = {
     {R"(offload_param_device["']?[ =:]+["']?(?:cpu|nvme))", kWeightsOffloaded, Basis::kConfigured},
     // FSDP runs the optimizer where the weights are.
     {R"(offload_params(?:=|: )[Tt]rue|=CPUOffloadPolicy\()", kOptimizerOffloaded, Basis::kConfigured},
-    {R"(Was asked to gather along dimension 0|Training with DataParallel so|DP not recommended|nn/parallel/data_parallel\.py")"
+    {R"(Was asked to gather along dimension 0|DP not recommended|nn/parallel/data_parallel\.py")"
      R"(|There is an imbalance between your GPUs)",
      kUsesDataParallel, Basis::kMeasured},
     {R"(nn\.DataParallel\(|(?:strategy|accelerator)[=:] ?["']dp["'])", kUsesDataParallel, Basis::kConfigured},
@@ -65,6 +65,34 @@ std::string_view ReadRows(const Line& scoped, const Triggered& triggered) {
   }
   return format;
 }
+
+class PlacementImporter : public Importer {
+ public:
+  std::vector<std::string> Triggers() const override {
+    std::vector<std::string> triggers;
+    for (const Row& row : kRows) triggers.emplace_back(row.trigger);
+    triggers.emplace_back("Instantaneous batch size per device = |Training with DataParallel so");
+    return triggers;
+  }
+
+  std::string_view Read(const Line& line, const Triggered& triggered) override {
+    return triggered.back() < std::ssize(kRows) ? ReadRows(line, triggered) : ReadBatch(line);
+  }
+
+ private:
+  // Transformers blames DataParallel for any change of the batch, even where auto_find_batch_size has shrunk it.
+  std::string_view ReadBatch(const Line& line) {
+    static const Pattern size(R"((device =|adjusted to:) ([\d,]+))");
+    const auto match = size.Find(line.text);
+    const double batch = match ? ParseCount((*match)[2]).value_or(0) : 0;
+    if (match && (*match)[1] == "device =") device_batch_ = batch;
+    if (batch <= device_batch_) return kNotMine;
+    AboutJob(line).Emit(kUsesDataParallel);
+    return "config";
+  }
+
+  double device_batch_ = 0;
+};
 
 // DeepSpeed's config, on one line or on many.
 class OffloadSectionImporter : public Importer {
@@ -108,10 +136,6 @@ class OffloadSectionImporter : public Importer {
 
 std::unique_ptr<Importer> MakeOffloadSectionImporter() { return std::make_unique<OffloadSectionImporter>(); }
 
-std::unique_ptr<Importer> MakePlacementImporter() {
-  std::vector<std::string> triggers;
-  for (const Row& row : kRows) triggers.emplace_back(row.trigger);
-  return MakeImporter(std::move(triggers), ReadRows);
-}
+std::unique_ptr<Importer> MakePlacementImporter() { return std::make_unique<PlacementImporter>(); }
 
 }  // namespace paceline

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "model/run.h"
+
+namespace paceline {
+
+// Where jobs were appended to one log, removes the endings of all but the last. Of the hints that a job begins, it
+// keeps the one where it cut, and one that no ending follows.
+void DropEarlierJobs(Run& run);
+
+}  // namespace paceline
