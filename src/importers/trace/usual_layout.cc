@@ -13,19 +13,35 @@ using Halves = uint64_t __attribute__((vector_size(16)));
 constexpr Bytes kPlaces = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 constexpr int kNowhere = sizeof(Bytes);
 
-int FirstHit(Bytes hits) {
+[[gnu::always_inline]] inline int FirstHit(Bytes hits) {
   const auto halves = std::bit_cast<Halves>(hits);
   if (halves[0] != 0) return std::countr_zero(halves[0]) / 8;
   return halves[1] != 0 ? 8 + std::countr_zero(halves[1]) / 8 : kNowhere;
 }
 
 // Modulo 256.
-uint8_t SumOf(Counts counts) {
+[[gnu::always_inline]] inline uint8_t SumOf(Counts counts) {
   const auto halves = std::bit_cast<Halves>(counts);
   constexpr uint64_t kEvenBytes = 0x00FF00FF00FF00FF;
   const Halves pairs = (halves & kEvenBytes) + (halves >> 8 & kEvenBytes);
   return (pairs[0] + pairs[1]) * 0x0001000100010001 >> 48;
 }
+
+// Up to eight characters, to be compared at once.
+struct Literal {
+  consteval Literal(const char* text) {
+    for (; text[size] != '\0'; ++size) bytes |= static_cast<uint64_t>(text[size]) << 8 * size;
+  }
+
+  [[gnu::always_inline]] bool IsAt(const char* text) const {
+    uint64_t found = 0;
+    std::memcpy(&found, text, sizeof found);
+    return (found ^ bytes) << 8 * (sizeof found - size) == 0;
+  }
+
+  uint64_t bytes = 0;
+  size_t size = 0;
+};
 
 // It may look a block past the end, and fails once it is there.
 class Cursor {
@@ -34,15 +50,15 @@ class Cursor {
 
   bool AtEnd() const { return at_ == end_; }
 
-  [[gnu::always_inline]] bool Take(std::string_view literal) {
+  [[gnu::always_inline]] bool Take(Literal literal) {
     while (at_ < end_ && (*at_ == ' ' || *at_ == '\n')) ++at_;
-    if (at_ >= end_ || std::memcmp(at_, literal.data(), literal.size()) != 0) return false;
-    at_ += literal.size();
+    if (at_ >= end_ || !literal.IsAt(at_)) return false;
+    at_ += literal.size;
     return true;
   }
 
   // The key and a string or a number.
-  [[gnu::always_inline]] bool TakeField(std::string_view key, std::string_view& value) {
+  [[gnu::always_inline]] bool TakeField(Literal key, std::string_view& value) {
     if (!Take(key)) return false;
     const bool is_string = *at_ == '"';
     const char* const start = at_ += is_string;
@@ -56,7 +72,7 @@ class Cursor {
   }
 
   [[gnu::always_inline]] bool TakeArguments(std::string_view& arguments) {
-    if (!Take("\"args\": {")) return false;
+    if (!Take("\"args\": ") || !Take("{")) return false;
     const char* const start = at_ - 1;
     if (!TakeRestOfFlatObject()) return false;
     arguments = {start, at_};
@@ -95,7 +111,8 @@ class Cursor {
 
 }  // namespace
 
-bool ReadUsualLayout(std::string_view array, std::vector<RawEvent>& events, int64_t& untimed) {
+// Else the compiler takes the end of so long a chain of tests for rare, and makes it small rather than quick.
+[[gnu::hot]] bool ReadUsualLayout(std::string_view array, std::vector<RawEvent>& events, int64_t& untimed) {
   Cursor text(array);
   if (!text.Take("[")) return false;
   RawEvent event;
