@@ -15,6 +15,7 @@ namespace paceline {
 namespace {
 
 constexpr size_t kBatchBytes = 256 << 10;
+constexpr size_t kCacheLineBytes = 64;  // What one thread writes for each record must share none with the other.
 
 using Importers = std::vector<std::unique_ptr<Importer>>;
 
@@ -55,7 +56,7 @@ TriggerTable& SharedTriggers() {
 }
 
 // The records of one chunk with the triggers that they matched, copied so that the next chunk can be read meanwhile.
-class Batch {
+class alignas(kCacheLineBytes) Batch {
  public:
   void Add(const Line& line, TriggerSet& triggers) {
     triggers.FindAll(line.text, matched_);
@@ -103,7 +104,7 @@ class Batch {
 };
 
 // Sends each line to the importers that it triggers and to those in the middle of a block.
-class Dispatcher {
+class alignas(kCacheLineBytes) Dispatcher {
  public:
   explicit Dispatcher(std::vector<std::string>& formats) : formats_(formats) {
     for (size_t index = 0; index < importers_.size(); ++index) {

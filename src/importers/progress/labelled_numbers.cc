@@ -103,7 +103,10 @@ bool LabelledNumbers::Next(LabelledNumber& number) {
       seen_ |= meaning;
       text_.remove_prefix(length);
     } else if (IsDigit(c)) {
-      number = {.label = words[0] | words[1] | words[2] | words[3], .last_word = words[0]};
+      static constexpr LabelledNumber kBlank{};  // A temporary would be read back while it is still being written.
+      number = kBlank;
+      number.label = words[0] | words[1] | words[2] | words[3];
+      number.last_word = words[0];
       if (ReadNumber(number)) return true;
       words = {};
     } else {

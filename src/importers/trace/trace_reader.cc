@@ -53,8 +53,8 @@ TraceHeader ReadHeader(std::string_view text) {
   return header;
 }
 
-// A stretch of whole events.
-struct Window {
+// A stretch of whole events. The two threads' windows must share no cache line.
+struct alignas(64) Window {
   std::string text;
   std::string_view array;  // Empty once it is stored.
   size_t number = 0;

@@ -74,13 +74,17 @@ void CountPasses(const StepWindows& steps, const CpuActivity& cpu, Trace& trace)
                                                             : cpu.gradient_bytes / std::max(count, batches);
 }
 
+std::optional<int> RankInName(std::string_view path) {
+  static const Pattern rank(R"((?i)(?:rank|worker)[-_ ]?(\d{1,6})\D)");
+  return ParseInt(rank.Capture(BaseName(path)));
+}
+
 void Identify(const TraceEvents& events, const CpuActivity& cpu, Trace& trace) {
-  static const Pattern rank_in_name(R"((?i)(?:rank|worker)[-_ ]?(\d{1,6})\D)");
   const TraceHeader& header = events.header;
   const bool is_alone =
       !header.rank && !header.world_size && header.backend.empty() && cpu.calls.empty() && trace.collectives.empty();
   std::optional<int> rank = header.rank;
-  if (!rank && !is_alone) rank = ParseInt(rank_in_name.Capture(BaseName(trace.file)));
+  if (!rank && !is_alone) rank = RankInName(trace.file);
   trace.rank = rank.value_or(0);
   trace.knows_rank = rank.has_value();
   trace.world_size = is_alone && !events.is_cut ? 1 : header.world_size.value_or(0);
