@@ -59,6 +59,12 @@ ENDINGS = {
     "LSF": (STEPS + lsf_report("Successfully completed."), "finished", None),
     "training time": (STEPS + "Training time: 6.9 min\n", "finished", None),
     "time of each epoch": (epochs(1) + "Training time: 6.9 min\n", "unknown", None),
+    "the next model trains": (
+        ("Starting training\n" + CHATTER * 20 + "Training complete\n") * 2 + "Starting training\n",
+        "unknown",
+        None,
+    ),
+    "each model is trained": (("Starting training\n" + CHATTER * 20 + "Training complete\n") * 2, "finished", None),
     "said twice": (STEPS + "train done\n" * 2, "unknown", None),
     "saved at the end": (epochs(5) + "Model saved\n", "finished", None),
     "saved in the last epoch": (epochs(5, 30) + "Model saved\n", "unknown", None),

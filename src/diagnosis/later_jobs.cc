@@ -40,7 +40,11 @@ bool EndsByItself(const RunAnalysis& run) {
                      (failure->IsFromOutside() && (failure->kind != FailureKind::kSignal || run.Trains())));
 }
 
-void NoteAppendedJobs(const RunAnalysis& run, bool is_alone, Report& report) {
+bool IsToldFirst(size_t run, const Report& report) {
+  return !report.findings.empty() && report.findings[0].runs.size() == 1 && *report.findings[0].runs.begin() == run;
+}
+
+void NoteAppendedJobs(const RunAnalysis& run, bool is_told, Report& report) {
   const std::optional<Source>& end = run.outcome.source;
   for (const Fact<Event>& event : run.facts.Of<Event>()) {
     if (!MayBeginJob(event.value)) continue;
@@ -49,8 +53,8 @@ void NoteAppendedJobs(const RunAnalysis& run, bool is_alone, Report& report) {
     if (follows_end) {
       const std::string doubt =
           fmt::format("opens again at line {}, so a later job may have run without an error.", start.line);
-      if (is_alone) report.headline += " The log then " + doubt;
-      if (!is_alone) report.decisions.push_back(start.file + " " + doubt);
+      if (is_told) report.headline += " The log then " + doubt;
+      if (!is_told) report.decisions.push_back(start.file + " " + doubt);
       return;
     }
     report.decisions.push_back(fmt::format(
@@ -74,7 +78,7 @@ void NoteLaterJobs(const Study& study, Report& report) {
     return (run.Trains() || run.outcome.ending == Ending::kFinished) && !run.outcome.first_failure;
   });
   for (const auto& [file, run] : LastRuns(study, [](const RunAnalysis&) { return true; }))
-    NoteAppendedJobs(*run, study.runs.size() == 1, report);
+    NoteAppendedJobs(*run, study.runs.size() == 1 || IsToldFirst(study.IndexOf(*run), report), report);
   const size_t subject = report.headline.find(kSubject);
   if (report.findings.empty() || subject == std::string::npos) return;
   const Finding& top = report.findings[0];

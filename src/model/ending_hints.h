@@ -12,6 +12,7 @@ enum class Hint {
   kAnotherScript,  // Not the one that failed above, so it may be that job's next command.
   kReportBegins,   // LSF's, which quotes the commands of a job that is over.
   kJobEnds,        // By LSF's report. No line below is that job's.
+  kTrainsAgain,    // The last of several lines that announce a training, as for each model or fold.
   // Of kSaysDone, near the end of a log.
   kClosingWords,  // Such as `Training time`, which some scripts print after each epoch.
   kResult,        // A saved model or a best score.

@@ -18,7 +18,7 @@ using enum EventKind;
 
 // What a stretch of a log shows.
 struct Stretch {
-  Mark error = nullptr;      // The first that ended the script.
+  Mark error = nullptr;      // The script's first.
   Mark scheduler = nullptr;  // Its last word.
   std::optional<double> last_time;
   bool has_ending = false;
@@ -32,7 +32,7 @@ struct Stretch {
     for (const Mark mark : marks) {
       const Event& event = mark->value;
       if (error == nullptr && event.kind == kException && event.traceback->origin != ExceptionOrigin::kBackend &&
-          event.traceback->unwinding >= Unwinding::kToTheTop)
+          event.traceback->unwinding != Unwinding::kNotShown)
         error = mark;
       if (event.kind >= kCancelled) scheduler = mark;
       if (IsFailure(event.kind)) last_time = std::max(last_time, event.time_seconds);

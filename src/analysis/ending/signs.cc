@@ -23,6 +23,7 @@ class Survival {
       File& file = files_[event.source.file];
       const EventKind kind = event.value.kind;
       if (Is(event.value, Hint::kReportBegins)) file.is_reported = true;
+      if (Is(event.value, Hint::kTrainsAgain)) note(file.training_line, event.source);
       if (IsHint(event.value)) continue;
       if (kind == kOutputGoesOn) note(file.output_line, event.source);
       has_tasks_ |= event.scope.task >= 0;
@@ -50,6 +51,7 @@ class Survival {
 
   bool GroupFormsAfter(Mark mark) const { return mark->source.line < files_.at(mark->source.file).group_line; }
 
+  bool TrainsAgainAfter(Mark mark) const { return mark->source.line < files_.at(mark->source.file).training_line; }
   bool MuchFollows(Mark mark) const { return mark->source.line < files_.at(mark->source.file).output_line; }
 
   // Such as the traceback of a tool that the batch script ran before the job.
@@ -68,6 +70,7 @@ class Survival {
     int64_t group_line = 0;
     int64_t start_line = 0;
     int64_t output_line = 0;
+    int64_t training_line = 0;
     bool is_reported = false;  // Its commands are quoted after the job.
     std::map<int64_t, EventKind> sequels;
   };
@@ -122,6 +125,7 @@ Mark FindFinish(const Run& run, const Survival& survival) {
   for (const Mark mark : run.facts.All({kSaysDone, kTrainingDone, kExitedWell})) {
     const Mark steps = survival.StepsAfter(mark);
     if (steps != nullptr && (mark->value.kind == kSaysDone || steps->value.number != 1)) continue;
+    if (mark->value.kind != kExitedWell && survival.TrainsAgainAfter(mark)) continue;
     if (finish == nullptr || mark->value.kind > finish->value.kind) finish = mark;
   }
   return finish;

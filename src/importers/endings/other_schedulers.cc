@@ -14,7 +14,7 @@ void ReadBkill(const Line& line, const Match& match) {
 }
 
 constexpr EndingRule kRules[] = {
-    {"pbs", "PBS: job killed: (?:walltime|cput)", "", EmitKind<kTimeLimit>},
+    {"pbs", "PBS: job killed: (?:walltime|cput)|job exceeded wallclock limit", "", EmitKind<kTimeLimit>},
     {"pbs", "PBS: job killed: v?mem", "", EmitKind<kHostOutOfMemory>},
     {"lsf", "^TERM_(?:RUN|CPU)LIMIT", "", EmitKind<kTimeLimit>},
     {"lsf", "^TERM_MEMLIMIT", "", EmitKind<kHostOutOfMemory>},
