@@ -34,6 +34,14 @@ def epochs(done, last_step=40):
     )
 
 
+def detectron2(eta):
+    steps = "".join(
+        f"d2.utils.events INFO:  eta: {eta}  iter: {step}  total_loss: 1.8  time: 0.28  data_time: 0.01\n"
+        for step in (19, 39, 59)
+    )
+    return steps + "d2.engine.hooks INFO: Total training time: 0:00:21 (0:00:00 on hooks)\n"
+
+
 OLD = raises("KeyError: 'old'")
 NEW = raises("ValueError: new")
 ENDINGS = {
@@ -65,6 +73,9 @@ ENDINGS = {
         None,
     ),
     "each model is trained": (("Starting training\n" + CHATTER * 20 + "Training complete\n") * 2, "finished", None),
+    "pretraining": (STEPS + "INFO - Pretraining completed successfully!\n", "finished", None),
+    "detectron2 is done": (detectron2("0:00:00"), "finished", None),
+    "detectron2 is interrupted": (detectron2("4:10:00"), "unknown", None),
     "said twice": (STEPS + "train done\n" * 2, "unknown", None),
     "saved at the end": (epochs(5) + "Model saved\n", "finished", None),
     "saved in the last epoch": (epochs(5, 30) + "Model saved\n", "unknown", None),

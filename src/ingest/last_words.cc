@@ -30,6 +30,8 @@ bool IsAtLastStep(const Series& loop) {
 
 // Words that a script prints after each epoch would have come before, had there been several.
 bool CoversWholeJob(const Series& loop) {
+  static const Pattern minutes_to_go(R"((?i)\beta\W+(?:0*[1-9]|0+:0*[1-9]\d*:\d\d))");
+  if (minutes_to_go.Matches(loop.last_source().text)) return false;
   const Sample& first = loop.samples().front();
   const Sample& last = loop.samples().back();
   if (EpochsLeft(loop) > 1 || last.figures.step.value_or(0) + loop.steps_per_line() < last.figures.total) return false;
@@ -47,6 +49,9 @@ bool MayHavePeers(const Facts& facts) {
 }  // namespace
 
 bool StepsBearOut(const Event& hint, int64_t line, const std::vector<Series>& series, const Facts& facts) {
+  if (Is(hint, Hint::kLeavesLoop))
+    return std::ranges::any_of(series,
+                               [](const Series& own) { return Contains(own.last_source().text, "eta: 0:00:00"); });
   const auto goes_on = [&](const Series& own) { return own.last_source().line >= line; };
   const auto loop = std::ranges::max_element(series, {}, &Series::lines);
   if (loop == series.end() || loop->lines() < kFewestLines || std::ranges::any_of(series, goes_on)) return false;

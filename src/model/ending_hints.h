@@ -15,6 +15,7 @@ enum class Hint {
   kTrainsAgain,    // The last of several lines that announce a training, as for each model or fold.
   // Of kSaysDone, near the end of a log.
   kClosingWords,  // Such as `Training time`, which some scripts print after each epoch.
+  kLeavesLoop,    // Detectron2 gives its total time however the loop ended.
   kResult,        // A saved model or a best score.
 };
 
@@ -30,7 +31,7 @@ inline bool Is(const Event& event, Hint hint) {
 inline bool IsHint(const Event& event) {
   return event.expected >= 0 && (event.kind == EventKind::kOutputGoesOn || event.kind == EventKind::kSaysDone);
 }
-inline bool IsLastWords(const Event& event) { return Is(event, Hint::kClosingWords) || Is(event, Hint::kResult); }
+inline bool IsLastWords(const Event& event) { return IsHint(event) && event.kind == EventKind::kSaysDone; }
 inline bool MayBeginJob(const Event& event) { return Is(event, Hint::kOpensAgain) || Is(event, Hint::kScriptEdited); }
 
 }  // namespace paceline

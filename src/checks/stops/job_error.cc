@@ -87,7 +87,7 @@ std::string WhatHappened(const Failure& failure) {
   if (failure.kind == FailureKind::kCrash) return "crashed with " + SignalName(failure.signal);
   if (failure.kind == FailureKind::kExit)
     return failure.exit_status ? fmt::format("exited with status {}", *failure.exit_status) : "exited with an error";
-  return failure.type.empty() ? "was given a bad command line" : "raised " + failure.type;
+  return failure.type.empty() ? "got a bad command line" : "raised " + failure.type;
 }
 
 void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "importers/endings/rules.h"
+#include "model/ending_hints.h"
 
 namespace paceline {
 namespace {
@@ -19,6 +20,8 @@ void EmitSignal(const Line& line, const Match& /*match*/) {
 void ReadLightningChild(const Line& line, const Match& match) {
   line.ForRank(match.Int(1)).Emit(Event{.kind = kRankExited, .number = match.Int(2)});
 }
+
+void ReadLoopEnd(const Line& line, const Match& /*match*/) { line.Emit(EventOf(Hint::kLeavesLoop)); }
 
 void ReadOwnWords(const Line& line, const Match& /*match*/) {
   static const Pattern of_one_part(
@@ -40,12 +43,14 @@ constexpr EndingRule kRules[] = {
      R"(\[rank: (\d+)\] Child process with PID \d+ terminated with code (-?\d+))", ReadLightningChild},
     {"fairseq", R"(done training in [\d.]+ seconds)", "", EmitKind<kTrainingDone>},
     {"ultralytics", R"(\d epochs completed in [\d.]+ hours)", "", EmitKind<kTrainingDone>},
+    {"detectron2", R"(Total training time: [^(]+\([^)]+ on hooks\))", "", ReadLoopEnd},
     {"trainer", R"((?:Training time|Total training time:) (?:\d+ days?, )?\d+:\d\d:\d\d)", "", EmitKind<kSaysDone>},
     {"mllog", R"("key": "run_stop")", R"("status": "success")", EmitKind<kTrainingDone>},
     {"trainer",
-     "[Tt]raining (?:is |has |was )?(?:[Cc]omplete|[Ff]inished|[Dd]one)|(?:[Ff]inished|[Dd]one) [Tt]raining|TRAINING "
+     "[Tt]raining (?:is |has |was )?(?:[Cc]omplete|COMPLETE|[Ff]inished|[Dd]one)|(?:[Ff]inished|[Dd]one) "
+     "[Tt]raining|TRAINING "
      "(?:COMPLETE|FINISHED|DONE)",
-     R"((?i)(?:^|[^\w ] *|\d )(?:training (?:is |has |was )?(?:completed?|finished|done)|(?:finished|done) training))"
+     R"((?i)(?:^|[^\w ] *|\d )(?:(?:pre-?)?training (?:is |has |was )?(?:completed?|finished|done)|(?:finished|done) training))"
      R"((?: successfully)?(?:[^\w,:]*$|[.!] | (?:in|at|after):? [\dA-Z]))",
      ReadOwnWords},
 };
