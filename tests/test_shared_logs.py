@@ -51,6 +51,8 @@ ENDINGS = {
     "after Ctrl-C": (raises("KeyboardInterrupt") + CHATTER * 25 + NEW, "failed", "ValueError"),
     "after a time limit": (OPENING + TIME_LIMIT + OPENING + NEW, "failed", "ValueError"),
     "then a time limit": (OPENING + OLD + OPENING + TIME_LIMIT, "killed", None),
+    "resubmitted": (OPENING + TIME_LIMIT + OPENING + CHATTER * 120, "unknown", None),
+    "wandb's thread": (STEPS + raises("wandb.sdk.lib.ClosedError").replace("<module>", "run"), "unknown", None),
     "resumed": (OPENING + TIME_LIMIT + OPENING + STEPS, "unknown", None),
     "output after Ctrl-C": (raises("KeyboardInterrupt") + CHATTER * 120, "unknown", None),
     "output after bad flags": ("train.py: error: unrecognized arguments: -x\n" + CHATTER * 120, "unknown", None),

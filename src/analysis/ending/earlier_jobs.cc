@@ -26,6 +26,7 @@ struct Stretch {
   bool has_exit = false;
   bool is_interrupted = false;
   bool trains = false;
+  bool goes_on = false;
   bool is_another_script = false;
 
   explicit Stretch(std::span<const Mark> marks) {
@@ -41,6 +42,7 @@ struct Stretch {
       has_exit |= event.kind >= kRankExited;
       is_interrupted |= SignalOf(mark) == SIGINT;
       trains |= event.kind == kStepsGoOn || event.kind == kTrainingDone;
+      goes_on |= event.kind == kOutputGoesOn && !IsHint(event);
       is_another_script |= Is(event, Hint::kAnotherScript);
     }
   }
@@ -55,7 +57,7 @@ bool IsAnotherJob(const Stretch& earlier, const Stretch& later, const Run& run) 
   if (later.error != nullptr)
     return earlier.error == nullptr || earlier.error->value.subject != later.error->value.subject ||
            earlier.error->value.detail != later.error->value.detail;
-  if (!later.has_ending) return later.trains && run.Trains();
+  if (!later.has_ending) return (later.trains && run.Trains()) || (ended != nullptr && later.goes_on);
   // Ranks may wait for one that failed until someone ends them.
   const bool may_have_waited = !later.trains && !earlier.launcher_reports && (run.HasGroup() || run.world_size > 1);
   return (later.scheduler != nullptr || later.is_interrupted) && !may_have_waited &&

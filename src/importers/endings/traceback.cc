@@ -183,6 +183,8 @@ class Writer {
     open_ = std::max(0, open_ - 1);
     after_frame_ = continues_ = false;
     if (IsWrapper(*exception)) return true;
+    // wandb logs the errors of its own threads.
+    chain_.is_ignored |= text.starts_with("wandb.sdk.") && chain_.traceback.unwinding < Unwinding::kToTheTop;
     Emit(line.ForRank(chain_.rank), *exception);
     if (exception->message.empty() || text.ends_with(':')) message_lead_ = text.ends_with(':') ? "" : ":";
     return true;
@@ -262,7 +264,7 @@ class TracebackImporter : public Importer {
             R"(Exception (?:ignored|in thread) |--- Logging error|Error in atexit\.|^Process [\w-]+-[\d:]+:$)",
             R"(^Error executing job with overrides|^-- Process \d|^ +rank *: \d+ \(local_rank)",
             // These have no traceback, but here too it matters whether the output goes on.
-            R"(\.py: error: |python[\d.]*: (?:can't open file|No module named))"};
+            R"( CANCELLED AT |\.py: error: |python[\d.]*: (?:can't open file|No module named))"};
   }
 
   bool InBlock() const override { return other_lines_ < kGoingOnLines; }
