@@ -61,6 +61,9 @@ std::optional<std::string> FindHealth(const Study& study) {
   // Where nobody says which run came first, a wide gap may as well be the slower run's fault.
   constexpr double kWideGap = 4;
   if (!study.sides_named && *speedup > kWideGap) return std::nullopt;
+  // A job that was started again, and wrote on in its log, is no baseline for itself.
+  const RunAnalysis& other = study.runs[comparison.other];
+  if (!study.sides_named && !other.label && other.files == study.runs[comparison.baseline].files) return health;
   return fmt::format("{} has {:.2f}x the throughput of {}.", study.runs[comparison.other].name, *speedup,
                      study.runs[comparison.baseline].name);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/pattern.h"
 #include "base/statistics.h"
 
 namespace paceline {
@@ -59,6 +60,21 @@ bool IsRunningMean(const Samples& samples) {
   return roughness > 0.02 && Roughness(IntervalSpan(steps).subspan(1)) < roughness / 2;
 }
 
+// Whether the line leaves open what its `time` covers.
+bool IsBareTime(const Series& series) {
+  static const Pattern of_one_step(
+      R"((?i)(?:step|iter|batch|data)[a-z]*[ _/-]?(?:time|cost|dur)|(?:/|per)[ _]?(?:it|step|batch|s)|\bdata|avg|mean|ms\b)");
+  return series.name() == "loop" && series.statistic() == Statistic::kRecent && series.steps_per_line() > 1 &&
+         !of_one_step.Matches(series.last_source().text);
+}
+
+// A first step is never the fastest, so if its line shows far less, the others show many steps.
+bool FirstLineIsShort(const Samples& samples, double printed) {
+  const ProgressFigures& first = samples[0].figures;
+  return samples.size() > 2 && first.step && first.step <= 1 && first.seconds[Phase::kStep] &&
+         first.seconds[Phase::kStep] < printed / 2;
+}
+
 }  // namespace
 
 PrintedTimes::PrintedTimes(const Series& series, double pace)
@@ -75,6 +91,14 @@ PrintedTimes::PrintedTimes(const Series& series, double pace)
       }
     }
   }
+  if (!is_clock_ && !step_is_running_mean_ && pace == 0 && IsBareTime(series)) {
+    constexpr double kLongestSilenceSeconds = 300;  // Few loops print less often.
+    if (FirstLineIsShort(samples_, printed)) {
+      steps_ = series.steps_per_line();
+    } else {
+      is_unknown_ = printed > 1 && printed * series.steps_per_line() > kLongestSilenceSeconds;
+    }
+  }
   step_seconds_ = MeanOf(Of(Phase::kStep));
 }
 
@@ -89,7 +113,10 @@ StepIntervals PrintedTimes::AsPrinted(Phase phase) const {
 }
 
 StepIntervals PrintedTimes::Of(Phase phase) const {
+  if (is_unknown_) return {};
   StepIntervals intervals = AsPrinted(phase);
+  if (steps_ > 1 && intervals.size() > 1 && samples_[intervals[0].last_sample].figures.step <= 1)
+    intervals.erase(intervals.begin());
   // Beside a time of many steps, a phase that fits into one step may be of one or of all.
   if (phase != Phase::kStep && steps_ > 1 && MeanOf(intervals) / unit_ <= step_seconds_) return {};
   for (StepInterval& interval : intervals) interval.seconds /= unit_ * steps_;

@@ -24,8 +24,9 @@ class PrintedTimes {
   bool is_running_mean_;
   bool is_clock_ = false;
   bool step_is_running_mean_ = false;
-  double unit_ = 1;   // What a second is printed as.
-  double steps_ = 1;  // That a figure covers.
+  bool is_unknown_ = false;  // It may be of one step or of many.
+  double unit_ = 1;          // What a second is printed as.
+  double steps_ = 1;         // That a figure covers.
   double step_seconds_ = 0;
 };
 

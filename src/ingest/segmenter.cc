@@ -4,6 +4,7 @@
 #include <climits>
 #include <utility>
 
+#include "base/statistics.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "importers/text/timestamp.h"
@@ -36,6 +37,14 @@ bool IsOutcome(const FactValue& value) {
   }
   if (const auto* progress = std::get_if<Progress>(&value)) return progress->figures.step.value_or(1) > 0;
   return std::holds_alternative<Call>(value) || std::holds_alternative<Profile>(value);
+}
+
+// Each host of one job may print the Trainer's summary, but with nearly the same rates.
+bool IsAnotherSummary(const Facts& facts, const Quantity& quantity, const Origin& origin) {
+  if (quantity.measure != Measure::kStepSeconds && quantity.measure != Measure::kSamplesPerSecond) return false;
+  const Fact<Quantity>* earlier = facts.Find(quantity.measure, Basis::kMeasured);
+  return earlier != nullptr && Contains(origin.text, "train_runtime") &&
+         Contains(earlier->source.text, "train_runtime") && !Near(earlier->value.value, quantity.value, 0.1);
 }
 
 void AddBytes(const Collective& call, CollectiveTally& tally) {
@@ -125,7 +134,12 @@ bool Segmenter::BeginsRun(const FactValue& value, const Origin& origin, Basis ba
   }
   if (const auto* progress = std::get_if<Progress>(&value)) {
     const size_t series = current_.FindSeries(*progress, origin.scope);
-    return series < current_.series.size() && current_.series[series].Restarts(*progress, origin);
+    if (series == current_.series.size()) return false;
+    // A bar that opens again after its trainer's closing summary.
+    const bool reopens = progress->statistic == Statistic::kBarRate && progress->figures.step == 0 &&
+                         progress->figures.total && facts.Find(Measure::kStepSeconds, Basis::kMeasured) != nullptr &&
+                         current_.series[series].samples().back().figures.step == progress->figures.total;
+    return reopens || current_.series[series].Restarts(*progress, origin);
   }
   if (const auto* member = std::get_if<Member>(&value)) return BeginsRun(*member, origin.scope);
   if (const auto* event = std::get_if<Event>(&value)) {
@@ -134,6 +148,7 @@ bool Segmenter::BeginsRun(const FactValue& value, const Origin& origin, Basis ba
     return event->kind == EventKind::kLauncherBanner && !current_.series.empty() && current_.has_outcome;
   }
   if (const auto* quantity = std::get_if<Quantity>(&value)) {
+    if (basis == Basis::kMeasured && IsAnotherSummary(facts, *quantity, origin)) return true;
     const bool opens_run = quantity->measure == Measure::kWorldSize || quantity->measure == Measure::kTotalSteps;
     return opens_run && basis == Basis::kMeasured && current_.has_outcome && !current_.series.empty();
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
 #include "importers/text/timestamp.h"
 
 namespace paceline {
@@ -78,7 +79,8 @@ bool Series::Restarts(const Progress& progress, const Origin& origin) const {
 void Series::Add(const Progress& progress, const Origin& origin, const CollectiveTally& tally) {
   // A number that the end of the file cut short would be taken for a measurement.
   if (origin.may_be_cut && lines_ >= 2 && origin.text.size() + 2 < last_source_.text.size()) return;
-  Sample sample{WithTimestamp(progress, origin), 0, tally};
+  Sample sample{WithTimestamp(progress, origin), 0, tally,
+                statistic_ == Statistic::kBarRate && ContainsAny(origin.text, {"loss", "Loss"})};
   const bool is_echo = !samples_.empty() && IsEcho(sample.figures, origin.line);
   last_line_ = origin.line;
   is_shared_ |= is_echo;

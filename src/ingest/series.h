@@ -14,6 +14,7 @@ struct Sample {
   ProgressFigures figures;
   int64_t pass = 0;  // Rises when the step counter restarts.
   CollectiveTally tally;
+  bool shows_loss = false;  // Of a bar, whose steps have then run.
 };
 
 // The progress lines of one loop. It keeps samples from all along it and the last one, so memory is bounded.

@@ -10,6 +10,7 @@ namespace {
 
 constexpr double kDisputeFactor = 1.5;  // Two loops that count the same steps may start and end a little apart.
 constexpr double kShortestStepOfBareBar = 0.005;  // A faster bar that says nothing of itself counts records or files.
+constexpr int64_t kMostPastedLines = 20;
 constexpr size_t kMostOthers = 8;
 constexpr size_t kMostBarsPaired = 16;
 
@@ -25,6 +26,7 @@ bool DifferByAccumulation(const Run& run, double a, double b) {
 
 bool CountTheSame(const RankSteps& a, const RankSteps& b) {
   if (a.total_steps && b.total_steps) return a.total_steps == b.total_steps;
+  if (a.clock == StepClock::kBar && b.clock == StepClock::kBar) return a.last_step == b.last_step;
   return a.last_step > 5 && Near(a.last_step, b.last_step, 0.02);
 }
 
@@ -74,10 +76,18 @@ bool CountsEpochsOf(const RankSteps& outer, const RankSteps& inner) {
          StepOf(outer) > 0.9 * epoch && StepOf(outer) < 2 * epoch;
 }
 
+// Epochs and accumulation would make one a multiple of the other.
+bool HaveUnrelatedTotals(const RankSteps& a, const RankSteps& b) {
+  if (!(a.total_steps > 0 && b.total_steps > 0)) return false;
+  const double ratio = std::max(*a.total_steps, *b.total_steps) / std::min(*a.total_steps, *b.total_steps);
+  return !Near(ratio, std::round(ratio), 0.02);
+}
+
 // What a bare bar is held against.
 struct Witnesses {
-  const RankSteps* timed = nullptr;  // Of the loops that say that they train, the one that was timed longest,
-  const RankSteps* first = nullptr;  // and the one that began first.
+  const RankSteps* timed = nullptr;      // Of the loops that say that they train, the one that was timed longest,
+  const RankSteps* first = nullptr;      // and the one that began first.
+  const RankSteps* first_bar = nullptr;  // Of the bare ones.
   bool has_announced_bar = false;
   std::optional<Reading> summary;
 };
@@ -88,10 +98,23 @@ bool IsOtherWork(const RankSteps& bar, const Witnesses& witnesses) {
   if (timed != nullptr && (CountTheSame(bar, *timed) || Near(step, StepOf(*timed), 0.25))) return false;
   if (witnesses.has_announced_bar || (step > 0 && step < kShortestStepOfBareBar)) return true;
   if (timed != nullptr && timed->covered_seconds > bar.covered_seconds / 10) return true;
+  if (witnesses.summary && witnesses.first_bar != nullptr && bar.source.file == witnesses.summary->source.file &&
+      witnesses.first_bar->first_line < witnesses.summary->source.line &&
+      bar.first_line > witnesses.summary->source.line)
+    return true;
   if (witnesses.summary) return !bar.leaps && !SummaryAllows(*witnesses.summary, step);
   const RankSteps* first = witnesses.first;
-  return first != nullptr && !CountTheSame(bar, *first) && bar.source.file == first->source.file &&
-         bar.source.line < first->first_line;
+  if (first == nullptr) return !bar.total_steps && bar.lines > kMostPastedLines && bar.steps_done == bar.last_step;
+  if (CountTheSame(bar, *first) || bar.source.file != first->source.file) return false;
+  return bar.source.line < first->first_line || HaveUnrelatedTotals(bar, *first);
+}
+
+// A stray line of settings can look like a step.
+bool IsStrayLine(const RankSteps& series, std::span<const RankSteps> all) {
+  return series.name == "loop" && series.lines == 1 && std::ranges::any_of(all, [&](const RankSteps& other) {
+           return IsWallClock(other) && other.lines > kMostPastedLines && !other.may_be_other_work &&
+                  other.source.file == series.source.file && other.first_line > series.first_line;
+         });
 }
 
 void Take(Reading reading, Estimate& estimate) {
@@ -156,6 +179,9 @@ void MarkOtherWork(Run& run) {
     // Too few redraws followed the leap to show it.
     series.is_other_work |= resumed != nullptr && series.clock == StepClock::kBar && series.first_step == 0 &&
                             series.last_step >= resumed->value.number && series.last_step < resumed->value.number + 5;
+    series.is_other_work |= IsStrayLine(series, std::span(run.series).first(paired));
+    if (is_bare(series) && StepOf(series) >= kShortestStepOfBareBar && witnesses.first_bar == nullptr)
+      witnesses.first_bar = &series;
     if (is_bare(series) || series.is_other_work || !series.trains) continue;
     witnesses.has_announced_bar |= series.may_be_other_work;
     if (IsWallClock(series) &&

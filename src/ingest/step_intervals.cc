@@ -98,9 +98,10 @@ StepIntervals Merge(std::span<const Gap> gaps, double tick) {
 }
 
 // How many leading gaps count steps that did not run. A resumed counter leaps in one line, or a bar races through them.
-size_t CountLeaps(const Gaps& gaps, double tick, bool is_bar) {
+size_t CountLeaps(const Samples& samples, const Gaps& gaps, double tick, bool is_bar) {
   constexpr double kRacingFactor = 8;
   constexpr double kFewestSkipped = 20;
+  constexpr double kSlowestRaceSeconds = 1;
   if (gaps.size() < 2) return 0;
   const Gap rest = Sum(std::span(gaps).subspan(1));
   const double usual_steps = MedianBy({gaps.begin() + 1, gaps.end()}, [](const Gap& gap) { return gap.steps; });
@@ -113,9 +114,10 @@ size_t CountLeaps(const Gaps& gaps, double tick, bool is_bar) {
   double most_missing = 2 * tick;
   Gap raced{};
   for (size_t i = 0; i + 1 < gaps.size() && raced.seconds < rest.seconds / 2; ++i) {
+    if (samples[gaps[i].last_sample].shows_loss) break;
     raced = {i, raced.steps + gaps[i].steps, raced.seconds + gaps[i].seconds};
     const double missing = raced.steps * late_pace / kRacingFactor - raced.seconds;
-    if (raced.steps >= kFewestSkipped && missing > most_missing)
+    if (raced.steps >= kFewestSkipped && PaceOf(raced) < kSlowestRaceSeconds && missing > most_missing)
       std::tie(most_missing, count) = std::pair(missing, i + 1);
   }
   return count;
@@ -241,7 +243,7 @@ ClockedSteps ClockIntervals(const Samples& samples, bool is_bar) {
     const bool is_short_bar = is_bar && Sum(gaps).seconds < kShortestTrustedBarSeconds;
     DropPauses(gaps);
     DropCoolDown(gaps, tick);
-    const size_t leaps = CountLeaps(gaps, tick, is_bar);
+    const size_t leaps = CountLeaps(samples, gaps, tick, is_bar);
     if (leaps > 0) clocked.skipped_to = *samples[gaps[leaps - 1].last_sample].figures.step;
     StepIntervals intervals = Merge(std::span(gaps).subspan(leaps), tick);
     if (is_short_bar && leaps == 0) {

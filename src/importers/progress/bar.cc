@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kNone = std::string_view::npos;
 constexpr size_t kDescriptionBytes = 100;
 constexpr double kShortestPreparationSeconds = 300;  // Worth telling of.
-enum Trigger { kTqdm, kRich, kUltralytics, kLightningBanner, kResumption };
+enum Trigger { kTqdm, kRich, kUltralytics, kLightningBanner, kResumption, kEvaluationHeading, kTrainingHeading };
 
 struct Description {
   bool is_training = true;
@@ -91,8 +91,14 @@ std::optional<double> TakeTrailingCount(std::string_view& text) {
 class BarImporter : public Importer {
  public:
   std::vector<std::string> Triggers() const override {
-    return {R"(\d(?:[a-z]+)? \[\d+:\d\d)", R"(\d \d+:\d\d:\d\d • )", R"(\d/\d+ +[\d.]+(?:it/s|s/it) )",
-            "TPU available: ", "Continuing training from global step "};
+    return {
+        R"(\d(?:[a-z]+)? \[\d+:\d\d)",
+        R"(\d \d+:\d\d:\d\d • )",
+        R"(\d/\d+ +[\d.]+(?:it/s|s/it) )",
+        "TPU available: ",
+        "Continuing training from global step ",
+        R"((?:\* Running|\*\*\*|Start(?:ing)?|^Running) (?:[Ee]valuat|[Vv]alidation|[Pp]redict|[Ii]nference|[Tt]esting)|^(?:Evaluating|Validating|Testing|Predicting)\b[^|]*$)",
+        R"(\* Running training|Start(?:ing)? [Tt]raining|^Training\b[^|]*$|^Epoch[^|]*$)"};
   }
 
   void Finish() override {
@@ -107,7 +113,9 @@ class BarImporter : public Importer {
 
   std::string_view Read(const Line& line, const Triggered& triggered) override {
     is_lightning_ |= triggered[0] == kLightningBanner || triggered[0] == kRich;
-    if (triggered[0] == kLightningBanner) return kNotMine;
+    if (triggered[0] >= kEvaluationHeading)
+      heading_line_ = triggered.back() == kEvaluationHeading ? line.origin.line : 0;
+    if (triggered[0] == kLightningBanner || triggered[0] >= kEvaluationHeading) return kNotMine;
     if (triggered[0] == kResumption) {
       line.Emit(
           Event{.kind = EventKind::kResumed, .number = ToInt(NumberAfter(line.text, "global step ").value_or(0))});
@@ -205,11 +213,29 @@ class BarImporter : public Importer {
   // A launcher's prefix or another rank's output may tear a redraw from its label.
   bool ContinuesOtherBar(const ProgressFigures& figures) const {
     return figures.total && figures.total == other_.total && figures.step > 0 &&
-           (other_.step < other_.total || figures.total != training_.total) && description_.is_empty;
+           (other_.step < other_.total || figures.total != training_.total) && IsTornLabel();
+  }
+
+  bool IsTornLabel() const { return description_.is_empty || other_label_.ends_with(described_); }
+
+  // tqdm drops the total once the count has passed it.
+  bool OverrunsTotal(const ProgressFigures& figures) const {
+    return !figures.total && training_.total && training_.step == training_.total && figures.step > training_.step &&
+           figures.clock_seconds >= training_.clock_seconds;
+  }
+
+  // An untitled bar that opens just below `Running evaluation`.
+  bool OpensUnderHeading(const Line& line, const Progress& progress) const {
+    constexpr int64_t kReachLines = 4;
+    return heading_line_ > 0 && line.origin.line <= heading_line_ + kReachLines && description_.is_empty &&
+           progress.may_be_other_work && progress.figures.step == 0 && progress.figures.total != training_.total;
   }
 
   void NotePreparation(const Line& line, const ProgressFigures& figures) {
-    if (!description_.is_empty) preparation_ = description_.preparation;
+    if (!IsTornLabel()) {
+      preparation_ = description_.preparation;
+      other_label_ = described_;
+    }
     other_ = figures;
     const bool is_long = figures.eta_seconds > 0 && figures.clock_seconds > 10 &&
                          *figures.eta_seconds + *figures.clock_seconds > kShortestPreparationSeconds;
@@ -220,10 +246,13 @@ class BarImporter : public Importer {
     constexpr double kMostEpochs = 500;
     constexpr double kShortestEpochSeconds = 10;
     const bool is_other_task = progress.may_be_other_work && description_.names_other_task;
-    if (!description_.is_training || is_other_task || ContinuesOtherBar(progress.figures)) {
+    if (!description_.is_training || is_other_task || ContinuesOtherBar(progress.figures) ||
+        OpensUnderHeading(line, progress)) {
+      heading_line_ = 0;
       NotePreparation(line, progress.figures);
       return NoteOtherBar(progress.figures);
     }
+    if (OverrunsTotal(progress.figures)) return;
     if (progress.figures.total == other_.total) other_ = {};
     if (!preparing_.empty()) preparing_ = {};
     progress.figures.eta_seconds.reset();  // It only repeats the rate.
@@ -253,6 +282,8 @@ class BarImporter : public Importer {
   Description description_;
   ProgressFigures training_;
   ProgressFigures other_;  // Of the last bar that is not training.
+  std::string other_label_;
+  int64_t heading_line_ = 0;  // Of an evaluation whose bar has not opened.
   std::string_view preparation_;
   KeptLine preparing_;  // The last redraw, while a long preparation is under way.
   double validation_steps_ = 0;

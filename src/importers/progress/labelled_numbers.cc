@@ -20,8 +20,9 @@ uint64_t Pack(std::string_view word) {
 std::unordered_map<uint64_t, uint32_t> MakeDictionary() {
   const std::initializer_list<std::pair<uint32_t, std::string_view>> entries = {
       {kMeansStep, "step iter iteration it ite itr batch minibatch microbatch update updates"},
+      {kMeansSteps, "steps iters iterations batches"},
       {kMeansEpoch, "epoch ep"},
-      {kMeansTime, "time dt t took duration cost latency ms s sec secs seconds msec in"},
+      {kMeansTime, "time timer dt t took duration cost latency ms s sec secs seconds msec in"},
       {kMeansTime | kMeansStep, "steptime itertime batchtime"},
       {kMeansSeconds, "s sec secs second seconds"},
       {kMeansMilliseconds, "ms msec"},
@@ -130,6 +131,11 @@ bool LabelledNumbers::ReadNumber(LabelledNumber& number) {
     number.value = seconds.value_or(0);
     if (number.label & kMeansEta) number.unit = "s";
     return seconds.has_value();
+  }
+  if (start.size() - text_.size() == 4 && text_.size() > 4 && (text_[0] == '-' || text_[0] == '/') &&
+      IsDigit(text_[1]) && text_[3] == text_[0] && IsDigit(text_[4])) {  // A date.
+    text_ = start.substr(std::min(start.size(), start.find_first_not_of("0123456789-/")));
+    return false;
   }
   number.value = *value;
   const std::string_view digits = start.substr(0, start.size() - text_.size());

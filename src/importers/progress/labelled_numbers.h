@@ -34,6 +34,7 @@ enum Meaning : uint32_t {
   kMeansCheckpoint = 1 << 23,
   kMeansTraining = 1 << 24,
   kMeansEta = 1 << 25,
+  kMeansSteps = 1 << 26,  // A counter only before a total; otherwise a setting.
 };
 
 uint32_t MeaningOf(std::string_view word);

@@ -44,6 +44,7 @@ class LoopLine {
         number.last_word = number.label = kMeansStep;  // `Epoch [1][50/391]`, `TRAIN [1][50/391]`
         if (!figures_.epoch) figures_.epoch = bracketed;
       }
+      if (number.total && (number.last_word & kMeansSteps)) number.last_word |= kMeansStep;
       follows_epoch = (number.last_word & kMeansEpoch) != 0;
       const bool is_bracketed = (number.last_word & kMeansTraining) && number.closes_bracket && !number.total;
       bracketed = is_bracketed ? std::optional(number.value) : std::nullopt;
@@ -233,7 +234,7 @@ class LoopImporter : public Importer {
  public:
   std::vector<std::string> Triggers() const override {
     return {
-        R"((?i)(?:step|iter|iteration|\bit|batch|_idx|epoch|update|time|_ms|forward|fwd|data)["']?[ =:#\[]+["']?\d)",
+        R"((?i)(?:steps?|iters?|iterations?|\bit|batch|_idx|epoch|update|time|_ms|forward|fwd|data)["']?[ =:#\[]+["']?\d)",
         R"(^\s+"[\w/]+": ?\d)", R"(^\s+\},?$)"};
   }
   bool IsFallback() const override { return true; }
