@@ -47,6 +47,23 @@ def summary(pace):
     return f"{{'train_runtime': 100.0, 'train_samples_per_second': {8 / pace}, 'train_steps_per_second': {1 / pace}}}\n"
 
 
+def keras(pace, total=100):
+    def line(done):
+        return f"{done:3}/{total} [{'=' * 9 if done == total else '>........'}] - "
+
+    return lines(
+        lambda epoch: (
+            f"Epoch {epoch}/3\n{line(1)}ETA: 49s - loss: 2.1\n"
+            f"{line(total)}{total * pace:.0f}s {1000 * pace:.0f}ms/step - loss: 2.1"
+        ),
+        range(1, 4),
+    )
+
+
+def fairseq(update, pace):
+    return f"x | INFO | train_inner | epoch 001: {update} / 900 loss=2.1, ups={1 / pace:.2f}, num_updates={update}\n"
+
+
 # In each of these, a step takes half a second.
 HALF_A_SECOND = {
     "clock-across-epochs": "".join(
@@ -91,6 +108,24 @@ HALF_A_SECOND = {
     "ranks-share-a-bar": "".join(
         redraw(done - rank % 4, 100, done / 2, 0.5, "Epoch 0: ") for done in range(4, 80) for rank in range(64)
     ),
+    "timer": lines(lambda n: f"iter {n} || Loss: 2.1 || timer: 0.5000 sec."),
+    "counter-in-the-plural": lines(lambda n: f"{stamp(n / 2)} Iters: {n}/900 Loss: 2.1"),
+    "first-line-shows-one-step": lines(lambda n: f"step {n} loss 2.1 time {50 if n else 0.9:.1f}s", range(0, 900, 100)),
+    "evaluation-in-round-steps": lines(
+        lambda n: f"iter {n}: loss 2.1, time {500 if n % 250 else 30500}.00ms", range(10, 2000, 10)
+    ),
+    "bar-passes-its-total": bar(200, 0.5) + "201it [02:40,  9.00s/it]\n201it [02:50,  9.00s/it]\n",
+    "bar-under-a-heading": bar(60, 0.5) + "***** Running Prediction *****\n  Batch size = 8\n" + bar(40, 3),
+    "bar-after-the-summary": bar(60, 0.5) + summary(0.5) + bar(90, 0.7),
+    "torn-evaluation-bar": bar(9, 0.5)
+    + "".join(redraw(n, 90, n, 1, "Computing scores: " if n % 20 else "res: ") for n in range(1, 91)),
+    "settings-like-a-step": "options {'loss': 'l2', 'seed': 3, 'decay_step': 20, 'T': 1}\n" + bar(60, 0.5, "Train: "),
+    "keras": keras(0.5) + bar(70, 3) + "20/20 [=========] - 60s 3s/step - loss: 2.3\n",
+    "keras-3": "Epoch 1/1\n9/9 ━━━━━━━━ 4s 500ms/step - loss: 2.1\n",
+    "fairseq-validates": "".join(
+        fairseq(n, 0.5) if n % 200 else 'begin validation on "valid" subset\n' + fairseq(n, 2)
+        for n in range(50, 900, 50)
+    ),
     "ranks-tear-their-bars": loop(0.5) + " 13%|##   | 10/t/s]\n" + bar(20, 0.2),
 }
 
@@ -111,6 +146,11 @@ NO_STEP = {
     "records": bar(900, 0.002),
     "bar-ends-before-the-loop": bar(50, 9) + lines(lambda n: f"step {n} loss 2.1"),
     "elapsed-rises-and-falls": lines(lambda n: f"step {n} loss 2.1 elapsed {5 + n % 7 / 10}s"),
+    "one-step-or-a-hundred": lines(lambda n: f"step {n} loss 2.1 time 50.0s", range(100, 900, 100)),
+    "total-of-the-losses": lines(lambda n: f"[Batch {n}/900] [Losses: box 0.2, class 4.1, total 4.3]"),
+    "evaluation-alone": "Running evaluation\n" + bar(40, 3),
+    "open-ended-bar": lines(lambda n: f"{n}it [00:{2 * n:02},  2.00s/it]", range(1, 30)),
+    "keras-counts-samples": "Epoch 1/1\n 32/900 [>....] - ETA: 9s\n900/900 [=====] - 18s 20ms/step - loss: 2.1\n",
     "summary-of-a-resumed-run": "Continuing training from global step 800\n" + summary(0.058),
 }
 
@@ -119,6 +159,52 @@ NO_STEP = {
 def test_no_step_is_made_up(name, tmp_path):
     report = write(tmp_path, "world size: 2\n" + NO_STEP[name])
     assert [(run["step_seconds"], run["samples_per_second"]) for run in report["runs"]] == [(None, None)]
+
+
+@pytest.mark.parametrize(("label", "tail", "pace"), [("Epoch 0: ", ", loss=2.1", 0.5), ("", "", 2)])
+def test_steps_before_a_slowdown_were_not_skipped(label, tail, pace, tmp_path):
+    log = "".join(redraw(n, 900, pace * (n + 19 * max(n - 190, 0)), pace, label, tail) for n in range(201))
+    (run,) = write(tmp_path, log)["runs"]
+    assert run["step_seconds"] == pytest.approx(pace * 1.95, rel=0.05)
+
+
+def dated(start, pace):
+    return lines(lambda n: f"{stamp(start + pace * n)} batch {n}/200 loss 2.1")
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        bar(60, 0.5) + summary(0.5) + bar(60, 2) + summary(2),
+        bar(60, 0.5) + summary(0.5) + bar(50, 2) + summary(2),
+        dated(0, 0.5) + "Training completed\n" + dated(200, 2),
+        dated(0, 0.5) + dated(86400, 2),
+    ],
+    ids=["same-bar", "another-bar", "said-done", "a-day-later"],
+)
+def test_runs_with_no_header_between_them_are_told_apart(log, tmp_path):
+    assert [run["step_seconds"] for run in write(tmp_path, log)["runs"]] == pytest.approx([0.5, 2], rel=0.05)
+
+
+def test_a_job_started_again_is_no_baseline_for_itself(tmp_path):
+    assert write(tmp_path, dated(0, 0.5) + dated(86400, 0.5))["verdict"] == "undecided"
+
+
+def test_a_bar_that_keeps_up_with_the_epochs_counts_them(tmp_path):
+    (run,) = write(tmp_path, "".join(redraw(n, 40, 6 * n, 6) + f"epoch {n} loss 2.1\n" for n in range(30)))["runs"]
+    assert (run["step_seconds"], run["epoch_seconds"]) == (None, pytest.approx(6))
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        lines(lambda n: f"[epoch:{n}/9] [loss:2.1] [Time:[{stamp(99 * n)}]]", range(1, 6)),
+        "Epoch  gpu_mem  box  cls  total\n" + lines(lambda n: f"{n}/9  7.9G  0.09  0.02  0.11", range(4)),
+    ],
+    ids=["date", "total-of-the-losses"],
+)
+def test_no_epoch_is_made_up(log, tmp_path):
+    assert [run["epoch_seconds"] for run in write(tmp_path, "world size: 2\n" + log)["runs"]] == [None]
 
 
 def test_a_step_that_grows_is_no_clock(tmp_path):

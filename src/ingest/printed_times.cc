@@ -75,6 +75,18 @@ bool FirstLineIsShort(const Samples& samples, double printed) {
          first.seconds[Phase::kStep] < printed / 2;
 }
 
+// Evaluations and checkpoints come at round counts, which are printed. Such a step does not stand for its neighbours.
+void WeighRoundSpikes(const Samples& samples, double weight, StepIntervals& intervals) {
+  constexpr double kRoundCount = 50;
+  const double spike = 5 * MedianOf(intervals);
+  for (StepInterval& interval : intervals) {
+    const ProgressFigures& figures = samples[interval.last_sample].figures;
+    if (interval.seconds > spike && figures.step && std::fmod(*figures.step, kRoundCount) == 0 &&
+        !figures.seconds[Phase::kData])
+      interval.steps = std::min(interval.steps, weight);
+  }
+}
+
 }  // namespace
 
 PrintedTimes::PrintedTimes(const Series& series, double pace)
@@ -99,6 +111,9 @@ PrintedTimes::PrintedTimes(const Series& series, double pace)
       is_unknown_ = printed > 1 && printed * series.steps_per_line() > kLongestSilenceSeconds;
     }
   }
+  if (!is_clock_ && !step_is_running_mean_ && !is_running_mean_ && steps_ == 1 && series.name() == "loop")
+    spike_weight_ = 1;
+  if (series.name() == "nanogpt") spike_weight_ = 0;  // Its step is known to include the evaluation.
   step_seconds_ = MeanOf(Of(Phase::kStep));
 }
 
@@ -115,6 +130,7 @@ StepIntervals PrintedTimes::AsPrinted(Phase phase) const {
 StepIntervals PrintedTimes::Of(Phase phase) const {
   if (is_unknown_) return {};
   StepIntervals intervals = AsPrinted(phase);
+  if (phase == Phase::kStep && spike_weight_) WeighRoundSpikes(samples_, *spike_weight_, intervals);
   if (steps_ > 1 && intervals.size() > 1 && samples_[intervals[0].last_sample].figures.step <= 1)
     intervals.erase(intervals.begin());
   // Beside a time of many steps, a phase that fits into one step may be of one or of all.

@@ -24,9 +24,10 @@ class PrintedTimes {
   bool is_running_mean_;
   bool is_clock_ = false;
   bool step_is_running_mean_ = false;
-  bool is_unknown_ = false;  // It may be of one step or of many.
-  double unit_ = 1;          // What a second is printed as.
-  double steps_ = 1;         // That a figure covers.
+  std::optional<double> spike_weight_;  // In steps, where a line times only its own.
+  bool is_unknown_ = false;             // It may be of one step or of many.
+  double unit_ = 1;                     // What a second is printed as.
+  double steps_ = 1;                    // That a figure covers.
   double step_seconds_ = 0;
 };
 

@@ -139,7 +139,14 @@ bool Segmenter::BeginsRun(const FactValue& value, const Origin& origin, Basis ba
     const bool reopens = progress->statistic == Statistic::kBarRate && progress->figures.step == 0 &&
                          progress->figures.total && facts.Find(Measure::kStepSeconds, Basis::kMeasured) != nullptr &&
                          current_.series[series].samples().back().figures.step == progress->figures.total;
-    return reopens || current_.series[series].Restarts(*progress, origin);
+    if (reopens) return true;
+    // No evaluation between two epochs takes so long, and none says that training is done.
+    constexpr double kLongestPauseSeconds = 3 * 3600;
+    if (current_.series[series].BeginsAfter(1, *progress, origin) &&
+        (facts.Has(EventKind::kSaysDone) ||
+         current_.series[series].BeginsAfter(kLongestPauseSeconds, *progress, origin)))
+      return true;
+    return current_.series[series].Restarts(*progress, origin);
   }
   if (const auto* member = std::get_if<Member>(&value)) return BeginsRun(*member, origin.scope);
   if (const auto* event = std::get_if<Event>(&value)) {

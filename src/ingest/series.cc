@@ -76,6 +76,14 @@ bool Series::Restarts(const Progress& progress, const Origin& origin) const {
          *next.step < *last.step / 2;
 }
 
+bool Series::BeginsAfter(double seconds, const Progress& progress, const Origin& origin) const {
+  const ProgressFigures& last = samples_.back().figures;
+  if (!progress.figures.step || !(progress.figures.step < last.step) || progress.figures.epoch > last.epoch ||
+      !(last.clock_seconds > kEarliestDateSeconds))
+    return false;
+  return WithTimestamp(progress, origin).clock_seconds > *last.clock_seconds + seconds;
+}
+
 void Series::Add(const Progress& progress, const Origin& origin, const CollectiveTally& tally) {
   // A number that the end of the file cut short would be taken for a measurement.
   if (origin.may_be_cut && lines_ >= 2 && origin.text.size() + 2 < last_source_.text.size()) return;

@@ -24,6 +24,8 @@ class Series {
 
   // Whether the line belongs to a new run of the same loop.
   bool Restarts(const Progress& progress, const Origin& origin) const;
+  // Whether the count begins again at a later date, and at least `seconds` later.
+  bool BeginsAfter(double seconds, const Progress& progress, const Origin& origin) const;
   void Add(const Progress& progress, const Origin& origin, const CollectiveTally& tally);
 
   const std::string& name() const { return name_; }

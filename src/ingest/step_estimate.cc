@@ -70,6 +70,9 @@ bool SummaryAllows(const Reading& summary, double step) {
 
 // Each of its steps is a whole pass of the other bar.
 bool CountsEpochsOf(const RankSteps& outer, const RankSteps& inner) {
+  // Its first redraws came before the lines that showed it.
+  if (outer.clock == StepClock::kBar && inner.name == "epochs" && inner.total_steps)
+    return inner.total_steps == outer.total_steps;
   if (outer.clock != StepClock::kBar || inner.clock != StepClock::kBar || !(inner.total_steps > 1)) return false;
   const double epoch = StepOf(inner) * *inner.total_steps;
   return std::abs(inner.steps_done / *inner.total_steps - outer.steps_done) <= 1 && outer.steps_done >= 1 &&

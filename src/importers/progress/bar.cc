@@ -13,7 +13,16 @@ namespace {
 constexpr size_t kNone = std::string_view::npos;
 constexpr size_t kDescriptionBytes = 100;
 constexpr double kShortestPreparationSeconds = 300;  // Worth telling of.
-enum Trigger { kTqdm, kRich, kUltralytics, kLightningBanner, kResumption, kEvaluationHeading, kTrainingHeading };
+enum Trigger {
+  kTqdm,
+  kRich,
+  kUltralytics,
+  kLightningBanner,
+  kResumption,
+  kEvaluationHeading,
+  kTrainingHeading,
+  kEpochLine
+};
 
 struct Description {
   bool is_training = true;
@@ -98,7 +107,8 @@ class BarImporter : public Importer {
         "TPU available: ",
         "Continuing training from global step ",
         R"((?:\* Running|\*\*\*|Start(?:ing)?|^Running) (?:[Ee]valuat|[Vv]alidation|[Pp]redict|[Ii]nference|[Tt]esting)|^(?:Evaluating|Validating|Testing|Predicting)\b[^|]*$)",
-        R"(\* Running training|Start(?:ing)? [Tt]raining|^Training\b[^|]*$|^Epoch[^|]*$)"};
+        R"(\* Running training|Start(?:ing)? [Tt]raining|^Training\b[^|]*$)",
+        R"(^\W?[Ee]poch[ :=\[]+\d)"};
   }
 
   void Finish() override {
@@ -115,6 +125,7 @@ class BarImporter : public Importer {
     is_lightning_ |= triggered[0] == kLightningBanner || triggered[0] == kRich;
     if (triggered[0] >= kEvaluationHeading)
       heading_line_ = triggered.back() == kEvaluationHeading ? line.origin.line : 0;
+    if (triggered[0] == kEpochLine) NoteEpochLine(line);
     if (triggered[0] == kLightningBanner || triggered[0] >= kEvaluationHeading) return kNotMine;
     if (triggered[0] == kResumption) {
       line.Emit(
@@ -231,6 +242,25 @@ class BarImporter : public Importer {
            progress.may_be_other_work && progress.figures.step == 0 && progress.figures.total != training_.total;
   }
 
+  void NoteEpochLine(const Line& line) {
+    std::string_view text = line.text.substr(line.text.find_first_of("0123456789"));
+    const double epoch = TakeNumber(text).value_or(0);
+    epochs_in_bar_ += epoch == last_epoch_ + 1;
+    last_epoch_ = epoch;
+  }
+
+  // Its count keeps up with the lines that number the epochs, which a buffer may hold back.
+  bool FollowsEpochLines(const ProgressFigures& figures) {
+    if (figures.total != training_.total || figures.step < training_.step) {
+      opens_again_ = figures.total == training_.total && !follows_epochs_;
+      epochs_in_bar_ = 0;
+      follows_epochs_ = false;
+    }
+    follows_epochs_ |= !opens_again_ && figures.total && epochs_in_bar_ >= 3 && epochs_in_bar_ > *figures.step / 2 &&
+                       epochs_in_bar_ <= *figures.step + 1;
+    return follows_epochs_;
+  }
+
   void NotePreparation(const Line& line, const ProgressFigures& figures) {
     if (!IsTornLabel()) {
       preparation_ = description_.preparation;
@@ -257,11 +287,15 @@ class BarImporter : public Importer {
     if (!preparing_.empty()) preparing_ = {};
     progress.figures.eta_seconds.reset();  // It only repeats the rate.
     if (progress.figures.total != training_.total) validation_steps_ = 0;
+    const bool follows_epochs = FollowsEpochLines(progress.figures) && !description_.epoch;
     training_ = progress.figures;
     const bool counts_epochs =
         description_.may_count_epochs && progress.figures.total <= kMostEpochs && rate.seconds > kShortestEpochSeconds;
-    if (counts_epochs || StartsWithAny(rate.unit, {"epoch", "Epoch"})) {
-      if (rate.seconds) line.Emit(Progress{.series = "epochs", .figures = {.epoch_seconds = rate.seconds}});
+    if (counts_epochs || follows_epochs || StartsWithAny(rate.unit, {"epoch", "Epoch"})) {
+      if (rate.seconds)
+        line.Emit(Progress{
+            .series = "epochs",
+            .figures = {.total = follows_epochs ? training_.total : std::nullopt, .epoch_seconds = rate.seconds}});
       return;
     }
     if (!StartsWithAny(rate.unit, {"it", "batch", "step", "update", "Batch"})) return;
@@ -286,6 +320,10 @@ class BarImporter : public Importer {
   int64_t heading_line_ = 0;  // Of an evaluation whose bar has not opened.
   std::string_view preparation_;
   KeptLine preparing_;  // The last redraw, while a long preparation is under way.
+  double last_epoch_ = 0;
+  double epochs_in_bar_ = 0;  // That lines have counted since the training bar opened.
+  bool opens_again_ = false;
+  bool follows_epochs_ = false;
   double validation_steps_ = 0;
   bool is_lightning_ = false;
 };

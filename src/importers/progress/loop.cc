@@ -148,6 +148,7 @@ class LoopLine {
       std::optional<double>& slot = names_step ? figures_.seconds[Phase::kStep] : plain_time_;
       if (slot) return;
       slot = seconds;
+      if (!names_step) is_bare_total_ = !unit && !(number.label & kMeansTime);
       is_running_mean_ = number.mean.has_value();
       if (names_step || !figures_.seconds[Phase::kStep]) figures_.rounding_seconds = number.rounding * scale;
       states_step_time_ |= names_step && unit && (number.label & kMeansTime);
@@ -173,6 +174,7 @@ class LoopLine {
     } else {
       std::tie(figures_.step, figures_.total) = std::pair(global_step_, global_total_);
     }
+    if (is_bare_total_ && phases_ == 0) plain_time_.reset();
     progress.counts_whole_run = !figures_.epoch && !figures_.optimizer_step;
     std::optional<double>& step_seconds = figures_.seconds[Phase::kStep];
     if (!figures_.step && figures_.epoch && !step_seconds && !counts_roughly_) {
@@ -206,6 +208,7 @@ class LoopLine {
   std::optional<double> global_total_;
   std::optional<double> plain_time_;  // Called only `time`: of a step, or of an epoch if the line counts no steps.
   bool is_running_mean_ = false;
+  bool is_bare_total_ = false;  // With no parts of a step beside it, `total 15.1` sums the losses.
   bool has_training_loss_ = false;
   bool counts_roughly_ = false;  // `step:12K` is no use as a count, but the line is of a step.
   bool states_step_time_ = false;
