@@ -113,6 +113,9 @@ PrintedTimes::PrintedTimes(const Series& series, double pace)
   }
   if (!is_clock_ && !step_is_running_mean_ && !is_running_mean_ && steps_ == 1 && series.name() == "loop")
     spike_weight_ = 1;
+  // The first step of an epoch is like no other.
+  is_unknown_ |= samples_.front().figures.epoch != samples_.back().figures.epoch &&
+                 std::ranges::all_of(samples_, [](const Sample& sample) { return sample.figures.step == 0; });
   if (series.name() == "nanogpt") spike_weight_ = 0;  // Its step is known to include the evaluation.
   step_seconds_ = MeanOf(Of(Phase::kStep));
 }

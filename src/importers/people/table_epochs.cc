@@ -78,14 +78,7 @@ std::optional<size_t> FindEpochIndex(const Table& table, std::vector<Column>& co
     }
     last = epoch;
   }
-  const bool counts = rises > others || (table.rows.size() == 2 && index < table.rows[1].cells.size() &&
-                                         Contains(table.rows[1].cells[index], "/"));
-  // Where no parts of a time are listed, an epoch's `total` is that of its losses.
-  if (counts && std::ranges::count(columns, Column::kPhaseTime, &Column::kind) == 0) {
-    for (Column& column : columns) {
-      if (Lower(column.name) == "total") column = {.kind = Column::kIgnored};
-    }
-  }
+  const bool counts = rises > others;
   // Beside another time, whole numbers count epochs.
   const bool is_count =
       has_other_time && std::all_of(table.rows.begin() + 1, table.rows.end(), [&](const TableRow& row) {

@@ -224,6 +224,11 @@ bool HasTiming(const std::vector<std::string>& header, const std::vector<std::st
 void EmitTable(Table table) {
   if (IsSideways(table.rows[0].cells)) table = Transposed(table);
   std::vector<Column> columns = ColumnsOf(table.rows[0].cells);
+  // Where rows are epochs and no other column is a time, `total` sums the losses.
+  const auto is_total = [](const Column& column) { return Lower(column.name) == "total"; };
+  if (Lower(columns[0].name) == "epoch" && std::ranges::any_of(columns, is_total) &&
+      std::ranges::count_if(columns, &Column::IsTiming) == 2)
+    return;
   if (const std::optional<size_t> index = FindEpochIndex(table, columns)) {
     ResolveMarks(FiguresOf(table, columns), table.separator);
     return EmitEpochs(std::move(table), columns, *index);

@@ -31,7 +31,7 @@ struct Description {
   bool says_training = false;
   bool names_other_task = false;  // It has a title, and nothing in that speaks of training or of a set-up.
   bool may_count_epochs = false;
-  bool is_empty = false;
+  bool is_empty = true;
   std::string_view preparation;  // What it does, if that comes before training.
 };
 
@@ -60,7 +60,8 @@ Description ReadDescription(std::string_view text) {
       R"((?i)gpu|node|rank|device|progress|batch|fold|\brun|total|update|optimi|fit|learn|distill|sft|[dp]po|stage|phase)"
       R"(|info|warn|std(?:out|err)|before|after|with|ddp|fsdp)");
   static const Pattern epochs(R"((?i)^(?:train(?:ing)? )?epochs?:?$)");
-  if (const auto row = ultralytics_row.Find(text)) return {true, true, row->Number(1), true};
+  if (const auto row = ultralytics_row.Find(text))
+    return {.is_ultralytics = true, .epoch = row->Number(1), .says_training = true, .is_empty = false};
   const auto named = epoch.Find(text);
   // In a paste with no line breaks, what precedes `Epoch` belongs to another message.
   if (named) text.remove_prefix((*named)[0].data() - text.data());

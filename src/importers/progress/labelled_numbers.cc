@@ -21,8 +21,9 @@ std::unordered_map<uint64_t, uint32_t> MakeDictionary() {
   const std::initializer_list<std::pair<uint32_t, std::string_view>> entries = {
       {kMeansStep, "step iter iteration it ite itr batch minibatch microbatch update updates"},
       {kMeansSteps, "steps iters iterations batches"},
+      {kMeansCost, "cost"},
       {kMeansEpoch, "epoch ep"},
-      {kMeansTime, "time timer dt t took duration cost latency ms s sec secs seconds msec in"},
+      {kMeansTime, "time timer dt t took duration latency ms s sec secs seconds msec in"},
       {kMeansTime | kMeansStep, "steptime itertime batchtime"},
       {kMeansSeconds, "s sec secs second seconds"},
       {kMeansMilliseconds, "ms msec"},

@@ -34,7 +34,8 @@ enum Meaning : uint32_t {
   kMeansCheckpoint = 1 << 23,
   kMeansTraining = 1 << 24,
   kMeansEta = 1 << 25,
-  kMeansSteps = 1 << 26,  // A counter only before a total; otherwise a setting.
+  kMeansCost = 1 << 26,   // A time only with a unit or a word for what took it; otherwise a loss.
+  kMeansSteps = 1 << 27,  // A counter only before a total; otherwise a setting.
 };
 
 uint32_t MeaningOf(std::string_view word);

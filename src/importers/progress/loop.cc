@@ -45,6 +45,11 @@ class LoopLine {
         if (!figures_.epoch) figures_.epoch = bracketed;
       }
       if (number.total && (number.last_word & kMeansSteps)) number.last_word |= kMeansStep;
+      if ((number.label & kMeansCost) &&
+          (!number.unit.empty() || (number.label & (kMeansTime | kMeansStep | kMeansEpoch | kPhaseWords)))) {
+        number.label |= kMeansTime;
+        if (number.last_word & kMeansCost) number.last_word |= kMeansTime;
+      }
       follows_epoch = (number.last_word & kMeansEpoch) != 0;
       const bool is_bracketed = (number.last_word & kMeansTraining) && number.closes_bracket && !number.total;
       bracketed = is_bracketed ? std::optional(number.value) : std::nullopt;

@@ -16,14 +16,14 @@ enum Trigger { kHeading, kFirstStep, kClosing };
 class KerasImporter : public Importer {
  public:
   std::vector<std::string> Triggers() const override {
-    return {R"(^Epoch \d+/\d+$)", R"(^ *1/\d+ \[[=>.])", R"(\d/\d+ (?:\[=+\] -|━+|-) \d+s )"};
+    return {R"(^Epoch \d+/\d+$)", R"(^ *1/\d+ \[[=>.])", R"(\d/\d+ (?:\[=+\] -|(?:━)+|-) \d+s )"};
   }
 
   std::string_view Read(const Line& line, const Triggered& triggered) override {
     if (triggered[0] == kHeading) epoch_ = NumberAfter(line.text, "Epoch ");
     counts_batches_ |= triggered[0] == kFirstStep;
     if (triggered.back() != kClosing) return kNotMine;
-    static const Pattern closing(R"((\d+)/(\d+) (?:\[=+\] -|━+|-) (\d+)s (?:[^/]*?(\d+[mu]?s)/step)?)");
+    static const Pattern closing(R"((\d+)/(\d+) (?:\[=+\] -|(?:━)+|-) (\d+)s (?:[^/]*?(\d+[mu]?s)/step)?)");
     const auto match = closing.Find(line.text);
     // `evaluate` and `predict` print the same line, under no heading.
     if (!match || (*match)[1] != (*match)[2] || !(match->Number(2) > 0) || !epoch_) return "keras";
