@@ -109,6 +109,7 @@ HALF_A_SECOND = {
         redraw(done - rank % 4, 100, done / 2, 0.5, "Epoch 0: ") for done in range(4, 80) for rank in range(64)
     ),
     "cost-with-a-unit": lines(lambda n: f"step {n} loss 2.1 cost 0.5s"),
+    "iterations-hold-steps": lines(lambda n: f"{stamp(n / 2)} iteration:{n // 50} step:{n % 50}/50 loss 2.1"),
     "timer": lines(lambda n: f"iter {n} || Loss: 2.1 || timer: 0.5000 sec."),
     "counter-in-the-plural": lines(lambda n: f"{stamp(n / 2)} Iters: {n}/900 Loss: 2.1"),
     "first-line-shows-one-step": lines(lambda n: f"step {n} loss 2.1 time {50 if n else 0.9:.1f}s", range(0, 900, 100)),
@@ -152,6 +153,7 @@ NO_STEP = {
     "first-steps-only": lines(lambda n: f"epoch: {n}, batch_id: 0, batch_cost: 0.002 sec", range(5)),
     "cost-is-a-loss": lines(lambda n: f"step {n} cost 0.43"),
     "scores-under-a-header": "Epoch  gpu_mem  box  cls  total\n  all  857  857  0.98  0.99\n",
+    "lone-fast-bar": bar(300, 0.01),
     "evaluation-alone": "Running evaluation\n" + bar(40, 3),
     "open-ended-bar": lines(lambda n: f"{n}it [00:{2 * n:02},  2.00s/it]", range(1, 30)),
     "keras-counts-samples": "Epoch 1/1\n 32/900 [>....] - ETA: 9s\n900/900 [=====] - 18s 20ms/step - loss: 2.1\n",

@@ -10,6 +10,7 @@ namespace {
 
 constexpr double kDisputeFactor = 1.5;  // Two loops that count the same steps may start and end a little apart.
 constexpr double kShortestStepOfBareBar = 0.005;  // A faster bar that says nothing of itself counts records or files.
+constexpr double kShortestStepOfLoneBar = 0.02;   // Likewise, where nothing else times the steps.
 constexpr int64_t kMostPastedLines = 20;
 constexpr size_t kMostOthers = 8;
 constexpr size_t kMostBarsPaired = 16;
@@ -107,6 +108,7 @@ bool IsOtherWork(const RankSteps& bar, const Witnesses& witnesses) {
     return true;
   if (witnesses.summary) return !bar.leaps && !SummaryAllows(*witnesses.summary, step);
   const RankSteps* first = witnesses.first;
+  if (step > 0 && step < kShortestStepOfLoneBar && (first == nullptr || !CountTheSame(bar, *first))) return true;
   if (first == nullptr) return !bar.total_steps && bar.lines > kMostPastedLines && bar.steps_done == bar.last_step;
   if (CountTheSame(bar, *first) || bar.source.file != first->source.file) return false;
   return bar.source.line < first->first_line || HaveUnrelatedTotals(bar, *first);

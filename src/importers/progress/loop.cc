@@ -80,6 +80,12 @@ class LoopLine {
     return figures_.step <= kMostStages && !(figures_.total > kMostStages) && stage.Matches(line_.text);
   }
 
+  // `iteration 2 step 18/82` calls an epoch an iteration.
+  bool IterationHoldsSteps() const {
+    static const Pattern nested(R"((?i)iter\w*\W{1,3}\d+\W{1,3}step\W{1,3}\d+/\d)");
+    return nested.Matches(line_.text);
+  }
+
   void ReadEta(const LabelledNumber& number) {
     const std::optional<double> unit = number.unit.empty() ? std::nullopt : SecondsPerUnit(number.unit);
     // `1h 5m` and `1 day, 2:03:04` are more than one number.
@@ -102,6 +108,8 @@ class LoopLine {
                !(number.label & kMeansTotal)) {
       const bool is_global = (number.label & (kMeansGlobal | kMeansOptimizer)) != 0;
       if (is_global && !global_step_) std::tie(global_step_, global_total_) = std::pair(number.value, number.total);
+      if (!is_global && figures_.step && !figures_.total && !figures_.epoch && number.total && IterationHoldsSteps())
+        figures_.epoch = std::exchange(figures_.step, {});
       if (!is_global && !figures_.step) std::tie(figures_.step, figures_.total) = std::pair(number.value, number.total);
     } else {
       return false;
