@@ -110,6 +110,13 @@ HALF_A_SECOND = {
     ),
     "cost-with-a-unit": lines(lambda n: f"step {n} loss 2.1 cost 0.5s"),
     "iterations-hold-steps": lines(lambda n: f"{stamp(n / 2)} iteration:{n // 50} step:{n % 50}/50 loss 2.1"),
+    "two-counters": lines(
+        lambda n: (
+            f"{stamp(n / 2)} Epoch {n // 100} step {n % 100}/100\n"
+            + (f"{stamp(n / 2)} Epoch {n // 100} step {n}/9000 loss 2.1" if n % 70 == 0 else "")
+        ),
+        range(10, 900, 10),
+    ),
     "timer": lines(lambda n: f"iter {n} || Loss: 2.1 || timer: 0.5000 sec."),
     "counter-in-the-plural": lines(lambda n: f"{stamp(n / 2)} Iters: {n}/900 Loss: 2.1"),
     "first-line-shows-one-step": lines(lambda n: f"step {n} loss 2.1 time {50 if n else 0.9:.1f}s", range(0, 900, 100)),
@@ -154,6 +161,8 @@ NO_STEP = {
     "cost-is-a-loss": lines(lambda n: f"step {n} cost 0.43"),
     "scores-under-a-header": "Epoch  gpu_mem  box  cls  total\n  all  857  857  0.98  0.99\n",
     "lone-fast-bar": bar(300, 0.01),
+    "counts-samples": lines(lambda n: f"{stamp(n)} Epoch 1: [{100 * n}/60000] loss 2.1"),
+    "generating": bar(40, 3).replace("\n", "Padding for open-end generation.\n"),
     "evaluation-alone": "Running evaluation\n" + bar(40, 3),
     "open-ended-bar": lines(lambda n: f"{n}it [00:{2 * n:02},  2.00s/it]", range(1, 30)),
     "keras-counts-samples": "Epoch 1/1\n 32/900 [>....] - ETA: 9s\n900/900 [=====] - 18s 20ms/step - loss: 2.1\n",
@@ -211,6 +220,11 @@ def test_a_bar_that_keeps_up_with_the_epochs_counts_them(tmp_path):
 )
 def test_no_epoch_is_made_up(log, tmp_path):
     assert [run["epoch_seconds"] for run in write(tmp_path, "world size: 2\n" + log)["runs"]] == [None]
+
+
+def test_a_share_is_no_time(tmp_path):
+    (run,) = write(tmp_path, lines(lambda n: f"step {n} loss 2.1 time 5.0s data 2.5%"))["runs"]
+    assert (run["step_seconds"], run["data_seconds"]) == (pytest.approx(5), None)
 
 
 def test_a_step_that_grows_is_no_clock(tmp_path):

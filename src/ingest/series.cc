@@ -15,6 +15,12 @@ int64_t KeptOf(int64_t count, int64_t n) {
   return static_cast<int64_t>((static_cast<uint64_t>(n) * kGoldenRatio >> 32) * count >> 32);
 }
 
+// A loop that counts an epoch's steps may count those of the whole run on other lines.
+bool CountsOtherwise(const ProgressFigures& last, const ProgressFigures& next) {
+  if (!last.total || !last.epoch || !next.epoch || next.total == last.total) return false;
+  return next.step > last.total || (next.epoch == last.epoch && next.total > 2 * *last.total);
+}
+
 }  // namespace
 
 Series::Series(const Progress& first, Scope scope, size_t capacity)
@@ -89,6 +95,7 @@ void Series::Add(const Progress& progress, const Origin& origin, const Collectiv
   if (origin.may_be_cut && lines_ >= 2 && origin.text.size() + 2 < last_source_.text.size()) return;
   Sample sample{WithTimestamp(progress, origin), 0, tally,
                 statistic_ == Statistic::kBarRate && ContainsAny(origin.text, {"loss", "Loss"})};
+  if (name_ == "loop" && lines_ > 2 && CountsOtherwise(samples_.back().figures, sample.figures)) return;
   const bool is_echo = !samples_.empty() && IsEcho(sample.figures, origin.line);
   last_line_ = origin.line;
   is_shared_ |= is_echo;

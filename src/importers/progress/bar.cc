@@ -236,11 +236,14 @@ class BarImporter : public Importer {
            figures.clock_seconds >= training_.clock_seconds;
   }
 
-  // An untitled bar that opens just below `Running evaluation`.
+  // An untitled bar that opens just below `Running evaluation`, or into which `generate` writes its notice.
   bool OpensUnderHeading(const Line& line, const Progress& progress) const {
     constexpr int64_t kReachLines = 4;
-    return heading_line_ > 0 && line.origin.line <= heading_line_ + kReachLines && description_.is_empty &&
-           progress.may_be_other_work && progress.figures.step == 0 && progress.figures.total != training_.total;
+    if (!description_.is_empty || !progress.may_be_other_work || progress.figures.step != 0 ||
+        progress.figures.total == training_.total)
+      return false;
+    return (heading_line_ > 0 && line.origin.line <= heading_line_ + kReachLines) ||
+           Contains(line.text, "open-end generation");
   }
 
   void NoteEpochLine(const Line& line) {

@@ -67,6 +67,7 @@ size_t LetterCount(std::string_view text) {
 
 // A unit follows its number directly, or after a space if it cannot be the label of the next number.
 std::string_view TakeUnit(std::string_view& text) {
+  if (text.starts_with('%')) return text.substr(0, 1);
   const bool spaced = text.starts_with(' ');
   const std::string_view rest = text.substr(spaced ? 1 : 0);
   size_t length = LetterCount(rest);

@@ -16,6 +16,7 @@ namespace {
 
 constexpr uint32_t kPhaseWords =
     kMeansData | kMeansForward | kMeansBackward | kMeansCompute | kMeansCommunication | kMeansOptimizer | kMeansWait;
+constexpr double kMostStepsInEpoch = 40000;  // Beyond it, a count with no name is more likely of samples.
 constexpr double kEarliestUnixTime = 1e9;
 
 std::optional<Phase> PhaseOf(uint32_t label) {
@@ -43,6 +44,7 @@ class LoopLine {
       if ((follows_epoch || bracketed) && number.label == 0 && number.total && number.closes_bracket) {
         number.last_word = number.label = kMeansStep;  // `Epoch [1][50/391]`, `TRAIN [1][50/391]`
         if (!figures_.epoch) figures_.epoch = bracketed;
+        may_count_samples_ = number.total > kMostStepsInEpoch;
       }
       if (number.total && (number.last_word & kMeansSteps)) number.last_word |= kMeansStep;
       if ((number.label & kMeansCost) &&
@@ -198,6 +200,7 @@ class LoopLine {
       FindClock();
       if (!step_seconds && (figures_.step || phases_ > 0)) step_seconds = plain_time_;
       const bool is_timed = step_seconds || figures_.samples_per_second || phases_ > 0;
+      if (!is_timed && may_count_samples_) figures_.clock_seconds = figures_.eta_seconds = std::nullopt;
       if (!is_timed && !figures_.epoch && !(words & kMeansLoss) && NumbersAStage()) return false;
       const bool is_step =
           figures_.step && (is_timed || figures_.clock_seconds || figures_.eta_seconds || (words & kMeansLoss));
@@ -222,6 +225,7 @@ class LoopLine {
   std::optional<double> plain_time_;  // Called only `time`: of a step, or of an epoch if the line counts no steps.
   bool is_running_mean_ = false;
   bool is_bare_total_ = false;  // With no parts of a step beside it, `total 15.1` sums the losses.
+  bool may_count_samples_ = false;
   bool has_training_loss_ = false;
   bool counts_roughly_ = false;  // `step:12K` is no use as a count, but the line is of a step.
   bool states_step_time_ = false;
