@@ -205,8 +205,10 @@ def test_a_job_started_again_is_no_baseline_for_itself(tmp_path):
     assert write(tmp_path, dated(0, 0.5) + dated(86400, 0.5))["verdict"] == "undecided"
 
 
-def test_a_bar_that_keeps_up_with_the_epochs_counts_them(tmp_path):
-    (run,) = write(tmp_path, "".join(redraw(n, 40, 6 * n, 6) + f"epoch {n} loss 2.1\n" for n in range(30)))["runs"]
+@pytest.mark.parametrize(("label", "line"), [("", "epoch {} loss 2.1\n"), ("Epoch {}, loss 2.1: ", "")])
+def test_a_bar_that_keeps_up_with_the_epochs_counts_them(label, line, tmp_path):
+    log = "".join(redraw(n, 40, 6 * n, 6, label.format(n)) + line.format(n) for n in range(30))
+    (run,) = write(tmp_path, log)["runs"]
     assert (run["step_seconds"], run["epoch_seconds"]) == (None, pytest.approx(6))
 
 

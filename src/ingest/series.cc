@@ -17,8 +17,8 @@ int64_t KeptOf(int64_t count, int64_t n) {
 
 // A loop that counts an epoch's steps may count those of the whole run on other lines.
 bool CountsOtherwise(const ProgressFigures& last, const ProgressFigures& next) {
-  if (!last.total || !last.epoch || !next.epoch || next.total == last.total) return false;
-  return next.step > last.total || (next.epoch == last.epoch && next.total > 2 * *last.total);
+  if (!last.total || !last.epoch || (!next.epoch && next.total) || next.total == last.total) return false;
+  return next.step >= last.total || (next.epoch == last.epoch && next.total > 2 * *last.total);
 }
 
 }  // namespace

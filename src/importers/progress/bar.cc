@@ -1,6 +1,7 @@
 // Progress bars: tqdm, and the bars that Lightning and ultralytics draw themselves.
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/pattern.h"
 #include "base/text.h"
@@ -260,6 +261,14 @@ class BarImporter : public Importer {
       epochs_in_bar_ = 0;
       follows_epochs_ = false;
     }
+    // Its own label may number them.
+    const std::optional<double> before = std::exchange(labelled_epoch_, description_.epoch);
+    if (labelled_epoch_) {
+      follows_epochs_ |= before && labelled_epoch_ > before && figures.total && figures.total == training_.total &&
+                         figures.step > training_.step && figures.step < figures.total &&
+                         std::abs(*labelled_epoch_ - *figures.step) <= 1;
+      return follows_epochs_;
+    }
     follows_epochs_ |= !opens_again_ && figures.total && epochs_in_bar_ >= 3 && epochs_in_bar_ > *figures.step / 2 &&
                        epochs_in_bar_ <= *figures.step + 1;
     return follows_epochs_;
@@ -291,7 +300,7 @@ class BarImporter : public Importer {
     if (!preparing_.empty()) preparing_ = {};
     progress.figures.eta_seconds.reset();  // It only repeats the rate.
     if (progress.figures.total != training_.total) validation_steps_ = 0;
-    const bool follows_epochs = FollowsEpochLines(progress.figures) && !description_.epoch;
+    const bool follows_epochs = FollowsEpochLines(progress.figures);
     training_ = progress.figures;
     const bool counts_epochs =
         description_.may_count_epochs && progress.figures.total <= kMostEpochs && rate.seconds > kShortestEpochSeconds;
@@ -325,6 +334,7 @@ class BarImporter : public Importer {
   std::string_view preparation_;
   KeptLine preparing_;  // The last redraw, while a long preparation is under way.
   double last_epoch_ = 0;
+  std::optional<double> labelled_epoch_;
   double epochs_in_bar_ = 0;  // That lines have counted since the training bar opened.
   bool opens_again_ = false;
   bool follows_epochs_ = false;
