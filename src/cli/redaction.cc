@@ -13,8 +13,7 @@
 #include "checks/registry.h"
 #include "cli/setting_lines.h"
 #include "host/host_facts.h"
-#include "importers/job/known_settings.h"
-#include "importers/registry.h"
+#include "ingest/known_settings.h"
 #include "model/layout_facts.h"
 #include "model/probe.h"
 #include "report/json.h"
@@ -25,15 +24,12 @@ namespace {
 
 // The words of the manual, and of the messages that the importers know.
 Vocabulary PublicWords() {
-  Vocabulary words(WordsOfKnownSettings());
+  Vocabulary words(WordsOfImporters());
   for (const std::string_view ours : {kFsdpOrTensorParallelism, kUnrecordedDeepSpeed, kOtherSplit}) words.Add(ours);
   for (const Check& check : AllChecks()) {
     const Explanation& text = check.explanation;
     for (const std::string_view part : {text.id, text.title, text.detects, text.why, text.fix, text.not_when})
       words.Add(part);
-  }
-  for (const auto& importer : MakeImporters()) {
-    for (const std::string& trigger : importer->Triggers()) words.Add(trigger);
   }
   return words;
 }

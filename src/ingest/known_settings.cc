@@ -1,12 +1,14 @@
-#include "importers/job/known_settings.h"
+#include "ingest/known_settings.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/pattern.h"
 #include "base/text.h"
 #include "base/vocabulary.h"
 #include "importers/job/layout_options.h"
 #include "importers/job/option_names.h"
+#include "importers/registry.h"
 
 namespace paceline {
 namespace {
@@ -66,8 +68,10 @@ bool IsKnownSetting(std::string_view name, std::string_view value) {
   return (sink.names_model ? model_words : option_words).Covers(value);
 }
 
-std::string WordsOfKnownSettings() {
-  return Join({std::string(kVariableWords), std::string(kOptionWords), std::string(kModelWords)}, " ");
+std::string WordsOfImporters() {
+  std::vector<std::string> texts = {std::string(kVariableWords), std::string(kOptionWords), std::string(kModelWords)};
+  for (const auto& importer : MakeImporters()) std::ranges::copy(importer->Triggers(), std::back_inserter(texts));
+  return Join(texts, " ");
 }
 
 }  // namespace paceline

@@ -9,7 +9,7 @@ namespace paceline {
 // a library's own choices, so it gives nothing away.
 bool IsKnownSetting(std::string_view name, std::string_view value);
 
-// The words of those forms.
-std::string WordsOfKnownSettings();
+// The words of those forms, and of the messages that the importers know.
+std::string WordsOfImporters();
 
 }  // namespace paceline
