@@ -94,3 +94,13 @@ def test_a_range_is_in_the_unit_of_its_step():
     shown = paceline("predict", "--params", "7B", "--step", "2s", "--link", "1gbit").stdout.decode()
     step, low, high = map(float, re.search(r"([\d.]+) min +([\d.]+) to ([\d.]+)", shown).groups())
     assert low <= step <= high
+
+
+@pytest.mark.parametrize(("backend", "share"), [("nccl", 1 / 1.75), ("gloo", 1)])
+def test_a_tree_sends_less_between_two_hosts(backend, share):
+    def predict(algorithm):
+        log = f"NCCL_ALGO={algorithm} torchrun --nproc_per_node=4 train.py\n".encode()
+        flags = ("--params", "150M", "--step", "0.1s", "--hosts", "2", "--link", "100mbit", "--backend", backend)
+        return report_of("predict", "-", *flags, input=log)["predictions"][0]["step_seconds"]
+
+    assert predict("Tree") == pytest.approx(share * predict("Ring"), rel=0.01)

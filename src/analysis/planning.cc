@@ -5,6 +5,7 @@
 #include "analysis/describe.h"
 #include "analysis/fitted_replay.h"
 #include "analysis/interface_plan.h"
+#include "analysis/nccl_algorithm.h"
 #include "analysis/network.h"
 #include "base/error.h"
 #include "simulator/exchange_cost.h"
@@ -28,8 +29,10 @@ Forecast ForecastFor(const RunAnalysis& run, const Plan& plan) {
     return Withhold(plan,
                     "The job uses " + run.parallelism.name + ", which predictions do not cover: they model only DDP.");
   }
-  KnownRun known{
-      .ranks = run.world_size.value_or(1), .hosts = run.hosts.value_or(1), .bucket_bytes = BucketBytesOf(run)};
+  KnownRun known{.ranks = run.world_size.value_or(1),
+                 .hosts = run.hosts.value_or(1),
+                 .bucket_bytes = BucketBytesOf(run),
+                 .uses_tree = IsToldToUseTree(run)};
   if (const std::vector<const Fact<Recording>*> recordings = RecordingsOf(run); !recordings.empty()) {
     const Recording& first = recordings[0]->value;
     known.workload = WorkloadOf(run);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/contrast.h"
+#include "analysis/nccl_algorithm.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "simulator/exchange_cost.h"
@@ -24,14 +25,6 @@ const Fact<Setting>* FindHalfWeights(const Run& run) {
   }
   // peft keeps its adapters at 32 bits beside frozen weights of any type.
   return run.facts.Has(EventKind::kModelPartlyFrozen) && run.facts.Of<Recording>().empty() ? nullptr : half;
-}
-
-// NCCL_ALGO is a list of algorithms, or since 2.24 several such lists, each for a collective.
-bool IsToldToUseTree(const Run& run) {
-  if (run.facts.Value(kBackend) == "gloo") return false;
-  const std::string choice = Lower(run.facts.Value("NCCL_ALGO"));
-  const std::string_view own = After(choice, "allreduce:");
-  return Trim(Before(own.empty() ? choice : own, ";"), " \"'") == "tree";
 }
 
 std::optional<Traffic> FindGradients(const Run& run) {
@@ -71,10 +64,8 @@ Traffic Traffic::OfParameters(double parameters, std::optional<int> ranks) {
   return {parameters * kGradientBytesPerParameter, ranks.value_or(2), FormatCount(parameters) + " parameters"};
 }
 
-// Each of NCCL's two trees carries half of the bytes along each of its edges, and a host has up to four edges in all.
 double Traffic::LinkBytes() const {
-  constexpr int kMostEdges = 4;
-  return tree_hosts > 0 ? gradient_bytes / 2 * std::min(tree_hosts, kMostEdges) : RingBytes(gradient_bytes, ranks);
+  return tree_hosts > 0 ? TreeBytes(gradient_bytes, tree_hosts) : RingBytes(gradient_bytes, ranks);
 }
 
 double Traffic::SecondsAt(double bits_per_second) const { return TransferSeconds(LinkBytes(), bits_per_second); }

@@ -6,6 +6,8 @@ constexpr double kGradientBytesPerParameter = 4;  // DDP exchanges fp32 gradient
 
 // What a ring all-reduce of `bytes` among `ranks` sends through each link, and so out of each host: 2(n-1)/n of it.
 double RingBytes(double bytes, int ranks);
+// What NCCL's trees send out of the busiest host.
+double TreeBytes(double bytes, int hosts);
 
 double TransferSeconds(double bytes, double bits_per_second);
 

@@ -36,6 +36,8 @@ class Forecaster {
                            SmallShare(known_.workload.layout, known_.value_bytes)};
       std::tie(prediction.method, cluster) = UnderFix(plan.compression, known_.workload, cluster, shape);
     }
+    if (known_.uses_tree && plan.backend != "gloo" && plan.hosts > 1 && prediction.method == Method::kStock)
+      cluster.wire_share = TreeBytes(1, plan.hosts) / RingBytes(1, ranks);
     prediction.step_seconds = MeanStepSeconds(known_.workload, cluster);
     prediction.speedup = ranks / *prediction.step_seconds / (known_.ranks / known_.workload.MeanMeasuredSeconds());
     prediction.efficiency = *prediction.speedup * known_.ranks / ranks;

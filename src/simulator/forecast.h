@@ -17,7 +17,8 @@ struct KnownRun {
   int hosts = 1;
   double bucket_bytes = kDefaultBucketBytes;
   double value_bytes = 4;
-  double wire_share = 1;  // Of the method that it ran with.
+  double wire_share = 1;   // Of the method that it ran with.
+  bool uses_tree = false;  // NCCL is told to, in place of a ring.
 };
 
 struct Plan {
