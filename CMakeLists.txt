@@ -42,7 +42,8 @@ paceline_layer(runtime USES model recording host codec simulator LIBRARIES Threa
 paceline_layer(control USES base host LIBRARIES Threads::Threads PkgConfig::sodium)
 paceline_layer(launch USES base control recording host LIBRARIES Threads::Threads)
 paceline_layer(importers USES base model recording
-               LIBRARIES Threads::Threads simdjson::simdjson PkgConfig::isal paceline_sqlite paceline_archive)
+               LIBRARIES Threads::Threads simdjson::simdjson PkgConfig::isal paceline_sqlite paceline_archive
+                         paceline_lzma paceline_zstd)
 target_include_directories(paceline_importers SYSTEM PRIVATE ${PACELINE_PROTOZERO})
 paceline_layer(ingest USES base model recording importers LIBRARIES Threads::Threads)
 paceline_layer(simulator USES base model codec)

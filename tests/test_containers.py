@@ -10,6 +10,7 @@ import random
 import sqlite3
 import tarfile
 import zipfile
+import zlib
 
 import pytest
 from nsight_builder import SECRET, write_export
@@ -90,6 +91,21 @@ def test_a_cut_archive_keeps_what_precedes_the_cut(name, tmp_path):
     assert {entry["path"]: entry["warning"] for entry in report["inputs"]}[name] == "it is cut off"
 
 
+@pytest.mark.parametrize("compress", [lambda data: lzma.compress(data, preset=0), zstd])
+def test_a_cut_stream_keeps_its_last_lines(compress, tmp_path):
+    error = b'Traceback (most recent call last):\n  File "t.py", line 9, in <module>\nKeyError: 3\n'
+    whole = compress(steps(2.5, 2000) + error + random.Random(1).randbytes(100).hex().encode())
+    report = diagnose(tmp_path, "train.log", whole[:-80])
+    assert (report["runs"][0]["step_seconds"], report["runs"][0]["outcome"]) == (2.5, "failed")
+    assert report["inputs"][0]["warning"] == "it is cut off"
+
+
+@pytest.mark.parametrize("compress", [lambda data: lzma.compress(data, preset=0), zstd])
+def test_streams_may_follow_each_other(compress, tmp_path):
+    joined = compress(LOG[:200]) + compress(LOG[200:])
+    assert diagnose(tmp_path, "train.log", joined) == diagnose(tmp_path, "train.log", LOG)
+
+
 def test_a_damaged_member_costs_only_itself(tmp_path):
     whole = zipped({"a.log": b"nothing to see\n", "b.log": LOG}, zipfile.ZIP_STORED)
     report = diagnose(tmp_path, "logs.zip", whole.replace(b"to see", b"to sea"))
@@ -114,11 +130,21 @@ def zeros_in_zstd(blocks):
     return b"\x28\xb5\x2f\xfd\0\x58" + ((128 << 10) * 8 + 2).to_bytes(3, "little").ljust(4, b"\0") * blocks
 
 
+def xz_with_a_huge_dictionary():
+    data = bytearray(lzma.compress(LOG, preset=0))
+    data[16] = 39  # In the header of the first block.
+    data[20:24] = zlib.crc32(data[12:20]).to_bytes(4, "little")
+    return data
+
+
 REFUSED = {
     "unpacks to over 268 MB": lambda: zeros_in_zstd(100_000),
     "over 100,000 members": lambda: gzip.compress(tarred({".git/a": b""})[:512] * 1001, 1) * 100,
     "cannot be unpacked": lambda: lzma.compress(steps(1, 9000), preset=0)[:40] + bytes(range(256)) * 99,
-    "compressed twice": lambda: lzma.compress(lzma.compress(LOG)),
+    "compressed twice": lambda: bz2.compress(bz2.compress(LOG)),
+    "unpack it with `xz -d`": lambda: lzma.compress(lzma.compress(LOG, preset=0), preset=0),
+    "over 134 MB of memory": xz_with_a_huge_dictionary,
+    "outside hidden folders": lambda: tarred({"home/.cache/train.log": LOG}),
     "encrypted": lambda: zipped({"a.log": LOG}).replace(b"PK\3\4\x14\0\0", b"PK\3\4\x14\0\1"),
     "unpack it with `7z x`": lambda: b"7z\xbc\xaf\x27\x1c" + bytes(99),
     "cut off or damaged": lambda: b"SQLite format 3\0" + bytes(range(256)) * 9,
@@ -150,6 +176,9 @@ def journal(text, second=0):
 
 STAMPED = {
     "docker": lambda text, second: docker(text + "\n", second),
+    "docker-reordered": lambda text, second: json.dumps(
+        dict(reversed(json.loads(docker(text + "\n", second)).items()))
+    ),
     "docker-in-parts": lambda text, second: docker(text[:4], second) + "\n" + docker(text[4:] + "\n", second),
     "containerd": lambda text, second: f"2026-03-01T10:00:{second:02}.5Z stdout F {text}",
     "journal-json": journal,
@@ -195,6 +224,38 @@ def test_a_notebook_gives_its_outputs(indent, tmp_path):
         assert json.dumps(source["text"])[1:-1] in data.decode().split("\n")[source["line"] - 1]
     else:
         assert source["line"] is None
+
+
+@pytest.mark.parametrize("indent", [1, None])
+@pytest.mark.parametrize(
+    ("bar", "seconds"),
+    [
+        ("[ 400/1000 03:20 < 2:30:00, 0.07 it/s, Epoch 0.40/1]", 15),  # Resumed.
+        ("[ 990/1000 04:07 < 00:02, 4.00 it/s, Epoch 0.99/1]", 0.25),
+        ("[ 400/1000 03:20 < 05:00, 2.00 it/s]", None),  # Evaluation.
+    ],
+)
+def test_the_trainers_bar_in_a_notebook(bar, seconds, indent, tmp_path):
+    html = ["<div>\n", f"  {bar}\n", "</div>step=1 time=7s\n"]
+    output = {"data": {"text/html": html if indent else "".join(html)}, "output_type": "display_data"}
+    report = diagnose(tmp_path, "a.ipynb", notebook(stream(b"WORLD_SIZE=2\n"), output, indent=indent))
+    assert [run["step_seconds"] for run in report["runs"]] == [seconds]
+
+
+RESULT = {"world_size": 4, "loss_scale": float("nan"), "mean_step_sec": 0.42}
+ALONE = {"world_size": 1, "mean_step_sec": 0.3}
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        (json.dumps(RESULT, indent=2), [0.42]),
+        (json.dumps(RESULT, separators=",:"), [0.42]),
+        ("".join(f"See:\n```json\n{json.dumps(own, indent=1)}\n```\n" for own in (RESULT, ALONE)), [0.42, 0.3]),
+    ],
+)
+def test_a_benchmarks_json_however_it_was_saved(text, seconds, tmp_path):
+    assert [run["step_seconds"] for run in diagnose(tmp_path, "result", text.encode())["runs"]] == seconds
 
 
 def test_another_notebooks_error_is_not_the_jobs(tmp_path):

@@ -144,3 +144,20 @@ def test_a_run_in_two_trackers_and_a_log_counts_once(tmp_path):
 def test_an_oversized_summary_is_refused(tmp_path):
     write_run(tmp_path, {"wandb-summary.json": {"a": "x" * 9_000_000}})
     assert b"which is the limit" in paceline("diagnose", tmp_path).stderr
+
+
+def test_downloaded_copies_keep_their_format(tmp_path):
+    (tmp_path / "config (1).YAML").write_text("# Ours\n---\nworld_size:\n  value: 4\n")
+    (tmp_path / "wandb-summary.json.txt").write_text('{"_runtime": 1000, "loss": NaN, "train/global_step": 500}')
+    (run,) = report_of("diagnose", tmp_path)["runs"]
+    assert (run["world_size"], run["step_seconds"]) == (4, 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "hosts"),
+    [({"num_nodes": 207}, None), ({"num_nodes": 2}, 2), ({"num_nodes": 32, "world_size": 256}, 32)],
+)
+def test_the_nodes_of_a_graph_are_no_hosts(options, hosts, tmp_path):
+    (tmp_path / "config.yaml").write_text("".join(f"{name}:\n  value: {value}\n" for name, value in options.items()))
+    (tmp_path / "wandb-summary.json").write_text('{"_runtime": 1000, "train/global_step": 500}')
+    assert report_of("diagnose", tmp_path)["runs"][0]["hosts"] == hosts

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/pattern.h"
+#include "base/text.h"
 #include "base/units.h"
 
 namespace paceline {
@@ -75,7 +77,13 @@ class Flattener : public nlohmann::json_sax<nlohmann::json> {
 
 FlatJson::FlatJson(std::string_view text) {
   Flattener flattener(leaves_);
-  nlohmann::json::sax_parse(text, &flattener);
+  if (!ContainsAny(text, {"NaN", "Infinity"})) {
+    nlohmann::json::sax_parse(text, &flattener);
+    return;
+  }
+  // Python writes these, though JSON lacks them.
+  static const Pattern non_number(R"(([:,\[]\s*)(?:NaN|-?Infinity))");
+  nlohmann::json::sax_parse(non_number.ReplaceAll(text, "\\1null"), &flattener);
 }
 
 std::string_view FlatJson::Text(std::string_view path) const {

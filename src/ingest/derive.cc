@@ -63,10 +63,22 @@ void ResolveRanks(Run& run) {
   }
 }
 
+// An option `num_nodes` is as often the size of a graph. So many hosts would show in a command or a process group.
+const Fact<Quantity>* FindHosts(const Run& run) {
+  constexpr double kMostUnseenHosts = 16;
+  const Fact<Quantity>* hosts = run.facts.Find(Measure::kHosts);
+  if (hosts == nullptr || hosts->basis != Basis::kConfigured || hosts->value.value <= kMostUnseenHosts ||
+      !Contains(hosts->source.text, "num_nodes") || Contains(hosts->source.text, "trainer.num_nodes"))
+    return hosts;
+  const std::optional<double> size = run.announced_size ? *run.announced_size : run.facts.Value(Measure::kWorldSize);
+  const bool is_launched = run.launch() != nullptr && run.launch()->value.hosts == hosts->value.value;
+  return is_launched || size >= hosts->value.value ? hosts : nullptr;
+}
+
 std::optional<int> LaunchedSize(const Run& run) {
   if (const auto size = Count(run.facts.Find(Measure::kWorldSize, Basis::kConfigured))) return size;
   const std::optional<int> per_host = Count(run.facts.Find(Measure::kRanksPerHost));
-  const std::optional<int> hosts = Count(run.facts.Find(Measure::kHosts));
+  const std::optional<int> hosts = Count(FindHosts(run));
   if (!per_host || (!hosts && run.launch() != nullptr && run.launch()->value.on_every_host)) return std::nullopt;
   // Hosts may start different numbers of ranks.
   std::map<int, int> by_host;
@@ -126,7 +138,7 @@ void DeriveHosts(Run& run) {
   const int seen = static_cast<int>(run.host_names.size());
   const bool all_located =
       run.world_size && std::max(std::ssize(located_ranks), std::ssize(processes)) >= *run.world_size;
-  const Fact<Quantity>* given = run.facts.Find(Measure::kHosts);
+  const Fact<Quantity>* given = FindHosts(run);
   run.hosts = Count(given);
   if (given != nullptr && given->basis == Basis::kFlag) return;
   if (all_located || (!run.is_cut && seen > run.hosts.value_or(1))) run.hosts = seen;

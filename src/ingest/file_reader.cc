@@ -35,7 +35,7 @@ InputSummary Refuse(InputSummary input, std::string_view head) {
   const std::optional<Packing> packing = PackingOf(head);
   if (head.empty()) {
     input.skipped = "empty";
-  } else if (IsOneOf(extension, {".xlsx", ".xls", ".ods"})) {
+  } else if (IsNamedAsWorkbook(input.path)) {
     input.skipped = "a workbook; save its table as CSV";
   } else if (extension == ".nsys-rep" || extension == ".qdrep") {
     input.skipped = "a report of Nsight Systems; convert it with `nsys export --type sqlite`";
@@ -62,6 +62,10 @@ bool IsPlainDatabase(const std::string& path) { return LooksLikeSqlite(PeekableS
 }  // namespace
 
 bool IsNamedAsLog(std::string_view name) { return ContainsAny(name, {".log", ".out", ".err", "stdout", "stderr"}); }
+
+bool IsNamedAsWorkbook(std::string_view name) {
+  return IsOneOf(Lower(fs::path(name).extension().string()), {".xlsx", ".xlsm", ".xls", ".ods"});
+}
 
 std::optional<std::string> WarningOf(const ScanResult& result) {
   if (result.gave_up) {

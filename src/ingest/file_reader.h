@@ -19,6 +19,8 @@ constexpr size_t kWholeFile = SIZE_MAX;
 
 // One of many such may hold the only error, and it may come late.
 bool IsNamedAsLog(std::string_view name);
+// Most are zip archives, but of no use as such.
+bool IsNamedAsWorkbook(std::string_view name);
 
 std::optional<std::string> WarningOf(const ScanResult& result);
 

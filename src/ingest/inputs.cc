@@ -81,9 +81,6 @@ size_t PatienceFor(std::string_view name) {
   return IsNamedAsLog(name) || Contains(name, "log") ? kWholeFile : kPatienceBytes;
 }
 
-// These are zip archives too.
-bool IsWorkbook(std::string_view name) { return name.ends_with(".xlsx") || name.ends_with(".ods"); }
-
 class InputReader {
  public:
   explicit InputReader(std::vector<InputSummary>& inputs) : inputs_(inputs) {}
@@ -155,7 +152,7 @@ class InputReader {
     const bool was_cut = unpacker.is_cut();
     try {
       std::unique_ptr<PeekableSource> source = unpacker.Open(open());
-      if (LooksLikeArchive(source->head()) && !IsWorkbook(place.name) && place.depth < kDeepestArchive)
+      if (LooksLikeArchive(source->head()) && !IsNamedAsWorkbook(place.name) && place.depth < kDeepestArchive)
         return ReadArchive(*source, place, unpacker);
       input = files_.Read(std::move(source), place.name, place.is_on_disk && !unpacker.has_unpacked(),
                           place.patience_bytes);
@@ -201,7 +198,8 @@ class InputReader {
     Add(unlisted);
     if (loss && is_read) return {.path = place.name, .formats = {"archive"}, .warning = loss};
     if (loss) return {.path = place.name, .skipped = loss, .unreadable = true};
-    if (inputs_.size() == first_input) return {.path = place.name, .skipped = "an archive with no files"};
+    if (inputs_.size() == first_input)
+      return {.path = place.name, .skipped = "an archive with no files outside hidden folders"};
     return {.files = 0};
   }
 

@@ -144,6 +144,16 @@ void InferWorldSizes(RunSet& set) {
   }
 }
 
+// Beside a job, nccl-tests only describes the machines. With NCCL's own lines or a command, it is an experiment.
+void DropBareBenchmarks(std::vector<Run>& runs) {
+  const auto is_job = [](const Run& run) { return !run.facts.Has(EventKind::kBenchmark) && run.IsTimed(); };
+  if (std::ranges::none_of(runs, is_job)) return;
+  std::erase_if(runs, [](const Run& run) {
+    return run.facts.Has(EventKind::kBenchmark) && !run.Failed() && !run.IsTimed() && run.launch() == nullptr &&
+           run.facts.Of<Transport>().empty() && !run.facts.Has(EventKind::kNcclActive);
+  });
+}
+
 // Where a limit cut the file, only so many are known.
 std::string CountOfRuns(size_t count, bool is_cut) {
   return fmt::format("{}{} runs", is_cut ? "at least " : "", count);
@@ -199,6 +209,7 @@ Run MainRun(Observations& side, std::string_view side_name, RunSet& set) {
 RunSet MakeRuns(Observations observations, const Facts& flags) {
   RunSet set{.machine = std::move(observations.machine)};
   set.runs = GroupIntoRuns(std::move(observations.segments), set.decisions);
+  DropBareBenchmarks(set.runs);
   Complete(set, flags);
   return set;
 }

@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "importers/archive/compression.h"
 
 namespace paceline {
 namespace {
@@ -26,14 +27,8 @@ constexpr size_t kLongestNameBytes = 1024;
 
 using Support = int (*)(archive*);
 
-// Only the filter that the first bytes ask for is switched on.
-Support FilterFor(std::string_view head) {
-  const std::string_view tool = Before(PackingOf(head).value_or(Packing()).command, " ");
-  if (tool == "xz") return archive_read_support_filter_xz;
-  if (tool == "zstd") return archive_read_support_filter_zstd;
-  if (tool == "bzip2") return archive_read_support_filter_bzip2;
-  return tool == "lz4" ? archive_read_support_filter_lz4 : nullptr;
-}
+// The program that unpacks these bytes, which stands for their format; empty if they are not packed.
+std::string_view ToolFor(std::string_view head) { return Before(PackingOf(head).value_or(Packing()).command, " "); }
 
 // In the C locale, libarchive gives no name for a member whose name is not ASCII.
 class Utf8Locale {
@@ -189,7 +184,7 @@ class Unpacker::EntrySource : public ByteSource {
 };
 
 bool LooksLikeArchive(std::string_view head) {
-  const std::string_view tool = Before(PackingOf(head).value_or(Packing()).command, " ");
+  const std::string_view tool = ToolFor(head);
   return tool == "tar" || (tool == "unzip" && !Contains(head.substr(0, 512), "/data.pkl"));
 }
 
@@ -204,12 +199,21 @@ std::unique_ptr<PeekableSource> Unpacker::Open(std::unique_ptr<ByteSource> sourc
   const bool is_member = std::exchange(is_open_, true);
   if (!is_member) source = std::make_unique<Counted>(std::move(source), [this](size_t bytes) { bytes_in_ += bytes; });
   auto stream = std::make_unique<PeekableSource>(std::move(source));
-  if (const Support filter = FilterFor(stream->head()))
+  const std::string_view tool = ToolFor(stream->head());
+  if (tool == "bzip2" || tool == "lz4") {
+    const Support filter = tool == "lz4" ? archive_read_support_filter_lz4 : archive_read_support_filter_bzip2;
     return std::make_unique<PeekableSource>(std::make_unique<EntrySource>(*this, std::move(stream), filter));
-  if (!stream->head().starts_with("\x1f\x8b")) return stream;
-  stream = std::make_unique<PeekableSource>(Gunzip(std::move(stream)));
-  // gzip alone cannot expand much, and a log is read in constant memory.
-  if (!is_member && !LooksLikeArchive(stream->head())) return stream;
+  }
+  if (tool == "xz" || tool == "zstd") {
+    has_unpacked_ = true;
+    stream = std::make_unique<PeekableSource>((tool == "xz" ? Unxz : Unzstd)(std::move(stream), is_cut_));
+  } else if (tool == "gzip") {
+    stream = std::make_unique<PeekableSource>(Gunzip(std::move(stream)));
+    // gzip alone cannot expand much, and a log is read in constant memory.
+    if (!is_member && !LooksLikeArchive(stream->head())) return stream;
+  } else {
+    return stream;
+  }
   return std::make_unique<PeekableSource>(
       std::make_unique<Counted>(std::move(stream), [this](size_t bytes) { Charge(bytes); }));
 }

@@ -28,7 +28,7 @@ class Unpacker {
   // Visits the regular files. Throws Error if the archive is damaged or passes a limit.
   void ForEachMember(ByteSource& archive, const Visit& visit);
 
-  // Whether libarchive was needed, so that Decode() alone cannot read the file again.
+  // Whether more than gzip was undone, so that Decode() alone cannot read the file again.
   bool has_unpacked() const { return has_unpacked_; }
   // A stream that is cut off ends quietly, as the logs of killed jobs do.
   bool is_cut() const { return is_cut_; }

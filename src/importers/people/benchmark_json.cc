@@ -17,7 +17,7 @@ namespace paceline {
 namespace {
 
 constexpr size_t kLargestDocumentBytes = 256 << 10;
-enum Trigger { kOpening, kTiming };
+enum Trigger { kOpening, kFence, kTiming };
 
 struct Field {
   std::vector<std::string_view> path;
@@ -170,14 +170,22 @@ class BenchmarkJsonImporter : public Importer {
  public:
   std::vector<std::string> Triggers() const override {
     return {
-        R"(^[\[{]$)",
-        R"((?:step|iter|iteration|batch|epoch)_(?:time|sec|ms|latency)\w*": |_per_(?:sec|s\b|step|epoch|iter)\w*": )"};
+        R"(^[\[{]$)", "^```",
+        R"((?:step|iter|iteration|batch|epoch)_(?:time|sec|ms|latency)\w*":|_per_(?:sec|s\b|step|epoch|iter)\w*":)"};
   }
   bool InBlock() const override { return !first_.empty() && text_.size() < kLargestDocumentBytes; }
 
   std::string_view Read(const Line& line, const Triggered& triggered) override {
     const bool is_timing = !triggered.empty() && triggered.back() == kTiming;
-    if (line.origin.line == 1 && !triggered.empty() && triggered[0] == kOpening) first_ = KeptLine(line);
+    // A document is a file of its own, or is pasted in a fence. Those that a log prints are configs.
+    if (!triggered.empty() && triggered[0] == kFence) {
+      Finish();
+      opening_line_ = line.origin.line + 1;
+      is_fenced_ = true;
+    } else if (!triggered.empty() && triggered[0] == kOpening && first_.empty() && line.origin.line == opening_line_) {
+      first_ = KeptLine(line);
+      last_line_ = line.origin.line;
+    }
     if (first_.empty()) return is_timing ? ReadOneLine(line) : kNotMine;
     has_timing_ |= is_timing;
     if (!InBlock()) return kNotMine;
@@ -188,10 +196,14 @@ class BenchmarkJsonImporter : public Importer {
   }
 
   void Finish() override {
-    if (first_.empty() || !is_named_) return;
-    if (text_.size() >= kLargestDocumentBytes)
-      (*first_).limits->Note("a benchmark's JSON of", kLargestDocumentBytes, "bytes");
-    EmitDocument(text_, *first_, false);
+    if (!first_.empty() && is_named_) {
+      if (text_.size() >= kLargestDocumentBytes)
+        (*first_).limits->Note("a benchmark's JSON of", kLargestDocumentBytes, "bytes");
+      EmitDocument(text_, *first_, is_fenced_);
+    }
+    first_ = {};
+    text_.clear();
+    has_timing_ = has_size_ = is_named_ = false;
   }
 
  private:
@@ -210,7 +222,9 @@ class BenchmarkJsonImporter : public Importer {
 
   KeptLine first_;
   std::string text_;
+  int64_t opening_line_ = 1;
   int64_t last_line_ = 1;
+  bool is_fenced_ = false;
   bool has_timing_ = false;
   bool has_size_ = false;
   bool is_named_ = false;

@@ -28,10 +28,8 @@ char32_t TakeCodePoint(std::string_view& text) {
 
 std::optional<Envelope> OpenDockers(std::string_view line) {
   const std::string_view text = StringAt(AtKey(line, "\"log\""));
-  if (text.data() == nullptr) return std::nullopt;
-  const std::string_view rest = line.substr(text.data() + text.size() - line.data());
-  if (AtKey(rest, "\"stream\"").empty()) return std::nullopt;
-  Envelope envelope{.clock_seconds = FindTimestamp(StringAt(AtKey(rest, "\"time\"")))};
+  if (text.data() == nullptr || AtKey(line, "\"stream\"").empty()) return std::nullopt;
+  Envelope envelope{.clock_seconds = FindTimestamp(StringAt(AtKey(line, "\"time\"")))};
   AppendUnescaped(text, envelope.text);
   envelope.is_partial = !envelope.text.ends_with('\n');
   if (!envelope.is_partial) envelope.text.pop_back();
@@ -56,7 +54,10 @@ Envelope OpenJournals(std::string_view line, std::string_view microseconds) {
 
 std::optional<Envelope> OpenEnvelope(std::string_view line) {
   if (!line.starts_with('{')) return std::nullopt;
-  if (line.starts_with("{\"log\":")) return OpenDockers(line);
+  // Tools that collect Docker's logs write its fields in other orders.
+  if (StartsWithAny(line, {"{\"log\":", "{\"stream\":", "{\"time\":"})) {
+    if (std::optional<Envelope> envelope = OpenDockers(line)) return envelope;
+  }
   const std::string_view time = AtKey(line, "\"__REALTIME_TIMESTAMP\"");
   return time.empty() ? std::nullopt : std::optional(OpenJournals(line, time));
 }

@@ -33,7 +33,7 @@ class NotebookSource : public ByteSource {
   }
 
  private:
-  enum class Field { kOther, kText, kTraceback };
+  enum class Field { kOther, kText, kHtml, kTraceback };
 
   void ReadStructure(char c) {
     if (c == '"') {
@@ -59,6 +59,8 @@ class NotebookSource : public ByteSource {
       if (string_ == "outputs") outputs_depth_ = depth_;
     } else if (string_ == "text" || string_ == "text/plain") {
       field_ = Field::kText;
+    } else if (string_ == "text/html") {
+      field_ = Field::kHtml;
     } else if (string_ == "traceback") {
       field_ = Field::kTraceback;
     }
@@ -73,6 +75,7 @@ class NotebookSource : public ByteSource {
     if (c == '"' && !is_escaped) {
       in_string_ = false;
       if (field_ == Field::kText) AddText(true);
+      if (field_ == Field::kHtml) AddTrainersBar();
       if (field_ == Field::kTraceback) AddToTraceback();
       return;
     }
@@ -93,6 +96,13 @@ class NotebookSource : public ByteSource {
     if (!text.empty()) ends_line_ = text.back() == '\n';
     if (has_lines_) std::ranges::replace(text, '\n', '\r');
     output_ += text;
+  }
+
+  // In a notebook, the Hugging Face Trainer shows its progress only as HTML.
+  void AddTrainersBar() {
+    static const Pattern bar(R"((\[ *\d+/\d+ [\d:]+ < [\d:]+, [\d.]+ it/s, Epoch [\d./]+\]))");
+    if (!Contains(string_, " it/s, Epoch ")) return;
+    if (const std::string_view text = bar.Capture(string_); !text.empty()) Add(std::string(text) + "\n");
   }
 
   // IPython draws its own tracebacks. The exception is passed on as Python prints one that no frame caught.

@@ -106,7 +106,7 @@ void TrackedRun::AddOption(std::string_view name, std::string_view value) {
 void TrackedRun::AddOptions(std::string_view name, std::string_view json) {
   if (options_ > kMostOptions || name.size() > kLongestOptionBytes || IsOfEnvironment(name)) return;
   if (json.size() > kLargestConfigBytes) return line_.limits->Note("an option of", kLargestConfigBytes, "bytes");
-  const FlatJson flat(WithoutNonNumbers(json));
+  const FlatJson flat(json);
   for (const auto& [path, value] : flat.leaves())
     AddOption(fmt::format("{}{}{}", name, name.empty() || path.empty() ? "" : ".", path), value);
 }
@@ -176,11 +176,6 @@ bool TrackedRun::EmitClosing(double last_step) {
         .Emit(Measure::kGlobalBatch, samples_per_second / (did_all ? last_step / runtime : rate), Basis::kStated);
   }
   return true;
-}
-
-std::string WithoutNonNumbers(std::string_view json) {
-  static const Pattern non_number(R"(([:,\[] ?)(?:NaN|-?Infinity))");
-  return non_number.ReplaceAll(json, "\\1null");
 }
 
 }  // namespace paceline

@@ -78,7 +78,4 @@ class TrackedRun {
   bool is_timed_ = false;
 };
 
-// JSON as Python writes it, with NaN and Infinity, made valid.
-std::string WithoutNonNumbers(std::string_view json);
-
 }  // namespace paceline

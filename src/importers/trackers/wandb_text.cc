@@ -28,7 +28,7 @@ void ReadConfig(std::string_view text, TrackedRun& run) {
   for (; !text.empty(); text = After(text, "\n")) {
     const std::string_view line = Before(text, "\n");
     const std::string_view entry = Trim(line, " \r");
-    if (entry.empty()) continue;
+    if (entry.empty() || entry.starts_with('#')) continue;
     const bool is_item = entry.starts_with("- ");
     // A list's items may stand at the indent of its key.
     const size_t indent = line.find_first_not_of(' ') + is_item;
@@ -78,12 +78,22 @@ void ReadSummary(const FlatJson& json, TrackedRun& run) {
       .Emit(Measure::kStepSeconds, runtime / steps, Basis::kStated);
 }
 
+enum class TextKind { kNone, kConfig, kMetadata, kSummary };
+
+// A copy that was downloaded or attached has a name such as `config (1).yaml` or `wandb-summary.json.txt`.
+TextKind KindByName(std::string_view path) {
+  const std::string name = Lower(BaseName(path));
+  if (Contains(name, "wandb-summary")) return TextKind::kSummary;
+  if (Contains(name, "wandb-metadata")) return TextKind::kMetadata;
+  return Contains(name, "config") && Contains(name, ".yaml") ? TextKind::kConfig : TextKind::kNone;
+}
+
 }  // namespace
 
 bool IsWandbText(std::string_view name, std::string_view head) {
-  if (name.ends_with("wandb-summary.json") || name.ends_with("wandb-metadata.json")) return head.starts_with('{');
-  if (!name.ends_with("config.yaml")) return false;
-  static const Pattern config(R"(^(?:wandb_version: 1|\S[^\n]*:\r?\n +(?:desc|value):))");
+  const TextKind kind = KindByName(name);
+  if (kind != TextKind::kConfig) return kind != TextKind::kNone && Trim(head, " \r\n").starts_with('{');
+  static const Pattern config(R"(^(?:(?:#[^\n]*|---|)\r?\n)*(?:wandb_version: 1|\S[^\n]*:\r?\n +(?:desc|value):))");
   return config.Matches(head);
 }
 
@@ -97,10 +107,10 @@ ScanResult ReadWandbText(std::string_view name, ByteSource& source, FactSink& si
   }
   ScanResult result{.formats = {std::string(kWandb)}};
   TrackedRun run(sink, result.limits);
-  if (name.ends_with(".yaml")) {
+  if (const TextKind kind = KindByName(name); kind == TextKind::kConfig) {
     ReadConfig(text, run);
   } else {
-    (name.ends_with("summary.json") ? ReadSummary : ReadMetadata)(FlatJson(WithoutNonNumbers(text)), run);
+    (kind == TextKind::kSummary ? ReadSummary : ReadMetadata)(FlatJson(text), run);
   }
   return result;
 }

@@ -14,7 +14,7 @@ enum Trigger { kStep, kRanks };
 class LlamaFactoryImporter : public Importer {
  public:
   std::vector<std::string> Triggers() const override {
-    return {R"(\{"current_steps": \d)", R"(Initializing \d+ distributed tasks at)"};
+    return {R"("current_steps": ?\d)", R"(Initializing \d+ distributed tasks at)"};
   }
 
   std::string_view Read(const Line& line, const Triggered& triggered) override {

@@ -12,7 +12,7 @@ namespace {
 // `train_speed` is the mean since the start, with warm-up and evaluation, so the clock says more.
 class MsSwiftImporter : public Importer {
  public:
-  std::vector<std::string> Triggers() const override { return {R"(global_step/max_steps["']: )"}; }
+  std::vector<std::string> Triggers() const override { return {R"(global_step/max_steps["']:)"}; }
 
   std::string_view Read(const Line& line, const Triggered& /*triggered*/) override {
     // The closing record repeats every earlier one.
