@@ -112,6 +112,22 @@ def test_a_damaged_member_costs_only_itself(tmp_path):
     assert blamed_ids(report) == ["input-bound"] and "CRC" in report["inputs"][0]["skipped"]
 
 
+def test_text_that_fails_its_checksum_gives_no_figure(tmp_path):
+    files = {"a.log": steps(2.5, 200)}
+    (tmp_path / "good.log").write_bytes(steps(1))
+    for whole in (zipped(files, zipfile.ZIP_STORED), gzip.compress(tarred(files), 0)):
+        report = diagnose(tmp_path, "packed", whole.replace(b"=2.5s", b"=9.5s"), "good.log")
+        assert [run["step_seconds"] for run in report["runs"]] == [1] and report["inputs"][0]["skipped"]
+
+
+def test_a_zip_that_followed_wandbs_link_holds_one_run(tmp_path):
+    data = (ROOT / "tests" / "trackers" / "calls.wandb").read_bytes()
+    files = {f"wandb/{folder}/run-a.wandb": data for folder in ("latest-run", "run-20260301_100000-a")}
+    files |= {f"wandb/{folder}/files/output.log": steps(2) for folder in ("latest-run", "run-20260301_100000-a")}
+    (run,) = diagnose(tmp_path, "a.zip", zipped(files))["runs"]
+    assert run["step_seconds"] == 2 and "latest-run" not in "".join(run["files"])
+
+
 def test_a_trace_and_an_archive_inside_an_archive(tmp_path):
     inner = tarred({"trace.json.gz": TRACE.read_bytes(), "third.zip": zipped({"train.log": LOG})})
     report = diagnose(tmp_path, "outer.zip", zipped({"inner.tar": inner}))
@@ -139,6 +155,7 @@ def xz_with_a_huge_dictionary():
 
 REFUSED = {
     "unpacks to over 268 MB": lambda: zeros_in_zstd(100_000),
+    "lines, which is the limit": lambda: lzma.compress(tarred({".git/a": b"\n" * 17_000_000}), preset=0),
     "over 100,000 members": lambda: gzip.compress(tarred({".git/a": b""})[:512] * 1001, 1) * 100,
     "cannot be unpacked": lambda: lzma.compress(steps(1, 9000), preset=0)[:40] + bytes(range(256)) * 99,
     "compressed twice": lambda: bz2.compress(bz2.compress(LOG)),

@@ -150,6 +150,8 @@ class InputReader {
                           Unpacker& unpacker) {
     InputSummary input{place.name};
     const bool was_cut = unpacker.is_cut();
+    const size_t damaged_members = unpacker.damaged_members();
+    const size_t first_segment = files_.segments().size();
     try {
       std::unique_ptr<PeekableSource> source = unpacker.Open(open());
       if (LooksLikeArchive(source->head()) && !IsNamedAsWorkbook(place.name) && place.depth < kDeepestArchive)
@@ -160,6 +162,10 @@ class InputReader {
       input.skipped = error.what();
       input.unreadable = true;
     }
+    if (unpacker.damaged_members() > damaged_members && !input.skipped) {
+      files_.segments().resize(first_segment);
+      return {.path = place.name, .skipped = input.warning.value_or("it is damaged"), .unreadable = true};
+    }
     if (was_cut || !unpacker.is_cut() || place.depth > 0) return input;
     if (input.skipped) return {.path = place.name, .skipped = "it is cut off or damaged", .unreadable = true};
     if (!input.warning) input.warning = "it is cut off";
@@ -167,7 +173,7 @@ class InputReader {
   }
 
   // Reads it like a folder of its name.
-  InputSummary ReadArchive(ByteSource& source, const Place& place, Unpacker& unpacker) {
+  InputSummary ReadArchive(PeekableSource& source, const Place& place, Unpacker& unpacker) {
     const size_t first_input = inputs_.size();
     const size_t first_segment = files_.segments().size();
     InputSummary unlisted{.path = place.name, .skipped = "more files with nothing to read", .files = 0};
@@ -187,6 +193,10 @@ class InputReader {
         return true;
       });
       if (unpacker.is_cut()) loss = "it is cut off";
+    } catch (const DamagedTar& error) {
+      inputs_.resize(first_input);
+      files_.segments().resize(first_segment);
+      return {.path = place.name, .skipped = error.what(), .unreadable = true};
     } catch (const Error& error) {
       loss = error.what();
     }

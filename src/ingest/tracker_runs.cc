@@ -82,6 +82,20 @@ void DropRoughStepTimes(Run& run, const std::set<std::string>& tracker_files) {
   });
 }
 
+// zip, scp and cp -L follow wandb's link `latest-run`, and so copy that run twice.
+void DropCopiesOfLatestRun(std::vector<Run>& segments, const std::set<std::string>& tracker_files) {
+  const auto is_latest = [](std::string_view file) { return BaseName(Trim(RunFolderOf(file), "/")) == "latest-run"; };
+  std::set<std::string_view> names;
+  for (const std::string& file : tracker_files) {
+    if (file.ends_with(".wandb") && !is_latest(file)) names.insert(BaseName(file));
+  }
+  std::set<std::string_view> copies;
+  for (const std::string& file : tracker_files) {
+    if (is_latest(file) && names.contains(BaseName(file))) copies.insert(RunFolderOf(file));
+  }
+  std::erase_if(segments, [&](const Run& segment) { return copies.contains(RunFolderOf(segment.files[0])); });
+}
+
 Run MergeFolder(std::vector<Run*> parts) {
   const auto is_binary = [](const Run* part) { return part->files[0].ends_with(".wandb"); };
   const auto is_log = [](const Run* part) { return BaseName(part->files[0]) == "output.log"; };
@@ -127,6 +141,7 @@ void MergeSegments(std::vector<Run>& segments, size_t first) {
 
 void MergeTrackerRuns(std::vector<Run>& segments, const std::set<std::string>& tracker_files) {
   if (tracker_files.empty()) return;
+  DropCopiesOfLatestRun(segments, tracker_files);
   std::map<std::string_view, int> binaries;  // By the folders of runs.
   for (const std::string& file : tracker_files) {
     if (file.ends_with(".wandb") || file.ends_with(".json") || file.ends_with(".yaml"))

@@ -22,6 +22,7 @@ namespace {
 constexpr double kLargestExpansion = 200;
 constexpr double kAlwaysAllowedBytes = 256 << 20;
 constexpr double kMostBytes = 100e9;
+constexpr double kBytesPerLine = 16;  // Time goes by lines, so short ones count as this long.
 constexpr size_t kMostEntries = 100'000;
 constexpr size_t kLongestNameBytes = 1024;
 
@@ -58,18 +59,18 @@ std::string RelativeName(const char* name) {
 
 class Unpacker::Counted : public ByteSource {
  public:
-  Counted(std::unique_ptr<ByteSource> source, std::function<void(size_t)> count)
+  Counted(std::unique_ptr<ByteSource> source, std::function<void(std::string_view)> count)
       : source_(std::move(source)), count_(std::move(count)) {}
 
   std::string_view Next() override {
     const std::string_view chunk = source_->Next();
-    count_(chunk.size());
+    count_(chunk);
     return chunk;
   }
 
  private:
   std::unique_ptr<ByteSource> source_;
-  std::function<void(size_t)> count_;
+  std::function<void(std::string_view)> count_;
 };
 
 // libarchive, reading from a source: a compressed stream if there is a filter, and else an archive.
@@ -108,14 +109,17 @@ class Unpacker::Reader {
       la_int64_t offset = 0;
       const int status = archive_read_data_block(get(), &block, &size, &offset);
       if (status == ARCHIVE_EOF) break;
+      const bool is_cut = status == ARCHIVE_FATAL && (has_read_all_ || source_error_);
+      if (status != ARCHIVE_OK && !is_cut && IsZip()) ++owner_.damaged_members_;
       if (status == ARCHIVE_FATAL) {
         Stop();
       } else if (status != ARCHIVE_OK) {
         throw Error(Reason());  // Only this member is lost.
       } else if (size > 0) {
+        const std::string_view bytes(static_cast<const char*>(block), size);
         // What tar gives was counted on its way in.
-        if ((archive_format(get()) & ARCHIVE_FORMAT_BASE_MASK) != ARCHIVE_FORMAT_TAR) owner_.Charge(size);
-        return {static_cast<const char*>(block), size};
+        if ((archive_format(get()) & ARCHIVE_FORMAT_BASE_MASK) != ARCHIVE_FORMAT_TAR) owner_.Charge(bytes);
+        return bytes;
       }
     }
     return {};
@@ -188,16 +192,27 @@ bool LooksLikeArchive(std::string_view head) {
   return tool == "tar" || (tool == "unzip" && !Contains(head.substr(0, 512), "/data.pkl"));
 }
 
-void Unpacker::Charge(size_t bytes) {
+void Unpacker::Refuse(const std::string& reason) {
+  is_past_limit_ = true;
+  throw Error(reason);
+}
+
+void Unpacker::Charge(std::string_view bytes) {
   const auto packed = static_cast<double>(std::max(file_bytes_, bytes_in_));
   const double most = std::clamp(kLargestExpansion * packed, kAlwaysAllowedBytes, kMostBytes);
-  if (static_cast<double>(bytes_out_ += bytes) > most)
-    throw Error(fmt::format("it unpacks to over {}, which is the limit for a file of its size", FormatBytes(most)));
+  if (static_cast<double>(bytes_out_ += bytes.size()) > most)
+    Refuse(fmt::format("it unpacks to over {}, which is the limit for a file of its size", FormatBytes(most)));
+  if (static_cast<double>(lines_out_ += std::ranges::count(bytes, '\n')) > most / kBytesPerLine) {
+    Refuse(fmt::format("it unpacks to over {} lines, which is the limit for a file of its size",
+                       FormatCount(most / kBytesPerLine)));
+  }
 }
 
 std::unique_ptr<PeekableSource> Unpacker::Open(std::unique_ptr<ByteSource> source) {
   const bool is_member = std::exchange(is_open_, true);
-  if (!is_member) source = std::make_unique<Counted>(std::move(source), [this](size_t bytes) { bytes_in_ += bytes; });
+  if (!is_member)
+    source =
+        std::make_unique<Counted>(std::move(source), [this](std::string_view bytes) { bytes_in_ += bytes.size(); });
   auto stream = std::make_unique<PeekableSource>(std::move(source));
   const std::string_view tool = ToolFor(stream->head());
   if (tool == "bzip2" || tool == "lz4") {
@@ -215,10 +230,22 @@ std::unique_ptr<PeekableSource> Unpacker::Open(std::unique_ptr<ByteSource> sourc
     return stream;
   }
   return std::make_unique<PeekableSource>(
-      std::make_unique<Counted>(std::move(stream), [this](size_t bytes) { Charge(bytes); }));
+      std::make_unique<Counted>(std::move(stream), [this](std::string_view bytes) { Charge(bytes); }));
 }
 
-void Unpacker::ForEachMember(ByteSource& archive, const Visit& visit) {
+void Unpacker::ForEachMember(PeekableSource& archive, const Visit& visit) {
+  const bool is_packed_tar = ToolFor(archive.head()) == "tar" && bytes_out_ > 0;
+  try {
+    if (!VisitMembers(archive, visit) || !is_packed_tar) return;
+    while (!archive.Next().empty()) continue;  // The checksum is at the end.
+  } catch (const Error& error) {
+    if (is_packed_tar && !is_past_limit_) throw DamagedTar(error.what());
+    throw;
+  }
+}
+
+// False if `visit` stopped it.
+bool Unpacker::VisitMembers(ByteSource& archive, const Visit& visit) {
   // Skipping a member of a zip may inflate it. Where the zip was itself unpacked, that has to count too.
   const bool counts_skipped = bytes_out_ > 0;
   Reader reader(*this, archive, nullptr);
@@ -228,18 +255,18 @@ void Unpacker::ForEachMember(ByteSource& archive, const Visit& visit) {
     } catch (const Error&) {
       // A limit is met again below, and damage at the next entry.
     }
-    Charge(0);
+    Charge("");
     std::string name;
     {
       const Utf8Locale locale;
       archive_entry* const entry = reader.NextEntry();
-      if (entry == nullptr) return;
-      if (++entries_ > kMostEntries) throw Error("it has over 100,000 members, which is the limit");
+      if (entry == nullptr) return true;
+      if (++entries_ > kMostEntries) Refuse("it has over 100,000 members, which is the limit");
       if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry) != nullptr) continue;
       if (archive_entry_is_encrypted(entry) != 0) throw Error("it is encrypted; unpack it with `unzip`");
       name = RelativeName(archive_entry_pathname(entry));
     }
-    if (!visit(name, std::make_unique<EntrySource>(reader))) return;
+    if (!visit(name, std::make_unique<EntrySource>(reader))) return false;
   }
 }
 
