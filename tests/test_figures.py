@@ -117,6 +117,8 @@ HALF_A_SECOND = {
         ),
         range(10, 900, 10),
     ),
+    "loop-after-the-trainer": lines(lambda n: f"step:{n}/900 train_time:{500 * n}ms", range(1, 30))
+    + lines(lambda n: f"probe batch {n}/9 time=7000ms loss=2.1", range(1, 9)),
     "timer": lines(lambda n: f"iter {n} || Loss: 2.1 || timer: 0.5000 sec."),
     "counter-in-the-plural": lines(lambda n: f"{stamp(n / 2)} Iters: {n}/900 Loss: 2.1"),
     "first-line-shows-one-step": lines(lambda n: f"step {n} loss 2.1 time {50 if n else 0.9:.1f}s", range(0, 900, 100)),
@@ -163,6 +165,7 @@ NO_STEP = {
     "lone-fast-bar": bar(300, 0.01),
     "counts-samples": lines(lambda n: f"{stamp(n)} Epoch 1: [{100 * n}/60000] loss 2.1"),
     "generating": bar(40, 3).replace("\n", "Padding for open-end generation.\n"),
+    "one-step-or-forty": lines(lambda n: f"step {n} loss 2.1 time 5.0s", range(40, 400, 40)),
     "evaluation-alone": "Running evaluation\n" + bar(40, 3),
     "open-ended-bar": lines(lambda n: f"{n}it [00:{2 * n:02},  2.00s/it]", range(1, 30)),
     "keras-counts-samples": "Epoch 1/1\n 32/900 [>....] - ETA: 9s\n900/900 [=====] - 18s 20ms/step - loss: 2.1\n",

@@ -104,11 +104,12 @@ PrintedTimes::PrintedTimes(const Series& series, double pace)
     }
   }
   if (!is_clock_ && !step_is_running_mean_ && pace == 0 && IsBareTime(series)) {
-    constexpr double kLongestSilenceSeconds = 300;  // Few loops print less often.
+    // Few loops print less often, and those that skip many steps have short ones.
+    const double longest_silence_seconds = series.steps_per_line() > 20 ? 100 : 300;
     if (FirstLineIsShort(samples_, printed)) {
       steps_ = series.steps_per_line();
     } else {
-      is_unknown_ = printed > 1 && printed * series.steps_per_line() > kLongestSilenceSeconds;
+      is_unknown_ = printed > 1 && printed * series.steps_per_line() > longest_silence_seconds;
     }
   }
   if (!is_clock_ && !step_is_running_mean_ && !is_running_mean_ && steps_ == 1 && series.name() == "loop")

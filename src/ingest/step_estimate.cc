@@ -122,6 +122,15 @@ bool IsStrayLine(const RankSteps& series, std::span<const RankSteps> all) {
          });
 }
 
+// Such as an evaluation, once a known trainer's lines have ended.
+bool FollowsTrainer(const RankSteps& series, std::span<const RankSteps> all) {
+  return series.name == "loop" && std::ranges::any_of(all, [&](const RankSteps& other) {
+           return other.name != "loop" && other.clock != StepClock::kBar && IsWallClock(other) &&
+                  other.lines > kMostPastedLines && other.source.file == series.source.file &&
+                  other.source.line < series.first_line;
+         });
+}
+
 void Take(Reading reading, Estimate& estimate) {
   std::swap(reading, estimate.taken);
   estimate.others.insert(estimate.others.begin(), std::move(reading));
@@ -185,6 +194,7 @@ void MarkOtherWork(Run& run) {
     series.is_other_work |= resumed != nullptr && series.clock == StepClock::kBar && series.first_step == 0 &&
                             series.last_step >= resumed->value.number && series.last_step < resumed->value.number + 5;
     series.is_other_work |= IsStrayLine(series, std::span(run.series).first(paired));
+    series.is_other_work |= FollowsTrainer(series, std::span(run.series).first(paired));
     if (is_bare(series) && StepOf(series) >= kShortestStepOfBareBar && witnesses.first_bar == nullptr)
       witnesses.first_bar = &series;
     if (is_bare(series) || series.is_other_work || !series.trains) continue;
