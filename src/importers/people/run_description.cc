@@ -62,13 +62,13 @@ std::vector<Quantity> ReadScale(std::string_view text) {
       R"((?i)(?:^|[^a-z\d.=]|x)([1-9]\d{0,3}|single|dual|one|two|three|four|five|six|seven|eight))";
   static const Pattern hosts(kCount + R"([ -]?(?:nodes?|machines?|hosts?|servers?|instances?))");
   // `4 TITAN Xp`, `two A100s`, `3 3090`.
-  static const std::string kModel =
+  static const std::string kCard =
       R"((?:(?:NVIDIA |GeForce |Tesla )*(?:(?:RTX|GTX) ?A?\d+\w*|TITAN ?(?:Xp?|V|RTX)?|[AHVPB][1-8]00(?:-?\d+GB?)?s?|A[456]000s?)"
       R"(|A[134]0G?s?|T4s?|L40?s?|[1-5]0[6-9]0(?: ?ti)?s?)\b))";
   static const Pattern gpus(kCount +
                             R"((?:[ -]?(?:x ?)?(?:[A-Z]*\d{2,4}\w* )?(?:gpus?|cards?|ranks|proc(?:s|ess|esses)\b))"
                             R"(| ?[x*] ?(?:RTX|GTX|[AHVTPL]\d|\d{4})| )" +
-                            kModel + R"((?: gpus?| cards?)?)( each| ?/ ?node| per (?:node|machine|host|server))?)");
+                            kCard + R"((?: gpus?| cards?)?)( each| ?/ ?node| per (?:node|machine|host|server))?)");
   static const Pattern product(R"(^\s*(\d{1,3}) ?(?:x|×|\*) ?(\d{1,2})\b)");
   const auto host_count = hosts.Find(text);
   const auto gpu_count = gpus.Find(text);
