@@ -115,7 +115,11 @@ def test_a_damaged_member_costs_only_itself(tmp_path):
 def test_text_that_fails_its_checksum_gives_no_figure(tmp_path):
     files = {"a.log": steps(2.5, 200)}
     (tmp_path / "good.log").write_bytes(steps(1))
-    for whole in (zipped(files, zipfile.ZIP_STORED), gzip.compress(tarred(files), 0)):
+    for whole in (
+        zipped(files, zipfile.ZIP_STORED),
+        gzip.compress(tarred(files), 0),
+        gzip.compress(steps(2.5, 9000), 0),
+    ):
         report = diagnose(tmp_path, "packed", whole.replace(b"=2.5s", b"=9.5s"), "good.log")
         assert [run["step_seconds"] for run in report["runs"]] == [1] and report["inputs"][0]["skipped"]
 
@@ -273,6 +277,18 @@ ALONE = {"world_size": 1, "mean_step_sec": 0.3}
 )
 def test_a_benchmarks_json_however_it_was_saved(text, seconds, tmp_path):
     assert [run["step_seconds"] for run in diagnose(tmp_path, "result", text.encode())["runs"]] == seconds
+
+
+@pytest.mark.parametrize("indent", [1, None])
+@pytest.mark.parametrize("before", [b"```json\n", b'// A 5" comment: {\n\n'])
+def test_a_notebook_behind_other_lines(before, indent, tmp_path):
+    image = {"data": {"image/png": "step=1 time=7s"}, "output_type": "display_data"}
+    data = notebook(image, stream(LOG), indent=indent)
+    plain = diagnose(tmp_path, "a.ipynb", data)
+    report = diagnose(tmp_path, "a.ipynb", before + data + b"\n```\n")
+    assert report["runs"] == plain["runs"]
+    line, plain_line = (blamed(own)[0]["evidence"][0]["line"] for own in (report, plain))
+    assert line == (plain_line + before.count(b"\n") if indent else None)
 
 
 def test_another_notebooks_error_is_not_the_jobs(tmp_path):

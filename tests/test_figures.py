@@ -132,6 +132,10 @@ HALF_A_SECOND = {
     + "".join(redraw(n, 90, n, 1, "Computing scores: " if n % 20 else "res: ") for n in range(1, 91)),
     "settings-like-a-step": "options {'loss': 'l2', 'seed': 3, 'decay_step': 20, 'T': 1}\n" + bar(60, 0.5, "Train: "),
     "keras": keras(0.5) + bar(70, 3) + "20/20 [=========] - 60s 3s/step - loss: 2.3\n",
+    "counts-listed-after-their-names": lines(lambda n: f"{stamp(n / 2)} Epoch and step 7 {n} loss 2.1 time 5.0"),
+    "short-last-stride": lines(lambda n: f"step {n} loss 2.1 time 2.5", range(5, 100, 5))
+    + "step 97 loss 2.1 time 1.0\n",
+    "batches-of-an-epoch": "Epoch 1\n" + lines(lambda n: f"batch {n} took 0.5s", range(20)),
     "keras-3": "Epoch 1/1\n9/9 ━━━━━━━━ 4s 500ms/step - loss: 2.1\n",
     "fairseq-validates": "".join(
         fairseq(n, 0.5) if n % 200 else 'begin validation on "valid" subset\n' + fairseq(n, 2)
@@ -160,6 +164,10 @@ NO_STEP = {
     "one-step-or-a-hundred": lines(lambda n: f"step {n} loss 2.1 time 50.0s", range(100, 900, 100)),
     "total-of-the-losses": lines(lambda n: f"[Batch {n}/900] [Losses: box 0.2, class 4.1, total 4.3]"),
     "first-steps-only": lines(lambda n: f"epoch: {n}, batch_id: 0, batch_cost: 0.002 sec", range(5)),
+    "one-step-or-five": lines(lambda n: f"step {n} loss 2.1 time 2.5", range(5, 100, 5)),
+    "bare-batches": lines(lambda n: f"Batch {n}/20 done in 1.6s", range(20)),
+    "denoising": lines(lambda n: f"Denoising step {n}/20 took 1.6s", range(20)),
+    "prose": "Step 1: Put the pan on the stove and wait until the oil is hot. Cooking time 20 s\n",
     "cost-is-a-loss": lines(lambda n: f"step {n} cost 0.43"),
     "scores-under-a-header": "Epoch  gpu_mem  box  cls  total\n  all  857  857  0.98  0.99\n",
     "lone-fast-bar": bar(300, 0.01),

@@ -97,11 +97,12 @@ InputSummary FileReader::ReadDecoded(PeekableSource& source, const std::string& 
     return ReadTracker(name, [&](FactSink& sink) { return ReadWandbText(name, source, sink); });
   if (LooksLikeNotebook(head)) {
     const size_t first = segments().size();
+    const bool has_lines = NotebookHasLines(head);
     InputSummary input = ReadLog(*OpenNotebookOutputs(source), name, patience_bytes);
     if (patience_bytes != kWholeFile && !input.skipped &&
         std::ranges::none_of(std::span(segments()).subspan(first), &Run::Trains))
       idle_notebooks_.insert(name);
-    input.has_lines = NotebookHasLines(head);
+    input.has_lines = has_lines;
     return input;
   }
   if (LooksLikeTrace(head)) return ReadTrace(source, name, is_on_disk);

@@ -75,6 +75,20 @@ bool FirstLineIsShort(const Samples& samples, double printed) {
          first.seconds[Phase::kStep] < printed / 2;
 }
 
+// An epoch's last line often comes after fewer steps. If its time is shorter in proportion, it is of them all.
+bool TimeFollowsStride(const Samples& samples, double printed, double usual_stride) {
+  int votes = 0;
+  for (size_t i = 1; i < samples.size(); ++i) {
+    const ProgressFigures& from = samples[i - 1].figures;
+    const ProgressFigures& to = samples[i].figures;
+    if (samples[i].pass != samples[i - 1].pass || !from.step || !(to.step > from.step) || !to.seconds[Phase::kStep])
+      continue;
+    const double share = (*to.step - *from.step) / usual_stride;
+    if (share < 0.7) votes += Near(*to.seconds[Phase::kStep], share * printed, 0.15) ? 1 : -1;
+  }
+  return votes > 0;
+}
+
 // Evaluations and checkpoints come at round counts, which are printed. Such a step does not stand for its neighbours.
 void WeighRoundSpikes(const Samples& samples, double weight, StepIntervals& intervals) {
   constexpr double kRoundCount = 50;
@@ -106,10 +120,13 @@ PrintedTimes::PrintedTimes(const Series& series, double pace)
   if (!is_clock_ && !step_is_running_mean_ && pace == 0 && IsBareTime(series)) {
     // Few loops print less often, and those that skip many steps have short ones.
     const double longest_silence_seconds = series.steps_per_line() > 20 ? 100 : 300;
-    if (FirstLineIsShort(samples_, printed)) {
+    if (FirstLineIsShort(samples_, printed) || TimeFollowsStride(samples_, printed, series.steps_per_line())) {
       steps_ = series.steps_per_line();
     } else {
-      is_unknown_ = printed > 1 && printed * series.steps_per_line() > longest_silence_seconds;
+      // A raw difference of two clock readings is mostly of all the steps between them.
+      static const Pattern unit(R"(\d ?(?:s|secs?|seconds)\b)");
+      is_unknown_ = printed > 1 && (printed * series.steps_per_line() > longest_silence_seconds ||
+                                    !unit.Matches(series.last_source().text));
     }
   }
   if (!is_clock_ && !step_is_running_mean_ && !is_running_mean_ && steps_ == 1 && series.name() == "loop")

@@ -55,6 +55,26 @@ std::string RelativeName(const char* name) {
   return parts.empty() ? "unnamed" : Join(parts, "/");
 }
 
+// Reports that a decompressor has failed.
+class Watched : public ByteSource {
+ public:
+  Watched(std::unique_ptr<ByteSource> source, std::function<void()> on_error)
+      : source_(std::move(source)), on_error_(std::move(on_error)) {}
+
+  std::string_view Next() override {
+    try {
+      return source_->Next();
+    } catch (const Error&) {
+      on_error_();
+      throw;
+    }
+  }
+
+ private:
+  std::unique_ptr<ByteSource> source_;
+  std::function<void()> on_error_;
+};
+
 }  // namespace
 
 class Unpacker::Counted : public ByteSource {
@@ -215,15 +235,19 @@ std::unique_ptr<PeekableSource> Unpacker::Open(std::unique_ptr<ByteSource> sourc
         std::make_unique<Counted>(std::move(source), [this](std::string_view bytes) { bytes_in_ += bytes.size(); });
   auto stream = std::make_unique<PeekableSource>(std::move(source));
   const std::string_view tool = ToolFor(stream->head());
+  const auto watch = [this](std::unique_ptr<ByteSource> unpacked) {
+    return std::make_unique<PeekableSource>(
+        std::make_unique<Watched>(std::move(unpacked), [this] { damaged_members_ += is_past_limit_ ? 0 : 1; }));
+  };
   if (tool == "bzip2" || tool == "lz4") {
     const Support filter = tool == "lz4" ? archive_read_support_filter_lz4 : archive_read_support_filter_bzip2;
-    return std::make_unique<PeekableSource>(std::make_unique<EntrySource>(*this, std::move(stream), filter));
+    return watch(std::make_unique<EntrySource>(*this, std::move(stream), filter));
   }
   if (tool == "xz" || tool == "zstd") {
     has_unpacked_ = true;
-    stream = std::make_unique<PeekableSource>((tool == "xz" ? Unxz : Unzstd)(std::move(stream), is_cut_));
+    stream = watch((tool == "xz" ? Unxz : Unzstd)(std::move(stream), is_cut_));
   } else if (tool == "gzip") {
-    stream = std::make_unique<PeekableSource>(Gunzip(std::move(stream)));
+    stream = watch(Gunzip(std::move(stream)));
     // gzip alone cannot expand much, and a log is read in constant memory.
     if (!is_member && !LooksLikeArchive(stream->head())) return stream;
   } else {

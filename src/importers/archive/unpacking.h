@@ -39,7 +39,7 @@ class Unpacker {
   bool has_unpacked() const { return has_unpacked_; }
   // A stream that is cut off ends quietly, as the logs of killed jobs do.
   bool is_cut() const { return is_cut_; }
-  // How many members of zips have turned out to be damaged. What came out of them before that may be wrong.
+  // Rises when a compressed stream or a member of a zip turns out to be damaged. What came out before may be wrong.
   size_t damaged_members() const { return damaged_members_; }
 
  private:

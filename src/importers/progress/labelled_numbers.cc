@@ -42,7 +42,9 @@ std::unordered_map<uint64_t, uint32_t> MakeDictionary() {
       {kMeansPer, "per"},
       {kMeansRank, "rank"},
       {kMeansLoss, "loss"},
-      {kMeansEvaluation, "val valid validation eval evaluation evaluating test testing inference"},
+      {kMeansEvaluation,
+       "val valid validation eval evaluation evaluating test testing inference inferring predicting generating "
+       "denoising"},
       {kMeansSomethingElse,
        "eta remaining remain left timeout limit max warmup size every interval save checkpoint lr local start"},
       {kMeansCheckpoint,
@@ -105,6 +107,7 @@ bool LabelledNumbers::Next(LabelledNumber& number) {
       if (meaning != kMeansFiller) words = {meaning, words[0], words[1], words[2]};
       seen_ |= meaning;
       text_.remove_prefix(length);
+      if (text_.starts_with("'s ")) text_.remove_prefix(2);  // No seconds.
     } else if (IsDigit(c)) {
       static constexpr LabelledNumber kBlank{};  // A temporary would be read back while it is still being written.
       number = kBlank;

@@ -16,6 +16,8 @@ namespace {
 
 constexpr uint32_t kPhaseWords =
     kMeansData | kMeansForward | kMeansBackward | kMeansCompute | kMeansCommunication | kMeansOptimizer | kMeansWait;
+constexpr uint32_t kTrainingWords =
+    kMeansLoss | kMeansEpoch | kMeansTraining | kMeansBackward | kMeansOptimizer | kMeansCommunication;
 constexpr double kMostStepsInEpoch = 40000;  // Beyond it, a count with no name is more likely of samples.
 constexpr double kEarliestUnixTime = 1e9;
 
@@ -30,9 +32,22 @@ std::optional<Phase> PhaseOf(uint32_t label) {
   return std::nullopt;
 }
 
+// Whether many words follow one another with only spaces between them.
+bool HasSentence(std::string_view text) {
+  constexpr int kFewestWords = 10;
+  int words = 0;
+  for (char before = ' '; const char c : text) {
+    if (c != ' ' && c != '\'' && !IsLetter(c)) words = 0;
+    if (before == ' ' && IsLetter(c) && ++words == kFewestWords) return true;
+    before = c;
+  }
+  return false;
+}
+
 class LoopLine {
  public:
-  explicit LoopLine(const Line& line) : line_(line) {}
+  // `shows_training` is whether this line or an earlier one has a word of training.
+  LoopLine(const Line& line, bool& shows_training) : line_(line), shows_training_(shows_training) {}
 
   bool Read() {
     LabelledNumbers numbers(line_.text);
@@ -66,6 +81,9 @@ class LoopLine {
       if (!ReadCounter(number) && !times_other_work) ReadTime(number);
     }
     if ((numbers.seen() & kMeansCheckpoint) && !has_training_loss_ && !has_time()) return false;
+    if (figures_.step && !figures_.epoch && (numbers.seen() & kMeansEpoch)) ReadListedCounters();
+    shows_training_ |= (numbers.seen() & kTrainingWords) != 0;
+    if (figures_.step && !has_training_loss_ && (HasSentence(line_.text) || CountsBareBatches())) return false;
     return (has_training_loss_ || !ListsSettings()) && Emit(numbers.seen());
   }
 
@@ -74,6 +92,23 @@ class LoopLine {
 
   // `batch=16, dt=0.01, resume=False`
   bool ListsSettings() const { return ContainsAny(line_.text, {"Namespace(", "=False", "=True", ": False", ": True"}); }
+
+  // Inference and preprocessing go through batches too.
+  bool CountsBareBatches() const {
+    static const Pattern batch(R"((?i)batch)");
+    static const Pattern step(R"((?i)step|iter|update)");
+    return !shows_training_ && batch.Matches(line_.text) && !step.Matches(line_.text);
+  }
+
+  // `Epoch and step: 3 200` names both counts before it gives them.
+  void ReadListedCounters() {
+    static const Pattern listed(
+        R"((?i)epoch(?: and | & |, ?|/| )(?:step|iter|batch)[a-z]*[ :=(\[]+(\d+),? +(\d+)(?:[ ,)\]]|$))");
+    if (const auto match = listed.Find(line_.text)) {
+      figures_.epoch = match->Number(1);
+      figures_.step = match->Number(2);
+    }
+  }
 
   // `Step 2: Cleaning the data`
   bool NumbersAStage() const {
@@ -219,6 +254,7 @@ class LoopLine {
   }
 
   const Line& line_;
+  bool& shows_training_;
   ProgressFigures figures_;
   std::optional<double> global_step_;
   std::optional<double> global_total_;
@@ -233,14 +269,14 @@ class LoopLine {
   int rank_ = -1;
 };
 
-std::string_view ReadRecord(const Line& line) {
+std::string_view ReadRecord(const Line& line, bool& shows_training) {
   const bool is_json = Contains(line.text, "{\"");
   if (is_json) {
     if (ContainsAny(line.text, {"\"val", "\"test", ": \"eval"}) && !Contains(line.text, "\"train")) return "json-lines";
     // mmengine marks its validation rows only by what they lack.
     if (Contains(line.text, "\"data_time\"") && !ContainsAny(line.text, {"iter\"", "loss"})) return "json-lines";
   }
-  if (!LoopLine(line).Read()) return kNotMine;
+  if (!LoopLine(line, shows_training).Read()) return kNotMine;
   if (const std::string_view host = After(line.text, "host="); !host.empty() && line.origin.scope.rank >= 0) {
     Line located = line;
     located.origin.scope.host = Trim(Before(host, " "), ",;");
@@ -263,12 +299,12 @@ class LoopImporter : public Importer {
     if (triggered.back() == kObjectEnd) return ReadObject();
     if (triggered.back() == kObjectKey) AddKey(line);
     if (triggered[0] != kFigure) return kNotMine;
-    if (!Trim(line.text).starts_with("[{\"")) return ReadRecord(line);
+    if (!Trim(line.text).starts_with("[{\"")) return ReadRecord(line, shows_training_);
     std::string_view format = kNotMine;
     for (std::string_view rest = line.text; !rest.empty(); rest = After(rest, "},")) {
       Line record = line.Quoting(Trim(Before(rest, "},")));
       record.text = record.origin.text;
-      if (const std::string_view own = ReadRecord(record); own != kNotMine) format = own;
+      if (const std::string_view own = ReadRecord(record, shows_training_); own != kNotMine) format = own;
     }
     return format;
   }
@@ -292,12 +328,13 @@ class LoopImporter : public Importer {
     Line record = *counter;
     if (lost_keys) record.limits->Note("a step's JSON object of", kLongestObjectBytes, "bytes");
     record.text = text;
-    return ReadRecord(record);
+    return ReadRecord(record, shows_training_);
   }
 
   std::string object_;
   KeptLine counter_;
   bool lost_keys_ = false;
+  bool shows_training_ = false;
 };
 
 }  // namespace

@@ -14,13 +14,34 @@ namespace {
 constexpr size_t kLongestKeyBytes = 64;
 constexpr size_t kPieceBytes = 256 << 10;  // A longer string is passed on in pieces.
 
+// A fence, a comment or a remark may precede the JSON. Returns npos if no notebook begins in the first few lines.
+size_t StartOfNotebook(std::string_view head) {
+  constexpr int kMostLinesBefore = 8;
+  head = head.substr(0, 4096);
+  std::string_view rest = head;
+  for (int line = 0; line <= kMostLinesBefore; ++line, rest = After(rest, "\n")) {
+    rest.remove_prefix(std::min(rest.size(), rest.find_first_not_of(kJsonSpace)));
+    if (!rest.starts_with('{')) continue;
+    const bool is_notebook =
+        StartsWithAny(Trim(rest.substr(1), kJsonSpace), {"\"cells\"", "\"metadata\"", "\"nbformat"}) &&
+        ContainsAny(rest, {"\"cell_type\"", "\"nbformat\"", "\"kernelspec\"", "\"cells\""});
+    return is_notebook ? head.size() - rest.size() : std::string_view::npos;
+  }
+  return std::string_view::npos;
+}
+
 // Follows only the depth and the latest key, so a notebook may be of any size, or cut anywhere.
 class NotebookSource : public ByteSource {
  public:
-  explicit NotebookSource(PeekableSource& source) : source_(source), has_lines_(NotebookHasLines(source.head())) {}
+  explicit NotebookSource(PeekableSource& source) : source_(source), has_lines_(NotebookHasLines(source.head())) {
+    const size_t start = StartOfNotebook(source.head());
+    if (start == std::string_view::npos) return;
+    if (has_lines_) lines_before_ = std::ranges::count(source.head().substr(0, start), '\n');
+    source.DropFromHead(start);
+  }
 
   std::string_view Next() override {
-    for (output_.clear(); output_.empty() && !has_ended_;) {
+    for (output_.assign(std::exchange(lines_before_, 0), '\n'); output_.empty() && !has_ended_;) {
       const std::string_view chunk = source_.Next();
       for (const char c : chunk) in_string_ ? ReadInString(c) : ReadStructure(c);
       has_ended_ = chunk.empty();
@@ -118,6 +139,7 @@ class NotebookSource : public ByteSource {
 
   PeekableSource& source_;
   const bool has_lines_;
+  size_t lines_before_ = 0;
   std::string output_;
   std::string string_;  // With its escapes.
   int64_t depth_ = 0;
@@ -132,14 +154,11 @@ class NotebookSource : public ByteSource {
 
 }  // namespace
 
-bool LooksLikeNotebook(std::string_view head) {
-  head = Trim(head.substr(0, 4096), kJsonSpace);
-  return head.starts_with('{') &&
-         StartsWithAny(Trim(head.substr(1), kJsonSpace), {"\"cells\"", "\"metadata\"", "\"nbformat"}) &&
-         ContainsAny(head, {"\"cell_type\"", "\"nbformat\"", "\"kernelspec\"", "\"cells\""});
-}
+bool LooksLikeNotebook(std::string_view head) { return StartOfNotebook(head) != std::string_view::npos; }
 
-bool NotebookHasLines(std::string_view head) { return Contains(head.substr(0, 16), "\n"); }
+bool NotebookHasLines(std::string_view head) {
+  return Contains(head.substr(std::min(head.size(), StartOfNotebook(head)), 16), "\n");
+}
 
 std::unique_ptr<ByteSource> OpenNotebookOutputs(PeekableSource& notebook) {
   return std::make_unique<NotebookSource>(notebook);
