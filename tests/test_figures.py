@@ -64,6 +64,10 @@ def fairseq(update, pace):
     return f"x | INFO | train_inner | epoch 001: {update} / 900 loss=2.1, ups={1 / pace:.2f}, num_updates={update}\n"
 
 
+def times_after_validation(step):
+    return (3.5, 3.01) if step > 100 and 0 < step % 100 <= 50 else (0.5, 0.01)
+
+
 # In each of these, a step takes half a second.
 HALF_A_SECOND = {
     "clock-across-epochs": "".join(
@@ -136,6 +140,20 @@ HALF_A_SECOND = {
     "short-last-stride": lines(lambda n: f"step {n} loss 2.1 time 2.5", range(5, 100, 5))
     + "step 97 loss 2.1 time 1.0\n",
     "batches-of-an-epoch": "Epoch 1\n" + lines(lambda n: f"batch {n} took 0.5s", range(20)),
+    "mmengine-validates": lines(
+        lambda n: (
+            "Iter(val) [9/9]  time: 0.1\n" * (n % 100 == 10)
+            + "Iter(train) [{}/900]  time: {}  data_time: {}".format(n, *times_after_validation(n))
+        ),
+        range(10, 900, 10),
+    ),
+    "mmengine-validates-in-json": lines(
+        lambda n: (
+            '{"mAP": 0.2, "data_time": 0.1, "time": 0.2, "step": 0}\n' * (n % 100 == 10)
+            + '{{"loss": 2.1, "iter": {}, "time": {}, "data_time": {}}}'.format(n, *times_after_validation(n))
+        ),
+        range(10, 900, 10),
+    ),
     "keras-3": "Epoch 1/1\n9/9 ━━━━━━━━ 4s 500ms/step - loss: 2.1\n",
     "fairseq-validates": "".join(
         fairseq(n, 0.5) if n % 200 else 'begin validation on "valid" subset\n' + fairseq(n, 2)

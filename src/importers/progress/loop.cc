@@ -10,6 +10,7 @@
 #include "importers/progress/labelled_numbers.h"
 #include "importers/registry.h"
 #include "importers/text/timestamp.h"
+#include "importers/trainers/validation_window.h"
 
 namespace paceline {
 namespace {
@@ -44,10 +45,15 @@ bool HasSentence(std::string_view text) {
   return false;
 }
 
+// What the lines so far have shown.
+struct History {
+  bool shows_training = false;
+  ValidationWindow validation;
+};
+
 class LoopLine {
  public:
-  // `shows_training` is whether this line or an earlier one has a word of training.
-  LoopLine(const Line& line, bool& shows_training) : line_(line), shows_training_(shows_training) {}
+  LoopLine(const Line& line, History& history) : line_(line), history_(history) {}
 
   bool Read() {
     LabelledNumbers numbers(line_.text);
@@ -82,7 +88,7 @@ class LoopLine {
     }
     if ((numbers.seen() & kMeansCheckpoint) && !has_training_loss_ && !has_time()) return false;
     if (figures_.step && !figures_.epoch && (numbers.seen() & kMeansEpoch)) ReadListedCounters();
-    shows_training_ |= (numbers.seen() & kTrainingWords) != 0;
+    history_.shows_training |= (numbers.seen() & kTrainingWords) != 0;
     if (figures_.step && !has_training_loss_ && (HasSentence(line_.text) || CountsBareBatches())) return false;
     return (has_training_loss_ || !ListsSettings()) && Emit(numbers.seen());
   }
@@ -97,7 +103,7 @@ class LoopLine {
   bool CountsBareBatches() const {
     static const Pattern batch(R"((?i)batch)");
     static const Pattern step(R"((?i)step|iter|update)");
-    return !shows_training_ && batch.Matches(line_.text) && !step.Matches(line_.text);
+    return !history_.shows_training && batch.Matches(line_.text) && !step.Matches(line_.text);
   }
 
   // `Epoch and step: 3 200` names both counts before it gives them.
@@ -244,6 +250,7 @@ class LoopLine {
         progress = {.series = "step time", .statistic = Statistic::kSummary};  // `Mean step time: 2.5 s`
       }
     }
+    if (history_.validation.Covers(figures_)) return true;
     progress.figures = figures_;
     if (rank_ >= 0) {
       line_.ForRank(rank_).Emit(progress);
@@ -254,7 +261,7 @@ class LoopLine {
   }
 
   const Line& line_;
-  bool& shows_training_;
+  History& history_;
   ProgressFigures figures_;
   std::optional<double> global_step_;
   std::optional<double> global_total_;
@@ -269,14 +276,17 @@ class LoopLine {
   int rank_ = -1;
 };
 
-std::string_view ReadRecord(const Line& line, bool& shows_training) {
+std::string_view ReadRecord(const Line& line, History& history) {
   const bool is_json = Contains(line.text, "{\"");
   if (is_json) {
     if (ContainsAny(line.text, {"\"val", "\"test", ": \"eval"}) && !Contains(line.text, "\"train")) return "json-lines";
     // mmengine marks its validation rows only by what they lack.
-    if (Contains(line.text, "\"data_time\"") && !ContainsAny(line.text, {"iter\"", "loss"})) return "json-lines";
+    if (Contains(line.text, "\"data_time\"") && !ContainsAny(line.text, {"iter\"", "loss"})) {
+      history.validation.Open();
+      return "json-lines";
+    }
   }
-  if (!LoopLine(line, shows_training).Read()) return kNotMine;
+  if (!LoopLine(line, history).Read()) return kNotMine;
   if (const std::string_view host = After(line.text, "host="); !host.empty() && line.origin.scope.rank >= 0) {
     Line located = line;
     located.origin.scope.host = Trim(Before(host, " "), ",;");
@@ -299,12 +309,12 @@ class LoopImporter : public Importer {
     if (triggered.back() == kObjectEnd) return ReadObject();
     if (triggered.back() == kObjectKey) AddKey(line);
     if (triggered[0] != kFigure) return kNotMine;
-    if (!Trim(line.text).starts_with("[{\"")) return ReadRecord(line, shows_training_);
+    if (!Trim(line.text).starts_with("[{\"")) return ReadRecord(line, history_);
     std::string_view format = kNotMine;
     for (std::string_view rest = line.text; !rest.empty(); rest = After(rest, "},")) {
       Line record = line.Quoting(Trim(Before(rest, "},")));
       record.text = record.origin.text;
-      if (const std::string_view own = ReadRecord(record, shows_training_); own != kNotMine) format = own;
+      if (const std::string_view own = ReadRecord(record, history_); own != kNotMine) format = own;
     }
     return format;
   }
@@ -328,13 +338,13 @@ class LoopImporter : public Importer {
     Line record = *counter;
     if (lost_keys) record.limits->Note("a step's JSON object of", kLongestObjectBytes, "bytes");
     record.text = text;
-    return ReadRecord(record, shows_training_);
+    return ReadRecord(record, history_);
   }
 
   std::string object_;
   KeptLine counter_;
   bool lost_keys_ = false;
-  bool shows_training_ = false;
+  History history_;
 };
 
 }  // namespace
