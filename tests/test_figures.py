@@ -154,6 +154,10 @@ HALF_A_SECOND = {
         ),
         range(10, 900, 10),
     ),
+    "settings-like-a-table": "save_strategy: epoch\nsave_steps: 500\n" + loop(0.5),
+    "times-of-unknown-parts": lines(
+        lambda n: f"{stamp(n / 2)} iter={n}, loss=2.1, a_time=0.01, b_time=0.3, c_time=0.49"
+    ),
     "keras-3": "Epoch 1/1\n9/9 ━━━━━━━━ 4s 500ms/step - loss: 2.1\n",
     "fairseq-validates": "".join(
         fairseq(n, 0.5) if n % 200 else 'begin validation on "valid" subset\n' + fairseq(n, 2)

@@ -198,6 +198,7 @@ bool IsTimingHeader(const std::vector<std::string>& cells) {
       std::ranges::any_of(cells, [](const auto& cell) { return Words(cell).size() > kLongestColumnNameWords; })) {
     return false;
   }
+  if (cells.size() == 2 && cells[0].ends_with(':')) return false;  // A setting, as in `save_every: epoch`.
   if (IsSideways(cells)) return true;
   // Figures belong in rows, and a colon or equals sign before one marks a log line.
   const auto has_figure = [](const std::string& cell) {

@@ -1,5 +1,6 @@
 // The lines of a home-made training loop, as words and numbers or as JSON: `step=10 data_time=0.1 time=0.5s`.
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -202,6 +203,8 @@ class LoopLine {
       figures_.epoch_seconds = seconds;
     } else {
       std::optional<double>& slot = names_step ? figures_.seconds[Phase::kStep] : plain_time_;
+      plain_times_ += !names_step && !(number.label & kMeansTotal) && (number.last_word & kMeansTime);
+      if (!names_step && !(number.label & kMeansTotal)) longest_plain_time_ = std::max(longest_plain_time_, seconds);
       if (slot) return;
       slot = seconds;
       if (!names_step) is_bare_total_ = !unit && !(number.label & kMeansTime);
@@ -231,6 +234,8 @@ class LoopLine {
       std::tie(figures_.step, figures_.total) = std::pair(global_step_, global_total_);
     }
     if (is_bare_total_ && phases_ == 0) plain_time_.reset();
+    // Among `a_time`, `b_time` and `c_time`, nothing marks the first as the whole step.
+    if (plain_times_ > 2 && plain_time_ < longest_plain_time_ / 2) plain_time_.reset();
     progress.counts_whole_run = !figures_.epoch && !figures_.optimizer_step;
     std::optional<double>& step_seconds = figures_.seconds[Phase::kStep];
     if (!figures_.step && figures_.epoch && !step_seconds && !counts_roughly_) {
@@ -272,6 +277,8 @@ class LoopLine {
   bool has_training_loss_ = false;
   bool counts_roughly_ = false;  // `step:12K` is no use as a count, but the line is of a step.
   bool states_step_time_ = false;
+  double longest_plain_time_ = 0;
+  int plain_times_ = 0;
   int phases_ = 0;
   int rank_ = -1;
 };
