@@ -44,7 +44,16 @@ def detectron2(eta):
 
 OLD = raises("KeyError: 'old'")
 NEW = raises("ValueError: new")
+PEAK = "slurmstepd: error: Exceeded step memory limit at some point.\n"
+NO_MEMORY = "CUDA out of memory. Tried to allocate 2.00 GiB"
+CAUGHT = f"Could not score this batch: {NO_MEMORY}\n"
+HANDLED = NEW.replace("<module>", "run")
 ENDINGS = {
+    "a peak of memory": (ALL_STEPS + PEAK, "finished", None),
+    "a peak of memory and a kill": (STEPS + "run.sh: line 4: 71 Killed  python train.py\n" + PEAK, "killed", None),
+    "a request fails": (HANDLED.replace("train.py", "/v/site-packages/flask/app.py"), "unknown", None),
+    "a server does not start": (NEW.replace("train.py", "/v/site-packages/flask/app.py"), "failed", "ValueError"),
+    "a late rank only opens": ("world_size=2\n" + OPENING + OLD + OPENING, "failed", "KeyError"),
     "opens again": (OPENING + OLD + OPENING + NEW, "failed", "ValueError"),
     "an error comes back": (OPENING + NEW + OPENING + OLD + OPENING + NEW, "failed", "ValueError"),
     "edited script": (OLD + raises("ValueError: new", line=94), "failed", "ValueError"),
@@ -93,9 +102,33 @@ def test_the_last_ending(name):
     assert (run["outcome"], (run["failure"] or {}).get("error")) == (outcome, error)
 
 
-def test_a_log_that_only_opens_again_keeps_its_failure_with_a_doubt():
-    summary = diagnose(OPENING + OLD + OPENING)["summary"]
-    assert "raised KeyError" in summary and "opens again at line 8" in summary
+def test_a_log_that_only_opens_again_tells_the_earlier_failure_as_a_suspect():
+    report = diagnose(OPENING + OLD + OPENING)
+    summary = report["summary"]
+    assert summary.startswith("An earlier job") and "KeyError" in summary and "opens again at line 8" in summary
+    assert (report["runs"][0]["outcome"], report["verdict"]) == ("unknown", "undecided")
+    assert [finding["confidence"] for finding in report["findings"]] == ["suspect"]
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome", "confidences"),
+    [
+        (CAUGHT, "unknown", ["suspect"]),
+        (CAUGHT + CHATTER * 120, "unknown", []),
+        (CAUGHT + CHATTER * 120 + RANK_EXITS, "failed", ["cause"]),
+        (CAUGHT + HANDLED.replace("ValueError: new", f"RuntimeError: {NO_MEMORY}"), "failed", ["cause"]),
+    ],
+    ids=["caught", "outlived", "a rank exits", "logged and raised"],
+)
+def test_gpu_memory_is_a_cause_only_where_it_ended_the_job(text, outcome, confidences):
+    report = diagnose(STEPS + text)
+    assert report["runs"][0]["outcome"] == outcome
+    assert [finding["confidence"] for finding in report["findings"] if finding["id"] == "cuda-fault"] == confidences
+
+
+def test_a_run_that_another_follows_keeps_its_outcome():
+    job = OPENING + "Setting OMP_NUM_THREADS environment variable for each process to be 1\n" + STEPS + TIME_LIMIT
+    assert [run["outcome"] for run in diagnose(job * 2)["runs"]] == ["killed", "killed"]
 
 
 def test_of_several_failed_runs_the_last_is_told():

@@ -77,6 +77,7 @@ Outcome ExtractOutcome(Run& run) {
     outcome.first_failure = Describe(first, run, timeline, signs);
     outcome.ending = first.kill != nullptr ? Ending::kKilled : first.ended_job ? Ending::kFailed : Ending::kUnknown;
     outcome.source = (first.kill != nullptr ? first.kill : first.mark)->source;
+    if (OpensAgainAfter(run, *outcome.source)) outcome.ending = Ending::kUnknown;
   } else if (signs.finish != nullptr) {
     outcome.ending = Ending::kFinished;
     outcome.source = signs.finish->source;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 
 #include "model/ending_hints.h"
@@ -24,7 +25,7 @@ std::map<std::string_view, const RunAnalysis*> LastRuns(const Study& study, Pred
 // Not the next command of one job, its next attempt, or what someone pasted under a heading.
 const RunAnalysis* LaterJob(const RunAnalysis& run, const std::map<std::string_view, const RunAnalysis*>& last) {
   const std::optional<Source>& end = run.outcome.source;
-  const auto found = run.outcome.EndedEarly() && end ? last.find(end->file) : last.end();
+  const auto found = run.outcome.first_failure && end ? last.find(end->file) : last.end();
   if (found == last.end()) return nullptr;
   const RunAnalysis& later = *found->second;
   const bool is_next_command = run.launch() != nullptr && later.launch() != nullptr &&
@@ -44,12 +45,32 @@ bool IsToldFirst(size_t run, const Report& report) {
   return !report.findings.empty() && report.findings[0].runs.size() == 1 && *report.findings[0].runs.begin() == run;
 }
 
-void NoteAppendedJobs(const RunAnalysis& run, bool is_told, Report& report) {
+constexpr std::string_view kSubject = "The job ";
+
+// The failure is certain, but not that it still stands in the way.
+void TellAsEarlierJob(size_t run, int64_t line, Report& report) {
+  if (const size_t subject = report.headline.find(kSubject); subject != std::string::npos)
+    report.headline.replace(subject, kSubject.size(), "An earlier job ");
+  report.headline += fmt::format(" The log opens again at line {}, and does not show how that job ended.", line);
+  for (Finding& finding : report.findings) {
+    if (finding.kind == FindingKind::kStops && finding.confidence == Confidence::kCause && finding.runs.size() == 1 &&
+        *finding.runs.begin() == run)
+      finding.confidence = Confidence::kSuspect;
+  }
+  if (std::ranges::count(report.findings, Confidence::kCause, &Finding::confidence) > 0) return;
+  report.verdict = Verdict::kUndecided;
+  report.next_steps.push_back({"How did the later job end?", {"Give its whole output, with its standard error."}});
+}
+
+void NoteAppendedJobs(const Study& study, const RunAnalysis& run, Report& report) {
+  const bool is_told = study.runs.size() == 1 || IsToldFirst(study.IndexOf(run), report);
   const std::optional<Source>& end = run.outcome.source;
   for (const Fact<Event>& event : run.facts.Of<Event>()) {
     if (!MayBeginJob(event.value)) continue;
     const Source& start = event.source;
-    const bool follows_end = run.outcome.EndedEarly() && end && end->file == start.file && end->line < start.line;
+    const bool follows_end = run.outcome.first_failure && end && end->file == start.file && end->line < start.line;
+    if (follows_end && is_told && !run.outcome.EndedEarly())
+      return TellAsEarlierJob(study.IndexOf(run), start.line, report);
     if (follows_end) {
       const std::string doubt =
           fmt::format("opens again at line {}, so a later job may have run without an error.", start.line);
@@ -73,12 +94,11 @@ std::vector<bool> FindSupersededRuns(const Study& study) {
 }
 
 void NoteLaterJobs(const Study& study, Report& report) {
-  constexpr std::string_view kSubject = "The job ";
   const auto trained = LastRuns(study, [](const RunAnalysis& run) {
     return (run.Trains() || run.outcome.ending == Ending::kFinished) && !run.outcome.first_failure;
   });
   for (const auto& [file, run] : LastRuns(study, [](const RunAnalysis&) { return true; }))
-    NoteAppendedJobs(*run, study.runs.size() == 1 || IsToldFirst(study.IndexOf(*run), report), report);
+    NoteAppendedJobs(study, *run, report);
   const size_t subject = report.headline.find(kSubject);
   if (report.findings.empty() || subject == std::string::npos) return;
   const Finding& top = report.findings[0];

@@ -109,6 +109,12 @@ void EndingTracker::Finish(const std::vector<Series>& series, const std::string&
   if (attempt_ > 1 && !WasNoRestart()) add({.kind = kLaterAttempt, .subject = job_, .number = attempt_}, {file});
 }
 
+void NoteThatRunFollows(Facts& facts) {
+  for (Fact<Event>& event : facts.Of<Event>()) {
+    if (MayBeginJob(event.value)) event.value.subject = "another run";
+  }
+}
+
 void NoteTimeAfterSteps(const std::vector<Series>& series, double last_time, const std::string& file, Facts& facts) {
   constexpr double kShortestPauseSeconds = 600;  // A log shows only some steps, and none while the job evaluates.
   const auto latest = std::ranges::max_element(series, {}, [](const Series& own) { return own.last_source().line; });

@@ -53,6 +53,10 @@ class EndingTracker {
   std::string job_;  // Shared by the attempts.
 };
 
+// The next job is a run of its own, so the log's opening there leaves no doubt of how this one ended. Such hints get a
+// `subject`.
+void NoteThatRunFollows(Facts& facts);
+
 // Adds the fact that the steps stopped, if the log goes on until `last_time`, long after a step in mid-epoch.
 void NoteTimeAfterSteps(const std::vector<Series>& series, double last_time, const std::string& file, Facts& facts);
 

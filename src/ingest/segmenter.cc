@@ -88,6 +88,7 @@ void Segmenter::Add(const FactValue& value, const Origin& origin, Basis basis) {
     Close(current_);
     current_.ending = std::move(next);
   } else if ((follows_heading && current_.has_output) || BeginsRun(value, origin, basis)) {
+    NoteThatRunFollows(current_.run.facts);
     Close(current_);
   }
   if (follows_heading) {

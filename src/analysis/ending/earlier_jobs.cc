@@ -84,6 +84,17 @@ Mark FindLastJob(std::span<const Mark> marks, const Run& run) {
 
 }  // namespace
 
+bool OpensAgainAfter(const Run& run, const Source& end) {
+  const std::vector<Fact<Event>>& events = run.facts.Of<Event>();
+  const auto follows = [&](const Fact<Event>& event) {
+    return MayBeginJob(event.value) && event.value.subject.empty() && LiesAbove(end, event.source);
+  };
+  const auto ends_all_ranks = [](const Fact<Event>& event) { return event.value.kind >= kRankExited; };
+  const bool may_be_late_rank = (run.HasGroup() || run.world_size > 1 || run.facts.Has(kLauncherBanner)) &&
+                                std::ranges::none_of(events, ends_all_ranks);
+  return !may_be_late_rank && std::ranges::any_of(events, follows);
+}
+
 void DropEarlierJobs(Run& run) {
   std::vector<Fact<Event>>& events = run.facts.Of<Event>();
   if (std::ranges::none_of(events, MayBeginJob, &Fact<Event>::value)) return;

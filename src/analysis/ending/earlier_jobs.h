@@ -8,4 +8,7 @@ namespace paceline {
 // keeps the one where it cut, and one that no ending follows.
 void DropEarlierJobs(Run& run);
 
+// Whether a job that shows no ending of its own begins below `end`. Call it after DropEarlierJobs.
+bool OpensAgainAfter(const Run& run, const Source& end);
+
 }  // namespace paceline

@@ -187,8 +187,14 @@ class Search {
   FirstFailure FromKnownError(Mark known) const {
     const Mark around = ExceptionAround(known);
     const Mark exception = around != nullptr ? around : backend_error_;
+    // A handler may log the message, and then its traceback.
+    const auto repeats_message = [&](Mark error) {
+      return known->value.kind == kOutOfMemory && Contains(error->value.detail, "out of memory");
+    };
     const bool is_raised =
-        std::ranges::any_of(signs_.doubtful_errors, [&](Mark error) { return IsPartOf(known, error); });
+        std::ranges::any_of(signs_.doubtful_errors, [&](Mark error) { return IsPartOf(known, error); }) ||
+        std::ranges::any_of(signs_.printed_errors, repeats_message) ||
+        std::ranges::any_of(signs_.fatal_errors, repeats_message);
     const bool ended_job = exception != nullptr || exit_ != nullptr || timeout_ != nullptr || is_raised;
     return {FailureKind::kKnownError, known, exception, ended_job ? nullptr : kill_, true, ended_job};
   }

@@ -131,6 +131,25 @@ Mark FindFinish(const Run& run, const Survival& survival) {
   return finish;
 }
 
+template <typename Predicate>
+void SetAside(Marks& marks, EndingSigns& signs, Predicate was_outlived) {
+  std::erase_if(marks, [&](Mark mark) { return was_outlived(mark) && signs.outlived.insert(mark).second; });
+}
+
+// Memory can run out and the job go on, so these count only beside a sign that a process ended.
+void SetAsideShortages(const Run& run, const Survival& survival, EndingSigns& signs) {
+  if (std::ranges::none_of(signs.kills, [](Mark kill) { return SignalOf(kill) == SIGKILL; }))
+    SetAside(signs.kills, signs,
+             [](Mark kill) { return kill->value.kind == kHostOutOfMemory && kill->value.detail == "peak"; });
+  for (const Marks* list : {&signs.fatal_errors, &signs.backend_errors, &signs.lost_peers, &signs.timeouts,
+                            &signs.crashes, &signs.aborts, &signs.exits}) {
+    if (!list->empty()) return;
+  }
+  if (!signs.kills.empty() && (run.HasGroup() || run.world_size > 1)) return;  // The others may have waited.
+  SetAside(signs.known_errors, signs,
+           [&](Mark error) { return error->value.kind == kOutOfMemory && survival.MuchFollows(error); });
+}
+
 }  // namespace
 
 int SignalOf(Mark mark) {
@@ -178,6 +197,7 @@ EndingSigns::EndingSigns(const Run& run, const Timeline& timeline) {
       ListOf(&event, survival, *this).push_back(&event);
     }
   }
+  SetAsideShortages(run, survival, *this);
 }
 
 }  // namespace paceline

@@ -13,7 +13,8 @@ constexpr Explanation kExplanation = {
     .fix =
         "Fix the error on that rank. CUDA reports errors late, so run once with CUDA_LAUNCH_BLOCKING=1 to see the "
         "line that caused it.",
-    .not_when = "The error only says that peer access is not supported.",
+    .not_when =
+        "The error only says that peer access is not supported, or the job went on after running out of memory.",
 };
 
 void Advise(const Event& error, FindingBuilder& finding) {
@@ -33,6 +34,12 @@ void Advise(const Event& error, FindingBuilder& finding) {
         "the card.",
         {"export CUDA_LAUNCH_BLOCKING=1"});
   }
+}
+
+// Python prints an exception's class before its message, and a handler mostly its own words.
+bool IsQuotedByScript(const Fact<Event>* error) {
+  return error->value.kind == EventKind::kOutOfMemory &&
+         !ContainsAny(error->source.text, {"OutOfMemoryError", "RuntimeError", "AcceleratorError", "NCCL", "what():"});
 }
 
 void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
@@ -55,15 +62,16 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
 
   const Event& first = errors[0]->value;
   const std::string what = first.kind == EventKind::kOutOfMemory ? "ran out of GPU memory" : "hit a GPU error";
-  FindingBuilder finding =
-      out.Add(&run, true,
-              fmt::format("The job stopped because {} {}.",
-                          ranks.empty() ? "a rank" : DescribeRanks({ranks.begin(), ranks.end()}), what));
-  finding.Because(fmt::format("{}{}Any NCCL errors and timeouts on the other ranks follow from it.",
-                              first.detail.empty() ? "" : "CUDA says: " + first.detail + ". ",
-                              came_first && !failure->frame.empty()
-                                  ? fmt::format("{} was raised at {}. ", failure->type, failure->frame)
-                                  : ""));
+  const std::string who = ranks.empty() ? "a rank" : DescribeRanks({ranks.begin(), ranks.end()});
+  const bool was_caught = run.outcome.ending != Ending::kFailed && std::ranges::all_of(errors, IsQuotedByScript);
+  FindingBuilder finding = out.Add(&run, !was_caught,
+                                   was_caught ? fmt::format("The job lost work because {} {}.", who, what)
+                                              : fmt::format("The job stopped because {} {}.", who, what));
+  finding.Because(fmt::format(
+      "{}{}{}", first.detail.empty() ? "" : "CUDA says: " + first.detail + ". ",
+      came_first && !failure->frame.empty() ? fmt::format("{} was raised at {}. ", failure->type, failure->frame) : "",
+      was_caught ? "The script caught the error, and nothing here shows that it ended the job."
+                 : "Any NCCL errors and timeouts on the other ranks follow from it."));
   for (const auto* error : errors) finding.Cite(error);
   for (const int rank : ranks) finding.Blame(rank);
   Advise(first, finding);

@@ -40,6 +40,11 @@ void ReadTaskEnd(const Line& line, const Match& match) {
   EmitCommandExit(located, -SignalNumber(how));
 }
 
+// "At some point" is a high-water mark, which the page cache reaches too. Slurm prints it however the step ended.
+void ReadMemoryLimit(const Line& line, const Match& /*match*/) {
+  ForJob(line).Emit(Event{.kind = kHostOutOfMemory, .detail = Contains(line.text, "at some point") ? "peak" : ""});
+}
+
 template <EventKind kKind>
 void EmitForJob(const Line& line, const Match& /*match*/) {
   ForJob(line).Emit(kKind);
@@ -49,7 +54,7 @@ constexpr EndingRule kRules[] = {
     {"slurm", " CANCELLED AT ", R"(\*\*\* (JOB|STEP) .*CANCELLED AT (\S+)(.*))", ReadCancellation},
     {"slurm", "srun: error: ", R"(srun: error: (\S+): tasks? ([\d,-]+): (.+))", ReadTaskEnd},
     {"slurm", R"(Detected \d+ oom[-_]kill event|[Ee]xceeded (?:job|step) memory limit|exceeded memory limit \()", "",
-     EmitForJob<kHostOutOfMemory>},
+     ReadMemoryLimit},
     {"slurm", R"(srun: error: Node failure on |UNCORRECTABLE MEMORY ERROR AT )", "", EmitForJob<kNodeFailed>},
     {"slurm", R"(has exceeded its time limit and its allocation)", "", EmitForJob<kTimeLimit>},
 };

@@ -28,6 +28,12 @@ std::string WithoutCarets(std::string_view text) {
   return plain;
 }
 
+// A server answers a request that raises with an error, and takes the next.
+bool HandlesRequests(std::string_view file) {
+  return ContainsAny(file, {"/uvicorn/protocols/", "/starlette/middleware/", "/starlette/_utils.py", "/flask/app.py",
+                            "/gradio/queueing.py", "/tornado/web.py", "/aiohttp/web_protocol.py", "/socketserver.py"});
+}
+
 struct Link {
   Exception exception;
   Traceback traceback;
@@ -157,6 +163,7 @@ class Writer {
       const bool is_hooked = line.origin.scope.rank >= 0 && Contains(line.origin.text, "]:   File");
       traceback.unwinding = std::max(traceback.unwinding, is_hooked ? Unwinding::kUncaught : Unwinding::kToTheTop);
     }
+    chain_.is_ignored |= traceback.unwinding < Unwinding::kToTheTop && HandlesRequests(file);
     chain_.in_rendezvous |= Contains(file, "torch/distributed/") && Contains(file, "rendezvous");
     const std::string frame =
         match->Text(1) + ":" + match->Text(2) + (function.empty() ? "" : " in " + std::string(function));
@@ -264,7 +271,7 @@ class TracebackImporter : public Importer {
             R"(Exception (?:ignored|in thread) |--- Logging error|Error in atexit\.|^Process [\w-]+-[\d:]+:$)",
             R"(^Error executing job with overrides|^-- Process \d|^ +rank *: \d+ \(local_rank)",
             // These have no traceback, but here too it matters whether the output goes on.
-            R"( CANCELLED AT |\.py: error: |python[\d.]*: (?:can't open file|No module named))"};
+            R"( CANCELLED AT |\.py: error: |python[\d.]*: (?:can't open file|No module named))", "CUDA out of memory"};
   }
 
   bool InBlock() const override { return other_lines_ < kGoingOnLines; }
