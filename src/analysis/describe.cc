@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/epochs.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -48,7 +49,8 @@ std::string DescribePace(const RunAnalysis& run) {
 std::string DescribePaces(const RunAnalysis& run, const Contrast& contrast) {
   const RunAnalysis& other = *contrast.reference;
   if (run.epoch_seconds && other.epoch_seconds && contrast.speedup.method.starts_with("epochs")) {
-    return fmt::format("{} an epoch against {}", FormatSeconds(*run.epoch_seconds),
+    return fmt::format("{} {} against {}", FormatSeconds(*run.epoch_seconds),
+                       ShowsEpoch(run) || HasOwnEpochTime(run) ? "an epoch" : "for its whole bar",
                        FormatSeconds(*other.epoch_seconds));
   }
   if (run.samples_per_second && other.samples_per_second) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/epochs.h"
 #include "analysis/planning.h"
 #include "analysis/probed_hosts.h"
 #include "checks/registry.h"
@@ -17,6 +18,10 @@ namespace paceline {
 RunSummary Summarize(const RunAnalysis& run) {
   RunSummary summary{run.name,    run.files,           run.world_size,    run.hosts,
                      run.seconds, run.steps_per_epoch, run.epoch_seconds, run.samples_per_second};
+  if (!ShowsEpoch(run)) {
+    summary.steps_per_epoch.reset();
+    if (!HasOwnEpochTime(run)) summary.epoch_seconds.reset();
+  }
   std::map<int, RankSummary> ranks;
   for (const int rank : run.ranks) ranks[rank].rank = rank;
   for (const Fact<Member>& member : run.facts.Of<Member>()) {

@@ -51,6 +51,17 @@ void TellPreparation(const RunAnalysis& run, const Event& bar, Report& report) {
   report.next_steps = {{"Must the job wait for this?", {std::move(advice)}}};
 }
 
+void TellUnusedBar(const RunAnalysis& run, Report& report) {
+  if (run.IsTimed() || run.outcome.first_failure) return;
+  const auto bar = std::ranges::max_element(run.series, {}, &RankSteps::covered_seconds);
+  if (bar == run.series.end() || bar->clock != StepClock::kBar || !bar->total_steps) return;
+  report.next_steps.insert(
+      report.next_steps.begin(),
+      {fmt::format("What does the bar of {} count? Each takes {}, but nothing shows that they are training steps.",
+                   ToInt(*bar->total_steps), FormatSeconds(bar->readings[0].seconds)),
+       {"If they are, give that time with --step."}});
+}
+
 }  // namespace
 
 void DoubtIfDisputed(const Study& study, Finding& finding) {
@@ -74,7 +85,9 @@ void DoubtIfDisputed(const Study& study, Finding& finding) {
 void TellDoubts(const Study& study, Report& report) {
   if (const auto run = std::ranges::find_if(study.runs, &Run::IsDisputed); run != study.runs.end())
     return TellDispute(*run, report);
-  if (study.runs.size() != 1 || study.runs[0].Trains()) return;
+  if (study.runs.size() != 1) return;
+  TellUnusedBar(study.runs[0], report);
+  if (study.runs[0].Trains()) return;
   if (const Fact<Event>* bar = study.runs[0].facts.Find(EventKind::kPreparing))
     TellPreparation(study.runs[0], bar->value, report);
 }

@@ -208,7 +208,9 @@ void DeriveSpeed(Run& run) {
   if (total_steps > 0 && !run.facts.Has(EventKind::kFixedIterations)) {
     run.steps_per_epoch =
         *total_steps * steps_per_update / std::max(1.0, run.facts.Value(Measure::kEpochs).value_or(1));
-  } else if (main != nullptr && !main->counts_whole_run && main->total_steps > 0 && !total_steps) {
+  } else if (main != nullptr && (!main->counts_whole_run || main->clock == StepClock::kBar) && main->total_steps > 0 &&
+             !total_steps) {
+    // A bar may span all epochs. Runs are compared by it all the same, and `ShowsEpoch` keeps it out of the report.
     run.steps_per_epoch = main->total_steps;
   }
   std::optional<double>& step = run.seconds[Phase::kStep];

@@ -21,6 +21,12 @@ bool CountsOtherwise(const ProgressFigures& last, const ProgressFigures& next) {
   return next.step >= last.total || (next.epoch == last.epoch && next.total > 2 * *last.total);
 }
 
+// Where only each bar's last line is kept, the count never moves, and each new clock is that of another bar.
+bool ClosesAnotherBar(const ProgressFigures& last, const ProgressFigures& next) {
+  return !next.epoch && next.total > 0 && next.step == last.step && next.step >= 0.9 * *next.total &&
+         (next.clock_seconds != last.clock_seconds || next.seconds[Phase::kStep] != last.seconds[Phase::kStep]);
+}
+
 }  // namespace
 
 Series::Series(const Progress& first, Scope scope, size_t capacity)
@@ -101,6 +107,7 @@ void Series::Add(const Progress& progress, const Origin& origin, const Collectiv
   is_shared_ |= is_echo;
   if (is_echo) return;
   if (progress.unit != StepUnit::kUnknown) unit_ = progress.unit;
+  if (statistic_ == Statistic::kBarRate) counts_whole_run_ |= progress.counts_whole_run;
   may_be_other_work_ &= progress.may_be_other_work;
   if (samples_.empty()) {
     first_source_ = {"", origin.line, std::string(origin.text)};
@@ -109,7 +116,8 @@ void Series::Add(const Progress& progress, const Origin& origin, const Collectiv
     const Sample& last = samples_.back();
     const bool restarted =
         sample.figures.step < last.figures.step || (sample.figures.epoch != last.figures.epoch && sample.figures.total);
-    sample.pass = last.pass + restarted;
+    const bool only_closes = statistic_ == Statistic::kBarRate && last_stride_ == 0;
+    sample.pass = last.pass + (restarted || (only_closes && ClosesAnotherBar(last.figures, sample.figures)));
   }
   if (last_is_off_stride_) samples_.pop_back();
   if (samples_.size() == capacity_) {

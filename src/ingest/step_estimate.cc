@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/pattern.h"
 #include "base/statistics.h"
 #include "base/text.h"
+#include "base/units.h"
 
 namespace paceline {
 namespace {
@@ -114,6 +116,22 @@ bool IsOtherWork(const RankSteps& bar, const Witnesses& witnesses) {
   return bar.source.line < first->first_line || HaveUnrelatedTotals(bar, *first);
 }
 
+// People choose the number of epochs, so it is small and round. That of an epoch's batches is neither, and its bar
+// opens again. A bar that was pasted by itself is taken at its word.
+bool MayCountEpochs(const Run& run, const RankSteps& bar, std::span<const RankSteps> all) {
+  static const Pattern names_steps(R"((?i)step|iter|batch|update|(?:epoch|ep)[ :=#\[]*\d+(?:[^\d%]|$))");
+  if (bar.clock != StepClock::kBar || !bar.total_steps || bar.steps_done != bar.last_step) return false;
+  const int64_t total = ToInt(*bar.total_steps);
+  const bool is_round = total <= 100 ? total % 5 == 0 : total <= 500 && total % 50 == 0;
+  const bool is_pasted = std::max(bar.lines, bar.source.line - bar.first_line) <= kMostPastedLines;
+  if (!is_round || is_pasted || bar.counts_whole_run || bar.unit != StepUnit::kUnknown ||
+      UnitByTotal(run, bar) != StepUnit::kUnknown || SummaryOf(run) || names_steps.Matches(bar.source.text))
+    return false;
+  return std::ranges::none_of(all, [&](const RankSteps& other) {
+    return other.name != bar.name && other.name != "epochs" && CountTheSame(bar, other);
+  });
+}
+
 // A stray line of settings can look like a step.
 bool IsStrayLine(const RankSteps& series, std::span<const RankSteps> all) {
   return series.name == "loop" && series.lines == 1 && std::ranges::any_of(all, [&](const RankSteps& other) {
@@ -193,6 +211,7 @@ void MarkOtherWork(Run& run) {
     // Too few redraws followed the leap to show it.
     series.is_other_work |= resumed != nullptr && series.clock == StepClock::kBar && series.first_step == 0 &&
                             series.last_step >= resumed->value.number && series.last_step < resumed->value.number + 5;
+    series.is_other_work |= MayCountEpochs(run, series, std::span(run.series).first(paired));
     series.is_other_work |= IsStrayLine(series, std::span(run.series).first(paired));
     series.is_other_work |= FollowsTrainer(series, std::span(run.series).first(paired));
     if (is_bare(series) && StepOf(series) >= kShortestStepOfBareBar && witnesses.first_bar == nullptr)
@@ -250,7 +269,9 @@ StepUnit UnitOfStep(const Run& run) {
   // An epoch has as many micro-batches as the data fills.
   const std::optional<double> examples = run.facts.Value(Measure::kExamples);
   const std::optional<double> batch = run.facts.Value(Measure::kRankBatch);
-  if (!examples || !batch || !run.world_size || !main->total_steps || main->counts_whole_run) return StepUnit::kUnknown;
+  if (!examples || !batch || !run.world_size || !main->total_steps ||
+      (main->counts_whole_run && main->clock != StepClock::kBar))
+    return StepUnit::kUnknown;
   const double counted = *main->total_steps * *batch * *run.world_size;
   if (Near(counted * AccumulationOf(run), *examples, 0.02)) return StepUnit::kUpdate;
   return Near(counted, *examples, 0.02) ? StepUnit::kMicroBatch : StepUnit::kUnknown;

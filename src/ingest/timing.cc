@@ -83,7 +83,31 @@ StepIntervals Reconcile(const Series& series, const PrintedTimes& times, StepInt
   return clocked;
 }
 
-StepIntervals TimeBar(const Series& series, const ClockedSteps& clocked, RankSteps& timing) {
+// Untitled bars that are slow and fast by turns are two loops. Training is the one with a backward pass to pay for.
+void DropFasterTurns(const Samples& samples, StepIntervals& intervals) {
+  constexpr double kSmallestFactor = 1.5;
+  constexpr size_t kFewestPasses = 4;
+  std::vector<IntervalSpan> passes;
+  for (size_t begin = 0, end = 0; begin < intervals.size(); begin = end) {
+    const int64_t pass = samples[intervals[begin].last_sample].pass;
+    while (end < intervals.size() && samples[intervals[end].last_sample].pass == pass) ++end;
+    passes.push_back(IntervalSpan(intervals).subspan(begin, end - begin));
+  }
+  if (passes.size() < kFewestPasses) return;
+  const size_t slow = MeanOf(passes[1]) > MeanOf(passes[2]) ? 1 : 0;
+  size_t turns = 0;
+  for (size_t i = 1; i < passes.size(); ++i) {
+    const bool is_slow = i % 2 == slow;
+    turns += MeanOf(passes[is_slow ? i : i - 1]) > kSmallestFactor * MeanOf(passes[is_slow ? i - 1 : i]);
+  }
+  if (10 * turns < 9 * (passes.size() - 1)) return;
+  StepIntervals kept;
+  for (size_t i = slow; i < passes.size(); i += 2) kept.insert(kept.end(), passes[i].begin(), passes[i].end());
+  intervals = std::move(kept);
+}
+
+StepIntervals TimeBar(const Series& series, ClockedSteps clocked, RankSteps& timing) {
+  DropFasterTurns(series.samples(), clocked.intervals);
   timing.clock = StepClock::kBar;
   timing.readings = {ReadingOf(clocked.by_rate ? Gauge::kBarRate : Gauge::kBarClock, clocked.intervals, timing.source)};
   const std::optional<double> rate = series.samples().back().figures.seconds[Phase::kStep];

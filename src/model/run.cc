@@ -20,7 +20,10 @@ std::vector<const Trace*> Run::Traces() const {
 }
 
 bool Run::Trains() const {
-  const auto trains = [](const RankSteps& steps) { return steps.trains && !steps.is_other_work; };
+  const auto trains = [](const RankSteps& steps) {
+    // A bar that speaks of training shows that the job trains, even if it counts no steps.
+    return steps.trains && (!steps.is_other_work || (steps.clock == StepClock::kBar && !steps.may_be_other_work));
+  };
   return std::ranges::any_of(series, trains) || IsTimed() || !facts.Of<Profile>().empty() ||
          !facts.Of<SharedTrace>().empty() || facts.Has(EventKind::kBenchmarkPassed) ||
          facts.Has(EventKind::kTrainingDone);

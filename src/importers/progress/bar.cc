@@ -22,7 +22,8 @@ enum Trigger {
   kResumption,
   kEvaluationHeading,
   kTrainingHeading,
-  kEpochLine
+  kEpochLine,
+  kTrainerLine
 };
 
 struct Description {
@@ -110,7 +111,8 @@ class BarImporter : public Importer {
         "Continuing training from global step ",
         R"((?:\* Running|\*\*\*|Start(?:ing)?|^Running) (?:[Ee]valuat|[Vv]alidation|[Pp]redict|[Ii]nference|[Tt]esting)|^(?:Evaluating|Validating|Testing|Predicting)\b[^|]*$)",
         R"(\* Running training|Start(?:ing)? [Tt]raining|^Training\b[^|]*$)",
-        R"(^\W?[Ee]poch[ :=\[]+\d)"};
+        R"(^\W?[Ee]poch[ :=\[]+\d)",
+        "'learning_rate': .*'epoch': "};
   }
 
   void Finish() override {
@@ -125,6 +127,7 @@ class BarImporter : public Importer {
 
   std::string_view Read(const Line& line, const Triggered& triggered) override {
     is_lightning_ |= triggered[0] == kLightningBanner || triggered[0] == kRich;
+    is_trainer_ |= triggered.back() == kTrainerLine;
     if (triggered[0] >= kEvaluationHeading)
       heading_line_ = triggered.back() == kEvaluationHeading ? line.origin.line : 0;
     if (triggered[0] == kEpochLine) NoteEpochLine(line);
@@ -226,7 +229,14 @@ class BarImporter : public Importer {
   // A launcher's prefix or another rank's output may tear a redraw from its label.
   bool ContinuesOtherBar(const ProgressFigures& figures) const {
     return figures.total && figures.total == other_.total && figures.step > 0 &&
-           (other_.step < other_.total || figures.total != training_.total) && IsTornLabel();
+           (other_.step < other_.total || figures.total != training_.total || RepeatsOtherBar(figures)) &&
+           IsTornLabel();
+  }
+
+  // tqdm draws a full bar once more as it closes it.
+  bool RepeatsOtherBar(const ProgressFigures& figures) const {
+    return figures.step == other_.step &&
+           std::abs(figures.clock_seconds.value_or(0) - other_.clock_seconds.value_or(0)) <= 1;
   }
 
   bool IsTornLabel() const { return description_.is_empty || other_label_.ends_with(described_); }
@@ -240,9 +250,10 @@ class BarImporter : public Importer {
   // An untitled bar that opens just below `Running evaluation`, or into which `generate` writes its notice.
   bool OpensUnderHeading(const Line& line, const Progress& progress) const {
     constexpr int64_t kReachLines = 4;
-    if (!description_.is_empty || !progress.may_be_other_work || progress.figures.step != 0 ||
-        progress.figures.total == training_.total)
-      return false;
+    if (!description_.is_empty || !progress.may_be_other_work || progress.figures.step != 0) return false;
+    // The next epoch's bar has that total too, but an evaluation with no bar would print its result first.
+    if (progress.figures.total == training_.total)
+      return heading_line_ > 0 && line.origin.line <= heading_line_ + 1 && training_.step == training_.total;
     return (heading_line_ > 0 && line.origin.line <= heading_line_ + kReachLines) ||
            Contains(line.text, "open-end generation");
   }
@@ -315,6 +326,7 @@ class BarImporter : public Importer {
     if (description_.is_ultralytics) line.Emit(EventKind::kBatchIsGlobal);
     progress.series = "bar " + std::to_string(ToInt(progress.figures.total.value_or(0)));
     progress.statistic = Statistic::kBarRate;
+    progress.counts_whole_run = is_trainer_ && description_.is_empty;
     if (description_.is_ultralytics || (is_lightning_ && description_.epoch)) progress.unit = StepUnit::kMicroBatch;
     if (progress.figures.total) {
       *progress.figures.total -= validation_steps_;
@@ -340,6 +352,7 @@ class BarImporter : public Importer {
   bool follows_epochs_ = false;
   double validation_steps_ = 0;
   bool is_lightning_ = false;
+  bool is_trainer_ = false;  // Hugging Face's, whose untitled bar counts the updates of all epochs.
 };
 
 }  // namespace
