@@ -1,7 +1,7 @@
 """What a progress bar counts: steps, epochs, an evaluation or the whole run."""
 
 import pytest
-from test_figures import bar, redraw, write
+from test_figures import bar, redraw, summary, write
 
 TRAINER_LINE = "{'loss': 1.2, 'learning_rate': 1e-05, 'epoch': 0.5}\n"
 
@@ -12,7 +12,7 @@ def only_run(folder, text):
 
 
 def test_closing_lines_are_each_an_epoch(tmp_path):
-    text = "".join(redraw(317, 317, 317 * pace, pace) + "accuracy 0.9\n" for pace in (0.2, 0.2, 0.5, 0.5, 0.6))
+    text = "".join(redraw(317, 317, 317 * pace, pace) + "accuracy 0.9\n" for pace in (0.19, 0.21, 0.49, 0.51, 0.6))
     assert only_run(tmp_path, text)["step_seconds"] == pytest.approx(0.4, rel=0.02)
 
 
@@ -63,3 +63,20 @@ def test_a_bar_is_an_epoch_only_by_evidence(tmp_path, text, seconds):
     run = only_run(tmp_path, text)
     assert run["step_seconds"] == pytest.approx(2, rel=0.02)
     assert run["epoch_seconds"] == (seconds and pytest.approx(seconds, rel=0.02))
+
+
+def test_a_label_that_changes_in_its_own_redraw_numbers_the_bar(tmp_path):
+    text = "".join(redraw(n, 23, 90 * n, 90, f"Epoch {n + ahead}: ") for n in range(1, 20) for ahead in (0, 1))
+    run = only_run(tmp_path, text)
+    assert (run["step_seconds"], run["epoch_seconds"]) == (None, pytest.approx(90))
+
+
+def test_the_trainers_evaluation_after_its_summary_is_no_run(tmp_path):
+    evaluation = bar(13, 0.1)
+    text = "".join(redraw(n, 93, n / 2, 0.5) + (TRAINER_LINE + evaluation) * (n % 31 == 30) for n in range(94))
+    assert only_run(tmp_path, text + summary(0.5) + evaluation)["step_seconds"] == pytest.approx(0.5, rel=0.03)
+
+
+def test_epochs_that_begin_anew_under_another_total_are_another_run(tmp_path):
+    text = "".join(bar(32, 1.5, f"Epoch {epoch}: ") for epoch in range(4)) + bar(64, 5, "Epoch 0: ")
+    assert [run["step_seconds"] for run in write(tmp_path, text)["runs"]] == pytest.approx([1.5, 5], rel=0.03)

@@ -58,6 +58,15 @@ void AddBytes(const Collective& call, CollectiveTally& tally) {
     tally.smallest_group = call.group_size;
 }
 
+// A job with another batch or other data has a bar with another total, so no count is seen to fall.
+bool CountsEpochsAnew(const Progress& progress, const std::vector<Series>& all) {
+  if (progress.statistic != Statistic::kBarRate || !progress.figures.epoch || progress.figures.epoch > 1) return false;
+  return std::ranges::any_of(all, [&](const Series& series) {
+    return series.statistic() == Statistic::kBarRate &&
+           series.samples().back().figures.epoch > *progress.figures.epoch + 1;
+  });
+}
+
 }  // namespace
 
 Segmenter::Segmenter(std::string file, Observations& out)
@@ -135,6 +144,9 @@ bool Segmenter::BeginsRun(const FactValue& value, const Origin& origin, Basis ba
   }
   if (const auto* progress = std::get_if<Progress>(&value)) {
     const size_t series = current_.FindSeries(*progress, origin.scope);
+    const bool is_first_epoch =
+        series == current_.series.size() || !current_.series[series].samples().back().figures.epoch;
+    if (is_first_epoch && CountsEpochsAnew(*progress, current_.series)) return true;
     if (series == current_.series.size()) return false;
     // A bar that opens again after its trainer's closing summary.
     const bool reopens = progress->statistic == Statistic::kBarRate && progress->figures.step == 0 &&

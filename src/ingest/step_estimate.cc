@@ -120,7 +120,9 @@ bool IsOtherWork(const RankSteps& bar, const Witnesses& witnesses) {
 // opens again. A bar that was pasted by itself is taken at its word.
 bool MayCountEpochs(const Run& run, const RankSteps& bar, std::span<const RankSteps> all) {
   static const Pattern names_steps(R"((?i)step|iter|batch|update|(?:epoch|ep)[ :=#\[]*\d+(?:[^\d%]|$))");
-  if (bar.clock != StepClock::kBar || !bar.total_steps || bar.steps_done != bar.last_step) return false;
+  constexpr double kShortestEpochSeconds = 1;
+  if (bar.clock != StepClock::kBar || !(bar.steps_done <= bar.total_steps) || StepOf(bar) <= kShortestEpochSeconds)
+    return false;
   const int64_t total = ToInt(*bar.total_steps);
   const bool is_round = total <= 100 ? total % 5 == 0 : total <= 500 && total % 50 == 0;
   const bool is_pasted = std::max(bar.lines, bar.source.line - bar.first_line) <= kMostPastedLines;

@@ -258,6 +258,18 @@ class BarImporter : public Importer {
            Contains(line.text, "open-end generation");
   }
 
+  // The Trainer's bar of evaluation is untitled too. It is known once the training bar has gone on after it.
+  bool IsTrainersEvaluation(const ProgressFigures& figures) {
+    if (!description_.is_empty || !figures.total) return false;
+    if (figures.total != training_.total && figures.total != evaluation_steps_) {
+      const bool goes_on = figures.total == interrupted_.total && figures.step >= interrupted_.step &&
+                           figures.clock_seconds >= interrupted_.clock_seconds;
+      if (goes_on && is_trainer_ && training_.step == training_.total) evaluation_steps_ = training_.total;
+      interrupted_ = training_.step > 0 && training_.step < training_.total ? training_ : ProgressFigures();
+    }
+    return figures.total == evaluation_steps_;
+  }
+
   void NoteEpochLine(const Line& line) {
     std::string_view text = line.text.substr(line.text.find_first_of("0123456789"));
     const double epoch = TakeNumber(text).value_or(0);
@@ -275,9 +287,11 @@ class BarImporter : public Importer {
     // Its own label may number them.
     const std::optional<double> before = std::exchange(labelled_epoch_, description_.epoch);
     if (labelled_epoch_) {
+      // The label may change in a redraw of its own.
+      const bool goes_on = figures.step > training_.step || (figures.step >= 2 && figures.step == training_.step &&
+                                                             figures.clock_seconds >= training_.clock_seconds);
       follows_epochs_ |= before && labelled_epoch_ > before && figures.total && figures.total == training_.total &&
-                         figures.step > training_.step && figures.step < figures.total &&
-                         std::abs(*labelled_epoch_ - *figures.step) <= 1;
+                         goes_on && figures.step < figures.total && std::abs(*labelled_epoch_ - *figures.step) <= 1;
       return follows_epochs_;
     }
     follows_epochs_ |= !opens_again_ && figures.total && epochs_in_bar_ >= 3 && epochs_in_bar_ > *figures.step / 2 &&
@@ -300,8 +314,8 @@ class BarImporter : public Importer {
     constexpr double kMostEpochs = 500;
     constexpr double kShortestEpochSeconds = 10;
     const bool is_other_task = progress.may_be_other_work && description_.names_other_task;
-    if (!description_.is_training || is_other_task || ContinuesOtherBar(progress.figures) ||
-        OpensUnderHeading(line, progress)) {
+    if (!description_.is_training || is_other_task || IsTrainersEvaluation(progress.figures) ||
+        ContinuesOtherBar(progress.figures) || OpensUnderHeading(line, progress)) {
       heading_line_ = 0;
       NotePreparation(line, progress.figures);
       return NoteOtherBar(progress.figures);
@@ -342,6 +356,8 @@ class BarImporter : public Importer {
   ProgressFigures training_;
   ProgressFigures other_;  // Of the last bar that is not training.
   std::string other_label_;
+  ProgressFigures interrupted_;  // The unfinished bar inside which the present one opened.
+  std::optional<double> evaluation_steps_;
   int64_t heading_line_ = 0;  // Of an evaluation whose bar has not opened.
   std::string_view preparation_;
   KeptLine preparing_;  // The last redraw, while a long preparation is under way.
