@@ -112,7 +112,7 @@ class BarImporter : public Importer {
         R"((?:\* Running|\*\*\*|Start(?:ing)?|^Running) (?:[Ee]valuat|[Vv]alidation|[Pp]redict|[Ii]nference|[Tt]esting)|^(?:Evaluating|Validating|Testing|Predicting)\b[^|]*$)",
         R"(\* Running training|Start(?:ing)? [Tt]raining|^Training\b[^|]*$)",
         R"(^\W?[Ee]poch[ :=\[]+\d)",
-        "'learning_rate': .*'epoch': "};
+        "'learning_rate': "};
   }
 
   void Finish() override {
@@ -127,7 +127,7 @@ class BarImporter : public Importer {
 
   std::string_view Read(const Line& line, const Triggered& triggered) override {
     is_lightning_ |= triggered[0] == kLightningBanner || triggered[0] == kRich;
-    is_trainer_ |= triggered.back() == kTrainerLine;
+    is_trainer_ = is_trainer_ || (triggered.back() == kTrainerLine && Contains(line.text, "'epoch': "));
     if (triggered[0] >= kEvaluationHeading)
       heading_line_ = triggered.back() == kEvaluationHeading ? line.origin.line : 0;
     if (triggered[0] == kEpochLine) NoteEpochLine(line);
