@@ -42,6 +42,8 @@ pkg_check_modules(lzma QUIET IMPORTED_TARGET liblzma)
 paceline_require(lzma_FOUND liblzma-dev liblzma-devel)
 pkg_check_modules(zstd QUIET IMPORTED_TARGET libzstd)
 paceline_require(zstd_FOUND libzstd-dev zstd)
+pkg_check_modules(curses QUIET IMPORTED_TARGET ncursesw)
+paceline_require(curses_FOUND libncurses-dev ncurses)
 
 # Makes the target paceline_<name>. It links static libraries where the package has one, since each shared one adds to
 # every start. For libarchive those are also libxml2 and 33 MB of ICU, for a format that is never read.
@@ -66,6 +68,6 @@ function(paceline_prefer_static name)
     set(PACELINE_STATIC_LIBRARIES ${PACELINE_STATIC_LIBRARIES} ${files} PARENT_SCOPE)
   endif()
 endfunction()
-foreach(name archive lzma zstd sqlite)
+foreach(name archive lzma zstd sqlite curses)
   paceline_prefer_static(${name})
 endforeach()

@@ -3,6 +3,7 @@
 
 readonly BUILD_PACKAGES=(g++ cmake ninja-build pkg-config libre2-dev libisal-dev libfmt-dev libcli11-dev
   nlohmann-json3-dev libhwy-dev libsimdjson-dev libsodium-dev libarchive-dev libsqlite3-dev libprotozero-dev
+  libncurses-dev
   libbz2-dev liblz4-dev liblzma-dev libzstd-dev nettle-dev zlib1g-dev) # This row lets libarchive link statically.
 # What CMake needs for the tests and the benchmarks.
 readonly TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev)

@@ -73,6 +73,8 @@ class Rank(Phases):
     rank: int
     host: Optional[str]
     collectives: Optional[RankCollectives]
+    peak_host_bytes: Optional[float]
+    peak_device_bytes: Optional[float]
     gpu: Optional[GpuTotals]
     trace: Optional[Trace]
 
@@ -143,6 +145,25 @@ class StepEstimate(TypedDict):
     dispute: Optional[List[Evidence]]
 
 
+class TimeSpent(TypedDict):
+    startup_seconds: Optional[float]
+    training_seconds: float
+    evaluation_seconds: float
+    checkpoint_seconds: float
+    stall_seconds: float
+    shutdown_seconds: float
+
+
+class Gate(TypedDict):
+    status: Literal["passed", "undecided", "regression", "failed-run", "incomparable"]
+    summary: str
+    threshold: float
+    slowdown: Optional[float]
+    low: Optional[float]
+    high: Optional[float]
+    steps_needed: Optional[float]
+
+
 class Run(Phases):
     name: str
     files: List[str]
@@ -156,6 +177,10 @@ class Run(Phases):
     steps_per_epoch: Optional[float]
     epoch_seconds: Optional[float]
     samples_per_second: Optional[float]
+    tokens_per_second: Optional[float]
+    flops_per_second: Optional[float]
+    time: Optional[TimeSpent]
+    warm_up_steps: Optional[float]
     collectives: Optional[RunCollectives]
     fix: Optional[AppliedFix]
     ranks: List[Rank]
@@ -274,6 +299,7 @@ class Report(TypedDict):
     findings: List[Finding]
     runs: List[Run]
     comparisons: List[Comparison]
+    gate: Optional[Gate]
     links: List[Link]
     hosts: List[Host]
     standstill: Optional[Standstill]

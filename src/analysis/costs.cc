@@ -165,6 +165,13 @@ std::vector<DataWait> DataWaitsOf(const RunAnalysis& run) {
     if (rank->seconds[Phase::kData] && step)
       waits.push_back({rank->scope.rank, *rank->seconds[Phase::kData], *step, rank->source});
   }
+  for (const Fact<Recording>* fact : RecordingsOf(run)) {
+    const auto wait = std::ranges::find(waits, fact->scope.rank, &DataWait::rank);
+    const StepRecord& total = fact->value.total;
+    if (wait == waits.end() || total.data <= 0) continue;
+    wait->first_batch_seconds = wait->seconds * total.first_data / total.data;
+    wait->idle_cpus = fact->value.idle_cpus;
+  }
   if (waits.empty() && run.seconds[Phase::kData] && step)
     waits.push_back({-1, *run.seconds[Phase::kData], *step, run.timing_source});
   if (!waits.empty()) return waits;

@@ -49,6 +49,8 @@ struct DataWait {
   double seconds;
   double step_seconds;
   std::optional<Source> source;
+  double first_batch_seconds = 0;   // The part that is for each epoch's first batch.
+  std::optional<double> idle_cpus;  // Of those that the rank may use.
 
   double share() const { return seconds / step_seconds; }
 };

@@ -5,6 +5,7 @@
 #include "analysis/layout.h"
 #include "analysis/matching.h"
 #include "analysis/outcome.h"
+#include "analysis/over_time/time_spent.h"
 
 namespace paceline {
 namespace {
@@ -42,6 +43,13 @@ RunAnalysis Analyze(Run observed) {
   run.cooperation = CooperationOf(run);
   run.cpu_use = CpuUseOf(run);
   run.waiting = WaitingOf(run);
+  run.episodes = EpisodesOf(run);
+  run.pause = FindPause(run);
+  run.time = TimeSpentBy(run);
+  run.slowing = FindSlowing(run);
+  run.memory_growth = FindMemoryGrowth(run);
+  run.loop_time = LoopTimeOf(run);
+  run.uneven_work = UnevenWorkOf(run);
   return run;
 }
 

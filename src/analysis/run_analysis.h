@@ -8,6 +8,10 @@
 #include "analysis/costs.h"
 #include "analysis/fitted_replay.h"
 #include "analysis/hang/hang.h"
+#include "analysis/over_time/episodes.h"
+#include "analysis/over_time/loop_time.h"
+#include "analysis/over_time/pause.h"
+#include "analysis/over_time/trends.h"
 #include "analysis/stragglers.h"
 #include "analysis/traffic.h"
 #include "model/layout.h"
@@ -48,6 +52,13 @@ struct RunAnalysis : Run {
   std::optional<Cooperation> cooperation;
   std::vector<CpuUse> cpu_use;
   std::optional<Waiting> waiting;
+  std::optional<Episodes> episodes;
+  std::optional<Pause> pause;
+  std::optional<TimeSpent> time;
+  std::optional<Slowing> slowing;
+  std::optional<MemoryGrowth> memory_growth;
+  std::optional<LoopTime> loop_time;
+  std::optional<UnevenWork> uneven_work;
 
   // Set with the study, from the other runs.
   std::optional<Contrast> scaling_loss;    // Against the run with fewer ranks or hosts that it falls furthest short of.

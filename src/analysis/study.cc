@@ -8,6 +8,7 @@
 #include "analysis/changes.h"
 #include "analysis/comparison.h"
 #include "analysis/contrast.h"
+#include "analysis/gate.h"
 #include "analysis/likeness.h"
 #include "base/statistics.h"
 #include "base/text.h"
@@ -58,6 +59,29 @@ void AddTraceChanges(const RunAnalysis& baseline, const RunAnalysis& other, Comp
   }
 }
 
+// Where evaluation or a long warm-up sets two runs apart, their steps alone would mislead.
+void CountWholeRuns(const RunAnalysis& baseline, const RunAnalysis& other, Comparison& comparison) {
+  if (!baseline.time || !other.time) return;
+  const double factor = WholeRunFactor(baseline) / WholeRunFactor(other);
+  if (Near(factor, 1, kSmallestRealSlowdown)) return;
+  *comparison.speedup *= factor;
+  if (comparison.efficiency) *comparison.efficiency *= factor;
+  comparison.method += ", over the whole run";
+}
+
+Gate JudgeWithRepeats(const Study& study, std::array<std::vector<Run>, 2> repeats, double threshold) {
+  std::deque<RunAnalysis> analysed;
+  std::array<Side, 2> sides;
+  for (size_t side = 0; side < sides.size(); ++side) {
+    sides[side] = {&study.runs[side]};
+    for (Run& run : repeats[side]) {
+      const RunAnalysis& repeat = analysed.emplace_back(Analyze(std::move(run)));
+      if (IsRepeat(repeat, study.runs[side])) sides[side].push_back(&repeat);
+    }
+  }
+  return Judge(sides[0], sides[1], threshold);
+}
+
 void Compare(Study& study, size_t baseline) {
   bool has_told_why = false;
   for (size_t other = 0; other < study.runs.size(); ++other) {
@@ -75,6 +99,7 @@ void Compare(Study& study, size_t baseline) {
       comparison.speedup = speedup->ratio;
       comparison.efficiency = speedup->efficiency;
       comparison.method = speedup->method;
+      if (study.sides_named) CountWholeRuns(a, b, comparison);
     }
     if (!unlike && !a.IsDisputed() && !b.IsDisputed()) FindGrownPhase(a, b, comparison);
     AddTraceChanges(a, b, comparison);
@@ -102,7 +127,7 @@ std::vector<std::reference_wrapper<const RunAnalysis>> Study::PeersOf(const RunA
   return peers;
 }
 
-Study MakeStudy(RunSet inputs) {
+Study MakeStudy(RunSet inputs, double threshold) {
   Study study;
   study.machine = std::move(inputs.machine);
   study.decisions = std::move(inputs.decisions);
@@ -121,6 +146,7 @@ Study MakeStudy(RunSet inputs) {
     study.runs[comparison.other].slowdown = FindSlowdown(comparison);
   }
   for (RunAnalysis& run : study.runs) run.scaling_loss = FindScalingLoss(study, run);
+  if (study.sides_named) study.gate = JudgeWithRepeats(study, std::move(inputs.repeats), threshold);
   return study;
 }
 

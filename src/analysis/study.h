@@ -21,6 +21,7 @@ struct Study {
   std::vector<Comparison> comparisons;
   std::vector<std::string> decisions;
   bool sides_named = false;  // The user said which run is the baseline.
+  std::optional<Gate> gate;  // Then there is one.
 
   // The runs to measure `run` against: all of them, or in a large study its neighbours and the baseline.
   std::vector<std::reference_wrapper<const RunAnalysis>> PeersOf(const RunAnalysis& run) const;
@@ -29,6 +30,6 @@ struct Study {
   size_t IndexOf(const RunAnalysis& run) const { return &run - runs.data(); }
 };
 
-Study MakeStudy(RunSet inputs);
+Study MakeStudy(RunSet inputs, double threshold = kDefaultThreshold);
 
 }  // namespace paceline

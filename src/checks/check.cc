@@ -63,6 +63,16 @@ FindingBuilder& FindingBuilder::Costs(std::optional<double> share_of_step) {
   return *this;
 }
 
+FindingBuilder& FindingBuilder::CostsOfRun(double share) {
+  finding_.costs_whole_run = true;
+  return Costs(share);
+}
+
+FindingBuilder& FindingBuilder::Blame(const std::vector<int>& ranks) {
+  for (const int rank : ranks) Blame(rank);
+  return *this;
+}
+
 FindingBuilder& FindingBuilder::Fix(std::string text, std::vector<std::string> commands) {
   finding_.fix = {std::move(text), std::move(commands)};
   return *this;

@@ -40,6 +40,8 @@ class FindingBuilder {
   // --fail-on still accepts the id that an earlier release gave to this case.
   FindingBuilder& Formerly(std::string id);
   FindingBuilder& Costs(std::optional<double> share_of_step);
+  FindingBuilder& CostsOfRun(double share);
+  FindingBuilder& Blame(const std::vector<int>& ranks);
   FindingBuilder& Fix(std::string text, std::vector<std::string> commands = {});
   FindingBuilder& Fix(Advice advice) { return Fix(std::move(advice.text), std::move(advice.commands)); }
 

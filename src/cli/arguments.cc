@@ -73,12 +73,41 @@ void AddExamples(CLI::App& command, const std::vector<std::string>& lines) {
   command.footer("Examples:\n  " + Join(lines, "\n  "));
 }
 
-void AddReportOptions(CLI::App& command, ReportOptions& options) {
-  AddSharingOptions(command, options);
+void AddFailOn(CLI::App& command, ReportOptions& options) {
   command.add_option("--fail-on", options.fail_on, "Exit 1 on: cause, suspect, problem, undecided, or an id")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("WHAT");
+}
+
+void AddReportOptions(CLI::App& command, ReportOptions& options) {
+  AddSharingOptions(command, options);
+  AddFailOn(command, options);
+}
+
+void AddThreshold(CLI::App& command, ReportOptions& options) {
+  const auto keep = [&options](const std::string& value) {
+    const bool is_percent = value.ends_with('%');
+    const std::optional<double> number = ParseNumber(value.substr(0, value.size() - is_percent));
+    // A bare 10 might mean 10% or 10 times.
+    if (!(number > 0) || (!is_percent && *number >= 1))
+      throw Error(fmt::format("--threshold cannot be '{}'. Give a share such as 10% or 0.1.", value));
+    options.threshold = *number / (is_percent ? 100 : 1);
+  };
+  command.add_option_function<std::string>("--threshold", keep, "How much slower B may be, for --fail-on regression")
+      ->type_name("10%");
+}
+
+void AddTop(CLI::App& app, ReportOptions& options, int& status) {
+  CLI::App& top = *app.add_subcommand("top", "Watch a recorded job while it runs");
+  const CLI::Option* path =
+      top.add_option("PATH", "Its folder; by default that of the newest running job")->type_name("");
+  const CLI::Option* once = top.add_flag("--once")->description("Print the view once, and end");
+  top.add_flag("--json", options.json, "Print the report as JSON once, and end");
+  AddExamples(top, {"paceline top", "paceline top paceline-runs --once --json"});
+  top.callback([&, path, once] {
+    status = TopCommand(path->empty() ? "" : path->as<std::string>(), once->count() > 0, options);
+  });
 }
 
 void AddCompress(CLI::App& command, Compression& compression, const std::string& help) {
@@ -109,6 +138,8 @@ void AddRun(CLI::App& app, LaunchOptions& options, ReportOptions& output) {
               "Say where each rank is if none makes progress for this long; 0 for never");
   run.add_flag("--kill-on-stall", options.watch.kills_on_stall, "Then also end the job, with status 124");
   AddSharingOptions(run, output, false);
+  run.add_option("--json", output.json_file, "Also write it as JSON")->type_name("FILE")->check(kNamesFile);
+  AddFailOn(run, output);
   AddExamples(run, {"paceline run --steps 50 -- torchrun --nproc-per-node 2 train.py",
                     "paceline run --compress auto -- torchrun --nnodes 2 ... train.py",
                     "srun paceline run --stall-timeout 2m -- python train.py"});
@@ -238,6 +269,7 @@ int RunCommandLine(int argc, char** argv) {
   compare.add_option("A", baseline, "The baseline: a file or a folder")->required()->type_name("");
   compare.add_option("B", other, "The other run")->required()->type_name("");
   AddReportOptions(compare, options);
+  AddThreshold(compare, options);
   AddKnownFlags(compare, options.known);
   AddExamples(compare, {"paceline compare before/ after/", "paceline compare old.log new.log --fail-on regression"});
   compare.callback([&] { status = CompareCommand(baseline, other, options); });
@@ -250,6 +282,7 @@ int RunCommandLine(int argc, char** argv) {
     launch.command.assign(std::min(separator + 1, argv + argc), argv + argc);
     argc = static_cast<int>(separator - argv);
   }
+  AddTop(app, options, status);
   PredictOptions plan;
   AddPredict(app, paths, plan, options).callback([&] { status = PredictCommand(paths, plan, options); });
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,7 +12,7 @@ namespace paceline {
 
 constexpr int kExitDone = 0;
 constexpr int kExitFindings = 1;  // When --fail-on asks for it, or a probe finds that the job could not start.
-constexpr int kExitBadUsage = 2;
+constexpr int kExitBadUsage = 2;  // Also where --fail-on cannot be decided.
 
 // What the user knows and the input does not say, by flag: `--params` to `22M`.
 using KnownValues = std::map<std::string, std::string>;
@@ -21,6 +22,8 @@ struct ReportOptions {
   bool markdown = false;
   bool redact = false;
   std::string html;
+  std::string json_file;
+  std::optional<double> threshold;
   std::vector<std::string> fail_on;
   KnownValues known;
 };
@@ -45,6 +48,8 @@ struct LaunchOptions;
 // Each returns the exit status, or throws Error.
 int DiagnoseCommand(const std::vector<std::string>& paths, const ReportOptions& options);
 int CompareCommand(const std::string& baseline, const std::string& other, const ReportOptions& options);
+// With no path, of the newest running job.
+int TopCommand(const std::string& path, bool once, const ReportOptions& options);
 int PredictCommand(const std::vector<std::string>& paths, const PredictOptions& options, const ReportOptions& output);
 int ExportCommand(const std::vector<std::string>& paths, const std::string& out, bool redact);
 int ProbeCommand(const std::vector<std::string>& paths, ProbeRequest request, const ReportOptions& options);

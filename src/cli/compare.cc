@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "cli/commands.h"
 #include "cli/known_values.h"
 #include "cli/output.h"
@@ -13,9 +15,11 @@ int CompareCommand(const std::string& baseline, const std::string& other, const 
   std::vector<InputSummary> inputs;
   Observations first = ReadInputs({baseline}, inputs);
   Observations second = ReadInputs({other}, inputs);
-  const Study study = MakeStudy(MakeRuns(std::move(first), std::move(second), flags));
+  const Study study =
+      MakeStudy(MakeRuns(std::move(first), std::move(second), flags), options.threshold.value_or(kDefaultThreshold));
   Report report = Diagnose(study);
   report.inputs = std::move(inputs);
+  report.shows_gate = options.threshold || std::ranges::count(options.fail_on, "regression") > 0;
   return Deliver(study, std::move(report), options);
 }
 

@@ -26,6 +26,8 @@ namespace {
 
 bool Fails(const Report& report, std::string_view level) {
   if (level == "problem") return report.verdict == Verdict::kProblem;
+  if (level == "regression" && report.gate)
+    return report.gate->result == GateResult::kRegression || report.gate->result == GateResult::kFailedRun;
   if (level == "regression") return report.has_regression;
   if (level == "undecided") return report.verdict != Verdict::kHealthy;
   return std::ranges::any_of(report.findings, [&](const Finding& finding) {
@@ -60,6 +62,7 @@ void Print(std::string_view text) {
 
 void CheckOptions(const ReportOptions& options) {
   if (!options.html.empty()) CheckReplaceable(options.html, kHtmlStart, "a web page");
+  if (!options.json_file.empty()) CheckReplaceable(options.json_file, "{\n  \"schema\"", "a report");
   for (const std::string& level : options.fail_on) {
     const bool is_id =
         std::ranges::any_of(AllChecks(), [&](const Check& check) { return check.explanation.id == level; });
@@ -78,9 +81,12 @@ int Deliver(const Study& study, Report report, const ReportOptions& options, boo
         : options.markdown ? RenderMarkdown(report, filter)
                            : RenderTerminal(report, colour, filter));
   if (!options.html.empty()) WriteFile(options.html, RenderHtml(report, MakeChartData(study, report), filter));
-  return std::ranges::any_of(options.fail_on, [&](const std::string& level) { return Fails(report, level); })
-             ? kExitFindings
-             : kExitDone;
+  if (!options.json_file.empty()) WriteFile(options.json_file, RenderJson(report, filter));
+  if (std::ranges::any_of(options.fail_on, [&](const std::string& level) { return Fails(report, level); }))
+    return kExitFindings;
+  const bool is_unjudged = report.gate && report.gate->result == GateResult::kIncomparable &&
+                           std::ranges::count(options.fail_on, "regression") > 0;
+  return is_unjudged ? kExitBadUsage : kExitDone;
 }
 
 }  // namespace paceline

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "analysis/host_names.h"
+#include "analysis/over_time/rank_histories.h"
 #include "base/pattern.h"
 #include "base/text.h"
 #include "checks/registry.h"
@@ -84,6 +85,13 @@ void AddQuotedRun(const RunAnalysis& run, Redactor& redactor) {
     redactor.AddQuote(run.step_estimate->taken.source.text);
     redactor.AddQuote(run.step_estimate->disputed_by->source.text);
   }
+  const auto add_sample = [&](const std::optional<StackSample>& sample) {
+    if (sample) redactor.AddQuote(PlaceOf(*sample));
+  };
+  if (run.pause) add_sample(run.pause->sample);
+  if (run.loop_time) add_sample(run.loop_time->line);
+  for (size_t kind = 0; run.episodes && kind < kEpisodeKinds; ++kind)
+    add_sample(run.episodes->kinds[kind].longest.sample);
   if (const std::optional<Failure>& failure = run.outcome.first_failure) {
     // The class says what a message's quotes hold, as in `KeyError: 'labels'`.
     redactor.AddQuote(failure->type + ": " + failure->message);

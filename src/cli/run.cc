@@ -102,7 +102,7 @@ void TellPrintable(const std::string& text) {
 // Our own notes name folders and hosts.
 std::string Note(const std::string& text, const LaunchOptions& options, const ReportOptions& output,
                  const std::string& peer = "") {
-  return output.redact ? MessageRedactor({options.out, output.html}, {peer})(text) : text;
+  return output.redact ? MessageRedactor({options.out, output.html, output.json_file}, {peer})(text) : text;
 }
 
 // A folder's own name is only a time, so under --redact the user can still tell which one is meant.
@@ -117,33 +117,49 @@ std::string Relay(const std::string& report, const ReportOptions& output) {
   return "The first host has the report. It is not shown here, since that host runs without --redact.\n";
 }
 
-void ReportOn(const LaunchOptions& options, const LaunchResult& result, const ReportOptions& output) {
+// Returns the status that --fail-on asks for.
+int ReportOn(const LaunchOptions& options, const LaunchResult& result, const ReportOptions& output) {
   TerminalPage page(UsesColour(stderr));
   const auto note = [&](const std::string& text) { page.Paragraph(Note(text, options, output, result.sent.host)); };
   if (FilesIn(result.folder, {kRecordingExtension, kWatchExtension}).empty()) {
     std::error_code ignored;
     std::filesystem::remove(result.folder, ignored);
     ExplainSilence(options.command, result.wait_status, output.redact, page);
-    return Tell(page.text());
+    Tell(page.text());
+    return kExitBadUsage;
   }
   if (!result.sent.host.empty() && result.sent.failure.empty()) {
     note(fmt::format("paceline: sent the recording to {}, which reports on all ranks.", result.sent.host));
-    return Tell(page.text());
+    Tell(page.text());
+    return kExitDone;
   }
   const auto [study, report] = DiagnoseFolder(result.folder);
   if (!result.sent.host.empty())
     note(fmt::format("paceline: could not send to {}: {}.", result.sent.host, result.sent.failure));
   page.Paragraph("To see this again:");
   page.Command("paceline diagnose " + ShellQuote(ShownFolder(result.folder, output)), 2);
-  Deliver(study, report, output, UsesColour(stderr), [&](std::string_view rendered) {
+  return Deliver(study, report, output, UsesColour(stderr), [&](std::string_view rendered) {
     Tell(fmt::format("\n{}{}", result.was_killed ? "" : rendered, page.text()));
   });
+}
+
+bool EndsWell(Child& child) {
+  std::optional<int> status;
+  while (!status) status = child.Wait(std::chrono::seconds(1));
+  return *status == 0;
+}
+
+bool IsStream(const std::string& path) {
+  std::error_code ignored;
+  return StartsWithAny(path, {"/dev/", "/proc/"}) || std::filesystem::is_symlink(path, ignored);
 }
 
 }  // namespace
 
 void RunCommand(LaunchOptions options, const ReportOptions& output) {
   CheckOptions(output);
+  if (std::ranges::count(output.fail_on, "regression") > 0)
+    throw Error("a regression needs two runs. Record both, and use `paceline compare A B --fail-on regression`.");
   options.watch.describe = [&](const std::filesystem::path& folder) { return DescribeStall(folder, output); };
   options.watch.relay = [&](const std::string& report) { return Relay(report, output); };
   options.watch.tell = [&](const std::string& text) {
@@ -151,18 +167,20 @@ void RunCommand(LaunchOptions options, const ReportOptions& output) {
   };
   const auto observe = [&](Child& child) {
     const LaunchResult result = RunRecorded(options, child);
+    // The job's own failure comes first. A gate does not pass without its report.
+    const bool gates = !output.fail_on.empty() && (result.folder.empty() ? EndsWell(child) : result.ended_well);
+    if (gates) child.ReplaceStatus(kExitBadUsage);
     try {
-      if (!result.folder.empty()) ReportOn(options, result, output);
+      const int status = result.folder.empty() ? kExitBadUsage : ReportOn(options, result, output);
+      if (gates) child.ReplaceStatus(status);
     } catch (const std::exception& error) {
       Tell(fmt::format("paceline: no report: {}\n", Printable(Before(Note(error.what(), options, output), "\n"))));
     }
   };
-  std::error_code ignored;
   Supervise({.command = options.command,
              .observe = observe,
              .variables_without_observer = VariablesWithoutRecording(options),
-             .observer_needs_descriptors =
-                 StartsWithAny(output.html, {"/dev/", "/proc/"}) || std::filesystem::is_symlink(output.html, ignored)});
+             .observer_needs_descriptors = IsStream(output.html) || IsStream(output.json_file)});
 }
 
 }  // namespace paceline

@@ -9,6 +9,7 @@
 #include "analysis/describe.h"
 #include "analysis/fitted_replay.h"
 #include "analysis/network.h"
+#include "analysis/over_time/rank_histories.h"
 #include "analysis/planning.h"
 #include "base/units.h"
 #include "diagnosis/diagnose.h"
@@ -67,7 +68,7 @@ std::vector<Breakdown> BreakdownsOf(const RunSummary& run, const std::vector<int
   return breakdowns;
 }
 
-std::vector<Curve> HistoriesOf(const Study& study, const RunAnalysis& main) {
+std::vector<Curve> StepTimesOf(const Study& study, const RunAnalysis& main) {
   std::vector<Curve> curves;
   for (const RunAnalysis& run : study.runs) {
     Curve curve{run.name};
@@ -82,6 +83,54 @@ std::vector<Curve> HistoriesOf(const Study& study, const RunAnalysis& main) {
       curves.insert(&run == &main && !curves.empty() ? curves.begin() + 1 : curves.end(), std::move(curve));
   }
   curves.resize(std::min(curves.size(), kMostHistories));
+  return curves;
+}
+
+std::vector<RunSpan> SpansOf(const RunAnalysis& run) {
+  if (!run.time) return {};
+  const TimeSpent& time = *run.time;
+  const RankHistory first = HistoriesOf(run)[0];
+  const double start = first.recording->startup_seconds.value_or(0);
+  const double idle = first.recording->idle_seconds;
+  std::vector<RunSpan> spans = {{Period::kTraining, 0, time.Total()},
+                                {Period::kStartup, 0, time.startup_seconds.value_or(0)}};
+  double clock = time.Total() - idle;
+  const auto add_after_steps = [&](Period period, double total, EpisodeKind kind) {
+    spans.push_back({period, clock, total - run.episodes->Of(kind).seconds});
+    clock += spans.back().seconds;
+  };
+  add_after_steps(Period::kEvaluation, time.evaluation_seconds, EpisodeKind::kEvaluation);
+  add_after_steps(Period::kCheckpoint, time.checkpoint_seconds, EpisodeKind::kCheckpoint);
+  add_after_steps(Period::kStall, time.stall_seconds, EpisodeKind::kStall);
+  spans.push_back({Period::kShutdown, clock, time.shutdown_seconds});
+  const Episode* later = nullptr;
+  for (auto episode = run.episodes->latest.rbegin(); episode != run.episodes->latest.rend(); later = &*episode++) {
+    if (episode->kind == EpisodeKind::kEpochStart) continue;
+    const Period period =
+        std::array{Period::kCheckpoint, Period::kEvaluation, Period::kStall}[static_cast<size_t>(episode->kind)];
+    const double rest_of_step =
+        episode->usual_seconds + (later != nullptr && later->step == episode->step ? later->seconds : 0);
+    spans.push_back(
+        {period, start + episode->end_seconds - rest_of_step - episode->seconds, episode->seconds, episode->step + 1});
+  }
+  std::erase_if(spans, [](const RunSpan& span) { return span.seconds < 1e-6; });
+  return spans;
+}
+
+std::vector<Curve> MemoryOf(const RunAnalysis& run) {
+  if (!run.memory_growth) return {};
+  std::vector<Curve> curves;
+  for (const Fact<Recording>& recording : run.facts.Of<Recording>()) {
+    const std::vector<int>& ranks = run.memory_growth->ranks;
+    if (curves.size() == kMostHistories || (!ranks.empty() && std::ranges::count(ranks, recording.scope.rank) == 0))
+      continue;
+    Curve& curve = curves.emplace_back(Curve{fmt::format("rank {}", recording.scope.rank)});
+    for (const ProcessStatus& status : recording.value.statuses) {
+      if (status.steps > 0)
+        curve.points.push_back(
+            {status.steps, run.memory_growth->is_on_device ? status.device_bytes : status.host_bytes});
+    }
+  }
   return curves;
 }
 
@@ -228,7 +277,9 @@ ChartData MakeChartData(const Study& study, const Report& report) {
   if (report.forecast) return charts;
   charts.run = main.name;
   charts.breakdowns = BreakdownsOf(Summarize(main), blamed);
-  charts.histories = HistoriesOf(study, main);
+  charts.histories = StepTimesOf(study, main);
+  charts.spans = SpansOf(main);
+  charts.memory = MemoryOf(main);
   charts.waterfall = WaterfallOf(study, main);
   charts.timeline = TypicalStep(RecordingsOf(main), BucketBytesOf(main));
   if (!charts.timeline) charts.timeline = TimelineOfTraces(main);

@@ -12,8 +12,31 @@
 #include "diagnosis/later_jobs.h"
 #include "diagnosis/resolver.h"
 #include "diagnosis/verdict.h"
+#include "diagnosis/whole_run.h"
 
 namespace paceline {
+namespace {
+
+void AddTokens(const RunAnalysis& run, RunSummary& summary) {
+  const std::vector<Fact<Recording>>& recordings = run.facts.Of<Recording>();
+  // Ranks that share a model's layers may share their tokens too.
+  if (recordings.empty() || !(run.seconds[Phase::kStep] > 0) || run.parallelism.strategy == Strategy::kModelParallel)
+    return;
+  double tokens = 0;
+  for (const Fact<Recording>& recording : recordings) {
+    if (!(recording.value.total.tokens > 0)) return;
+    tokens += recording.value.total.tokens / recording.value.total.count / static_cast<double>(recordings.size());
+  }
+  summary.tokens_per_second = tokens * run.world_size.value_or(1) / *run.seconds[Phase::kStep];
+  // The agent has counted the weights of only the first module that a step calls.
+  constexpr double kFewestFlopsForWeight = 2;
+  const double flops = recordings[0].value.flops_per_token;
+  if (flops > kFewestFlopsForWeight * run.facts.Value(Measure::kParameters).value_or(0) &&
+      !run.parallelism.SplitsModel())
+    summary.flops_per_second = flops * *summary.tokens_per_second;
+}
+
+}  // namespace
 
 RunSummary Summarize(const RunAnalysis& run) {
   RunSummary summary{run.name,    run.files,           run.world_size,    run.hosts,
@@ -32,13 +55,20 @@ RunSummary Summarize(const RunAnalysis& run) {
   for (const Fact<Recording>& recording : run.facts.Of<Recording>()) {
     if (recording.value.fix && (!summary.fix || recording.scope.rank == 0)) summary.fix = recording.value.fix;
     const StepRecord& total = recording.value.total;
-    if (total.count == 0) continue;
     RankSummary& rank = ranks[recording.scope.rank];
+    for (const ProcessStatus& status : recording.value.statuses) {
+      if (status.peak_host_bytes > rank.peak_host_bytes.value_or(0)) rank.peak_host_bytes = status.peak_host_bytes;
+      if (status.peak_device_bytes > rank.peak_device_bytes.value_or(0))
+        rank.peak_device_bytes = status.peak_device_bytes;
+    }
+    if (total.count == 0) continue;
     rank.collective_calls = total.calls / total.count;
     rank.collective_bytes = total.bytes / total.count;
     rank.collective_seconds = total.collectives / total.count;
     summary.is_recorded = true;
   }
+  AddTokens(run, summary);
+  summary.time = run.time;
   summary.outcome = run.outcome;
   summary.parallelism = run.parallelism;
   summary.step_estimate = run.step_estimate;
@@ -55,7 +85,7 @@ RunSummary Summarize(const RunAnalysis& run) {
 }
 
 Report Diagnose(const Study& study) {
-  Report report{.comparisons = study.comparisons, .decisions = study.decisions};
+  Report report{.comparisons = study.comparisons, .decisions = study.decisions, .gate = study.gate};
   std::vector<Candidate> candidates;
   const std::vector<bool> superseded = FindSupersededRuns(study);
   for (const Check& check : AllChecks()) {
@@ -96,6 +126,7 @@ Report Diagnose(const Study& study) {
     if (hang->is_live) report.stalled_seconds = hang->idle_seconds;
   }
   SetVerdict(study, report);
+  TellOfWholeRuns(study, report);
   TellDoubts(study, report);
   NoteUnusedFlags(study, report);
   return report;

@@ -70,7 +70,7 @@ void DropLesserFindings(bool all_failed, std::vector<Finding>& findings) {
 
 void NotePause(const Study& study, Report& report) {
   for (const RunAnalysis& run : study.runs) {
-    if (!run.outcome.seconds_without_step || report.verdict != Verdict::kHealthy) continue;
+    if (!run.outcome.seconds_without_step || run.pause || report.verdict != Verdict::kHealthy) continue;
     report.verdict = Verdict::kUndecided;
     report.headline = fmt::format("The job has made no step for at least {}. It may be evaluating, saving or hanging.",
                                   FormatSeconds(*run.outcome.seconds_without_step));

@@ -241,6 +241,7 @@ void SetVerdict(const Study& study, Report& report) {
     const Finding& top = report.findings[0];
     const bool is_measured =
         top.confidence == Confidence::kCause || failed != study.runs.end() || report.stalled_seconds ||
+        (top.kind == FindingKind::kStops && !top.runs.empty() && study.runs[top.runs[0]].pause) ||
         std::ranges::any_of(report.findings, [](const Finding& finding) { return finding.lost_share.has_value(); });
     report.verdict = is_measured ? Verdict::kProblem : Verdict::kUndecided;
     report.headline =

@@ -1,6 +1,5 @@
 #include "host/host_facts.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/stat.h>
@@ -56,14 +55,7 @@ double CgroupCpus() {
     if (quota > 0 && period > 0) cpus = std::min(cpus, quota / period);
   };
   apply(ReadSmallFile("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") + ReadSmallFile("/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
-  const std::string groups = ReadSmallFile("/proc/self/cgroup");
-  const size_t unified = groups.find("0::/");
-  std::string group =
-      unified == std::string::npos ? "/" : groups.substr(unified + 3, groups.find('\n', unified) - unified - 3) + "/";
-  for (size_t slash = group.rfind('/'); slash != std::string::npos; slash = group.rfind('/')) {
-    group.resize(slash);
-    apply(ReadSmallFile("/sys/fs/cgroup" + group + "/cpu.max"));
-  }
+  for (const std::string& folder : CgroupFolders()) apply(ReadSmallFile(folder + "/cpu.max"));
   return cpus;
 }
 
@@ -100,13 +92,14 @@ std::string_view Variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-std::string ReadSmallFile(const std::string& path) {
-  std::array<char, 4096> bytes{};
+std::string ReadSmallFile(const std::string& path, size_t most_bytes) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return "";
+  std::string bytes(most_bytes, '\0');
   const ssize_t count = read(descriptor, bytes.data(), bytes.size());
   close(descriptor);
-  return {bytes.data(), static_cast<size_t>(std::max<ssize_t>(count, 0))};
+  bytes.resize(std::max<ssize_t>(count, 0));
+  return bytes;
 }
 
 std::string ProcessFile(int pid, const std::string& name) {
@@ -140,19 +133,17 @@ std::vector<Record> DescribeHost() {
   return notes;
 }
 
-CpuSeconds ReadCpuSeconds() {
-  CpuSeconds seconds;
-  DIR* threads = opendir("/proc/self/task");
-  if (threads == nullptr) return seconds;
-  while (const dirent* thread = readdir(threads)) {
-    if (thread->d_name[0] == '.') continue;
-    const auto [running_ns, waiting_ns] =
-        TwoNumbers(ReadSmallFile(std::string("/proc/self/task/") + thread->d_name + "/schedstat"));
-    seconds.running += running_ns / 1e9;
-    seconds.waiting += waiting_ns / 1e9;
+std::vector<std::string> CgroupFolders() {
+  const std::string groups = ReadSmallFile("/proc/self/cgroup");
+  const size_t unified = groups.find("0::/");
+  std::string group =
+      unified == std::string::npos ? "/" : groups.substr(unified + 3, groups.find('\n', unified) - unified - 3) + "/";
+  std::vector<std::string> folders;
+  for (size_t slash = group.rfind('/'); slash != std::string::npos; slash = group.rfind('/')) {
+    group.resize(slash);
+    folders.push_back("/sys/fs/cgroup" + group);
   }
-  closedir(threads);
-  return seconds;
+  return folders;
 }
 
 }  // namespace paceline

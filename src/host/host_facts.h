@@ -14,7 +14,7 @@ std::string HostName();
 std::string_view Variable(const char* name);
 
 // Empty if it cannot be read.
-std::string ReadSmallFile(const std::string& path);
+std::string ReadSmallFile(const std::string& path, size_t most_bytes = 4096);
 // The same for one of /proc/PID.
 std::string ProcessFile(int pid, const std::string& name);
 // The variables that bear on a job and are set. Nothing else of the environment is ever written down.
@@ -27,12 +27,7 @@ double UsableCpus();
 
 // The usable CPUs, the interface that leads to the master, and the allow-listed variables, as `note` records.
 std::vector<Record> DescribeHost();
-
-// The time that this process's threads have spent on a CPU, and waiting for one.
-struct CpuSeconds {
-  double running = 0;
-  double waiting = 0;
-};
-CpuSeconds ReadCpuSeconds();
+// The folders of this process's cgroup and of those above it.
+std::vector<std::string> CgroupFolders();
 
 }  // namespace paceline

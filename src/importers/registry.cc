@@ -1,7 +1,6 @@
 #include "importers/registry.h"
 
 #include "importers/endings/rules.h"
-#include "importers/trainers/keras.h"
 
 namespace paceline {
 
@@ -26,6 +25,7 @@ std::vector<std::unique_ptr<Importer>> MakeImporters() {
       MakeTorchtitanImporter,
       MakeFairseqImporter,
       MakeKerasImporter,
+      MakeTimeSeriesImporter,
       MakeTransformersImporter,
       MakeLlamaFactoryImporter,
       MakeMsSwiftImporter,
@@ -44,6 +44,7 @@ std::vector<std::unique_ptr<Importer>> MakeImporters() {
       MakeEndingRuleImporter,
       MakeAppendedJobImporter,
       MakeClosingWordsImporter,
+      MakeInterludeImporter,
       MakeEnvironmentImporter,
       MakePackageImporter,
       MakeNvidiaSmiTableImporter,

@@ -14,7 +14,7 @@ size_t Hash(const T&... parts) {
 
 size_t HashOf(const Quantity& v) { return Hash(v.measure, v.value); }
 size_t HashOf(const Setting& v) { return Hash(v.key, v.value); }
-size_t HashOf(const Event& v) { return Hash(v.kind, v.subject, v.detail, v.number, v.expected); }
+size_t HashOf(const Event& v) { return Hash(v.kind, v.subject, v.detail, v.number, v.expected, v.hint); }
 size_t HashOf(const Member& v) { return Hash(v.group_size, v.local_rank, v.device); }
 size_t HashOf(const Interface& v) { return Hash(v.role, v.name, v.address, v.bits_per_second); }
 size_t HashOf(const Transport& v) { return Hash(v.kind, v.carries_data); }

@@ -1,11 +1,24 @@
 #include "ingest/recorded_lives.h"
 
 #include <algorithm>
+#include <chrono>
+#include <filesystem>
 #include <map>
 
 #include "recording/writer_lock.h"
 
 namespace paceline {
+namespace {
+
+// A process that is stopped, or whose host is cut off, writes no status. Its file was written by this host's clock.
+double SecondsSinceWritten(const std::string& path) {
+  std::error_code error;
+  const auto written = std::filesystem::last_write_time(path, error);
+  const std::chrono::duration<double> silence = std::filesystem::file_time_type::clock::now() - written;
+  return error ? 0 : std::max(0.0, silence.count());
+}
+
+}  // namespace
 
 void MarkRecordedLives(std::vector<Run>& runs) {
   std::map<std::pair<std::string, int>, Source> attempts;  // By launch and number.
@@ -27,7 +40,10 @@ void MarkRecordedLives(std::vector<Run>& runs) {
         life = {{EventKind::kStillRunning}, {}, Basis::kMeasured, recording.source};
     }
     if (restart) run.facts.Of<Event>().push_back(*restart);
-    if (life) run.facts.Of<Event>().push_back(*life);
+    if (!life) continue;
+    run.facts.Of<Event>().push_back(*life);
+    for (Fact<Recording>& recording : run.facts.Of<Recording>())
+      recording.value.idle_seconds += SecondsSinceWritten(recording.source.file);
   }
 }
 

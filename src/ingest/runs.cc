@@ -187,8 +187,9 @@ void Complete(RunSet& set, const Facts& flags) {
   ApplyLink(flags, set);
 }
 
-// The run that was timed longest.
+// The run that was timed longest. The others may be repeats of it.
 Run MainRun(Observations& side, std::string_view side_name, RunSet& set) {
+  constexpr size_t kMostRepeats = 20;
   std::vector<Run> runs = GroupIntoRuns(std::move(side.segments), set.decisions);
   set.machine.Append(side.machine);
   if (runs.empty()) return {.files = {std::string(side_name)}};
@@ -200,6 +201,11 @@ Run MainRun(Observations& side, std::string_view side_name, RunSet& set) {
     set.decisions.push_back(fmt::format("Side {} holds {}; the longest, from {}:{}, was compared.", side_name,
                                         CountOfRuns(runs.size(), std::ranges::any_of(runs, &Run::is_cut)),
                                         main.files[0], main.first_line));
+  }
+  std::vector<Run>& repeats = set.repeats.at(set.runs.size());
+  for (Run& run : runs) {
+    const bool is_own_job = run.files[0] != main.files[0] && (run.IsTimed() || !run.facts.Of<Recording>().empty());
+    if (is_own_job && repeats.size() < kMostRepeats) repeats.push_back(std::move(run));
   }
   return std::move(main);
 }

@@ -79,6 +79,10 @@ void Segmenter::Add(const FactValue& value, const Origin& origin, Basis basis) {
     AddTo(snapshot, value, origin, basis);
     return Close(snapshot);
   }
+  if (const auto* event = std::get_if<Event>(&value)) {
+    if (event->kind == EventKind::kSaves) return void(++current_.interludes.saves);
+    if (event->kind == EventKind::kEvaluates) return void(++current_.interludes.evaluations);
+  }
   // A hint neither begins a run nor is its output.
   if (const auto* hint = std::get_if<Event>(&value); hint != nullptr && IsHint(*hint)) {
     if (Is(*hint, Hint::kJobEnds)) return Close(current_);
@@ -300,7 +304,7 @@ void Segmenter::AddProgress(Segment& segment, const Progress& progress, const Or
   }
   const auto series = segment.series.begin() + static_cast<ptrdiff_t>(index);
   if (progress.statistic != Statistic::kSummary) segment.ending.NoteProgress(index, *series, progress, origin.line);
-  series->Add(progress, origin, segment.tally);
+  series->Add(progress, origin, segment.tally, segment.interludes);
 }
 
 // Every rank calls the same collectives, so one process is counted.
@@ -340,6 +344,10 @@ void Segmenter::Close(Segment& segment) {
     RankSteps& timing = run.series.emplace_back(Summarize(series));
     timing.source = SourceOf(timing.source.line, timing.source.text);
     for (Reading& reading : timing.readings) reading.source = SourceOf(reading.source.line, reading.source.text);
+    if (timing.history == nullptr) continue;
+    for (Episode& episode : timing.history->episodes) {
+      if (episode.source) episode.source = SourceOf(episode.source->line, episode.source->text);
+    }
   }
   segment.ending.Finish(segment.series, file_, run.facts);
   run.files = {file_};

@@ -49,6 +49,7 @@ class Segmenter : public FactSink {
     size_t stretch = 0;
     size_t tracebacks = 0;
     CollectiveTally tally;
+    Interludes interludes;
     Collective last_call;
     std::optional<Scope> tallied_process;
     int64_t last_line = 0;

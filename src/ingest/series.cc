@@ -76,6 +76,17 @@ void Series::NoteStride(const ProgressFigures& next) {
   last_stride_ = stride;
 }
 
+void Series::NotePace(const ProgressFigures& next, const Origin& origin) {
+  const ProgressFigures& last = samples_.back().figures;
+  if (lines_ < static_cast<int64_t>(kWarmUpSteps) || !last.step || !(next.step > last.step)) return;
+  const double pace = next.clock_seconds && last.clock_seconds
+                          ? (*next.clock_seconds - *last.clock_seconds) / (*next.step - *last.step)
+                          : next.seconds[Phase::kStep].value_or(0);
+  if (pace <= slowest_pace_) return;
+  slowest_pace_ = pace;
+  slowest_source_ = {"", origin.line, std::string(origin.text)};
+}
+
 bool Series::Restarts(const Progress& progress, const Origin& origin) const {
   const ProgressFigures& last = samples_.back().figures;
   const ProgressFigures& next = progress.figures;
@@ -96,11 +107,15 @@ bool Series::BeginsAfter(double seconds, const Progress& progress, const Origin&
   return WithTimestamp(progress, origin).clock_seconds > *last.clock_seconds + seconds;
 }
 
-void Series::Add(const Progress& progress, const Origin& origin, const CollectiveTally& tally) {
+void Series::Add(const Progress& progress, const Origin& origin, const CollectiveTally& tally, Interludes interludes) {
   // A number that the end of the file cut short would be taken for a measurement.
   if (origin.may_be_cut && lines_ >= 2 && origin.text.size() + 2 < last_source_.text.size()) return;
-  Sample sample{WithTimestamp(progress, origin), 0, tally,
-                statistic_ == Statistic::kBarRate && ContainsAny(origin.text, {"loss", "Loss"})};
+  Sample sample{WithTimestamp(progress, origin),
+                0,
+                tally,
+                statistic_ == Statistic::kBarRate && ContainsAny(origin.text, {"loss", "Loss"}),
+                interludes,
+                origin.line};
   if (name_ == "loop" && lines_ > 2 && CountsOtherwise(samples_.back().figures, sample.figures)) return;
   const bool is_echo = !samples_.empty() && IsEcho(sample.figures, origin.line);
   last_line_ = origin.line;
@@ -113,6 +128,7 @@ void Series::Add(const Progress& progress, const Origin& origin, const Collectiv
     first_source_ = {"", origin.line, std::string(origin.text)};
   } else {
     NoteStride(sample.figures);
+    NotePace(sample.figures, origin);
     const Sample& last = samples_.back();
     const bool restarted =
         sample.figures.step < last.figures.step || (sample.figures.epoch != last.figures.epoch && sample.figures.total);

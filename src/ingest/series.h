@@ -10,11 +10,19 @@ namespace paceline {
 
 constexpr double kEarliestDateSeconds = 1e8;  // A clock that reads more has a date.
 
+// How many lines so far have said that the loop saves, or evaluates.
+struct Interludes {
+  int64_t saves = 0;
+  int64_t evaluations = 0;
+};
+
 struct Sample {
   ProgressFigures figures;
   int64_t pass = 0;  // Rises when the step counter restarts.
   CollectiveTally tally;
   bool shows_loss = false;  // Of a bar, whose steps have then run.
+  Interludes interludes;
+  int64_t line = 0;
 };
 
 // The progress lines of one loop. It keeps samples from all along it and the last one, so memory is bounded.
@@ -26,7 +34,7 @@ class Series {
   bool Restarts(const Progress& progress, const Origin& origin) const;
   // Whether the count begins again at a later date, and at least `seconds` later.
   bool BeginsAfter(double seconds, const Progress& progress, const Origin& origin) const;
-  void Add(const Progress& progress, const Origin& origin, const CollectiveTally& tally);
+  void Add(const Progress& progress, const Origin& origin, const CollectiveTally& tally, Interludes interludes = {});
 
   const std::string& name() const { return name_; }
   const Scope& scope() const { return scope_; }
@@ -37,14 +45,17 @@ class Series {
   StepUnit unit() const { return unit_; }
   bool may_be_other_work() const { return may_be_other_work_; }
   double steps_per_line() const { return steps_per_line_; }
-  // These two lack their file.
+  // These three lack their file.
   const Source& first_source() const { return first_source_; }
   const Source& last_source() const { return last_source_; }
+  // The line after the slowest steps, the first few apart.
+  const Source& slowest_source() const { return slowest_source_; }
 
  private:
   ProgressFigures WithTimestamp(const Progress& progress, const Origin& origin) const;
   bool IsEcho(const ProgressFigures& next, int64_t line) const;
   void NoteStride(const ProgressFigures& next);
+  void NotePace(const ProgressFigures& next, const Origin& origin);
 
   std::string name_;
   Scope scope_;
@@ -63,6 +74,8 @@ class Series {
   int64_t last_line_ = 0;  // Echoes included.
   Source first_source_;
   Source last_source_;
+  Source slowest_source_;
+  double slowest_pace_ = 0;
 };
 
 }  // namespace paceline

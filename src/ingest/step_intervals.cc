@@ -1,6 +1,7 @@
 #include "ingest/step_intervals.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/statistics.h"
 
@@ -16,7 +17,8 @@ struct Gap {
   size_t last_sample;
   double steps;
   double seconds;
-  double held_seconds;  // For so long, lines went on showing the earlier count.
+  double held_seconds;     // For so long, lines went on showing the earlier count.
+  bool evaluates = false;  // By a line in between.
 };
 using Gaps = std::vector<Gap>;
 
@@ -39,6 +41,7 @@ Gaps GapsOf(const Samples& samples, size_t begin, size_t end) {
   Gaps gaps;
   const ProgressFigures* from = nullptr;
   double held = 0;
+  int64_t evaluations = samples[begin].interludes.evaluations;
   for (size_t i = begin; i < end; ++i) {
     const ProgressFigures& to = samples[i].figures;
     if (!to.step || !to.clock_seconds) continue;
@@ -46,7 +49,10 @@ Gaps GapsOf(const Samples& samples, size_t begin, size_t end) {
     double seconds = *to.clock_seconds - *from->clock_seconds;
     if (seconds < -kSecondsPerDay / 2 && seconds > -kSecondsPerDay)
       seconds += kSecondsPerDay;  // Midnight, with no date.
-    if (to.step > from->step && seconds >= 0) gaps.push_back({i, *to.step - *from->step, held + seconds, held});
+    if (to.step > from->step && seconds >= 0) {
+      const int64_t before = std::exchange(evaluations, samples[i].interludes.evaluations);
+      gaps.push_back({i, *to.step - *from->step, held + seconds, held, evaluations > before});
+    }
     held = to.step == from->step ? held + std::max(seconds, 0.0) : 0;
     from = &to;
   }
@@ -69,6 +75,17 @@ void DropPauses(Gaps& gaps) {
   std::erase_if(gaps, [&](const Gap& gap) {
     return PaceOf(gap) > 10 * pace && gap.seconds - gap.steps * pace > kShortestBreakSeconds;
   });
+}
+
+// Only where most steps have no evaluation beside them, and so show the pace.
+void DropEvaluations(Gaps& gaps, double tick) {
+  constexpr double kClearFactor = 1.25;
+  Gaps plain = gaps;
+  std::erase_if(plain, [](const Gap& gap) { return gap.evaluates; });
+  if (plain.size() == gaps.size() || plain.size() < std::max<size_t>(3, gaps.size() / 2)) return;
+  const double pace = PaceOf(Sum(plain));
+  std::erase_if(gaps,
+                [&](const Gap& gap) { return gap.evaluates && gap.seconds > kClearFactor * pace * gap.steps + tick; });
 }
 
 // The last step may tune kernels for a smaller batch, or save the model.
@@ -234,7 +251,7 @@ StepIntervals RunningMeanIntervals(const Samples& samples, Phase phase) {
   return intervals;
 }
 
-ClockedSteps ClockIntervals(const Samples& samples, bool is_bar) {
+ClockedSteps ClockIntervals(const Samples& samples, bool is_bar, bool keeps_evaluations) {
   ClockedSteps clocked;
   const double tick = is_bar ? 1 : TickOf(samples);
   for (size_t begin = 0, end = 0; begin < samples.size(); begin = end) {
@@ -242,6 +259,7 @@ ClockedSteps ClockIntervals(const Samples& samples, bool is_bar) {
     Gaps gaps = GapsOf(samples, begin, end);
     const bool is_short_bar = is_bar && Sum(gaps).seconds < kShortestTrustedBarSeconds;
     DropPauses(gaps);
+    if (!keeps_evaluations) DropEvaluations(gaps, tick);
     DropCoolDown(gaps, tick);
     const size_t leaps = CountLeaps(samples, gaps, tick, is_bar);
     if (leaps > 0) clocked.skipped_to = *samples[gaps[leaps - 1].last_sample].figures.step;

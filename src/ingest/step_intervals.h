@@ -33,7 +33,7 @@ struct ClockedSteps {
   bool by_rate = false;   // A bar's clock was too short, and its rate was used.
 };
 
-// From counts and clocks, without pauses, leaps and a slow last step.
-ClockedSteps ClockIntervals(const Samples& samples, bool is_bar);
+// From counts and clocks, without pauses, evaluations, leaps and a slow last step.
+ClockedSteps ClockIntervals(const Samples& samples, bool is_bar, bool keeps_evaluations = false);
 
 }  // namespace paceline

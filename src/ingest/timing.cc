@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/statistics.h"
+#include "ingest/logged_history.h"
 #include "ingest/printed_times.h"
 
 // The warm-up is cut from the front of the step's intervals, and every other figure is averaged over the same samples.
@@ -157,15 +158,9 @@ void SummarizePhases(const Series& series, const PrintedTimes& times, IntervalSp
   }
 }
 
-// Counters that start again with each epoch are added up.
-std::vector<Step> HistoryOf(const Samples& samples, IntervalSpan intervals) {
+std::vector<Step> PointsOf(const Samples& samples, IntervalSpan intervals) {
   constexpr size_t kMostPoints = 256;
-  std::vector<double> steps_done;
-  double earlier_passes = 0;
-  for (size_t i = 0; i < samples.size(); ++i) {
-    if (i > 0 && samples[i].pass != samples[i - 1].pass) earlier_passes = steps_done.back();
-    steps_done.push_back(samples[i].figures.step ? earlier_passes + *samples[i].figures.step : static_cast<double>(i));
-  }
+  const std::vector<double> steps_done = StepsDone(samples);
   std::vector<Step> history;
   const size_t width = (intervals.size() + kMostPoints - 1) / kMostPoints;
   for (size_t i = 0; i < intervals.size(); i += width) {
@@ -234,7 +229,10 @@ RankSteps Summarize(const Series& series) {
     timing.seconds[Phase::kStep] = MeanOf(steps);
     timing.typical_seconds[Phase::kStep] = MedianOf(steps);
     timing.covered_seconds = MeanOf(all_steps) * StepsIn(all_steps);
-    timing.steps = HistoryOf(samples, steps);
+    timing.steps = PointsOf(samples, steps);
+    const bool evaluates = !clocked.intervals.empty() && samples.back().interludes.evaluations > 0;
+    const StepIntervals whole = evaluates ? ClockIntervals(samples, is_bar, true).intervals : clocked.intervals;
+    timing.history = LoggedHistory(series, steps, is_bar && !evaluates ? steps : AfterWarmUp(whole));
     const size_t third = steps.size() / 3;
     if (third > 0 && MeanOf(steps.first(third)) > 0)
       timing.drift = MeanOf(steps.last(third)) / MeanOf(steps.first(third));

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <memory>
@@ -10,6 +11,8 @@
 #include "base/error.h"
 #include "base/printable.h"
 #include "base/signal_names.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "control/secrets.h"
 #include "launch/child.h"
 #include "launch/end_records.h"
@@ -33,6 +36,17 @@ bool ChangesJob(const LaunchOptions& options) {
   return options.steps > 0 || options.fix || options.compression != Compression::kNone;
 }
 
+// `0 2` for the first of two machines. Where accelerate wrongly starts a plain script on each, no variable says so.
+std::string PlaceAskedOfAccelerate(const std::vector<std::string>& command) {
+  std::string words = Join(command, " ");
+  std::ranges::replace(words, '=', ' ');
+  std::ranges::replace(words, '-', '_');
+  const std::optional<double> machines = NumberAfter(words, " __num_machines ");
+  const std::optional<double> own = NumberAfter(words, " __machine_rank ");
+  if (!Contains(words, "accelerate") || !(machines > 1) || !own) return "";
+  return fmt::format("{} {}", ToInt(*own), ToInt(*machines));
+}
+
 Variables VariablesFor(const LaunchOptions& options, const fs::path& folder, const std::string& launch,
                        const Collector* collector, const HeartbeatMonitor* monitor) {
   const char* own_path = std::getenv("PYTHONPATH");
@@ -42,6 +56,7 @@ Variables VariablesFor(const LaunchOptions& options, const fs::path& folder, con
           {"PACELINE_LAUNCH", launch},
           {"PACELINE_HEARTBEATS", monitor == nullptr ? "" : monitor->socket_name()},
           {"PACELINE_COLLECTOR", collector == nullptr ? "0:" : collector->invitation()},
+          {"PACELINE_ASKED_PLACE", PlaceAskedOfAccelerate(options.command)},
           {"PACELINE_STEPS", std::to_string(options.steps)},
           {"PACELINE_PROFILE", options.profile ? "1" : ""},
           {"PACELINE_FIX", options.fix ? "1" : ""},
@@ -153,8 +168,11 @@ LaunchResult RecordIn(const fs::path& folder, const LaunchOptions& options, Chil
     return stop_at && HasPassed(*stop_at) ? std::optional(0) : std::nullopt;
   });
   if (watchdog) watchdog->Finish(ending.wait_status, ending.told_at.has_value());
-  LaunchResult result{
-      .was_killed = watchdog && watchdog->wants_end(), .wait_status = ending.wait_status, .folder = folder};
+  LaunchResult result{.was_killed = watchdog && watchdog->wants_end(),
+                      .ended_well = ending.wait_status == 0 || ending.told_at,
+                      .wait_status = ending.wait_status,
+                      .folder = folder};
+  result.ended_well &= !result.was_killed;
   if (result.was_killed) child.ReplaceStatus(kExitStalled);
   const char* reason = result.was_killed ? "hang" : ending.told_at ? "steps" : "";
   LaunchEnd end{child.pid(), ending.wait_status, reason, ending.told_at.value_or(In(0s))};

@@ -22,6 +22,7 @@ struct LaunchOptions {
 
 struct LaunchResult {
   bool was_killed = false;       // On a stall, which has been reported.
+  bool ended_well = false;       // With status 0, or as --steps asked.
   int wait_status = 0;           // The command's.
   std::filesystem::path folder;  // Empty if none could be made.
   Sender::Outcome sent;

@@ -62,10 +62,23 @@ struct Waterfall {
   std::vector<std::pair<std::string, double>> changes;  // They add up to the difference.
 };
 
+enum class Period { kStartup, kTraining, kEvaluation, kCheckpoint, kStall, kShutdown };
+inline constexpr std::array kPeriodNames = {"start-up", "training", "evaluation", "checkpoint", "stall", "shutdown"};
+
+// A part of a run's wall clock.
+struct RunSpan {
+  Period period = Period::kTraining;
+  double start = 0;
+  double seconds = 0;
+  std::optional<double> step;
+};
+
 struct ChartData {
   std::string run;  // The one that the breakdowns and the timeline are of.
   std::vector<Breakdown> breakdowns;
   std::vector<Curve> histories;  // Step time by step.
+  std::vector<RunSpan> spans;    // Later ones lie on top.
+  std::vector<Curve> memory;     // Bytes by step.
   std::vector<Curve> scaling;    // Speed-up by ranks.
   double baseline_ranks = 1;
   std::optional<Waterfall> waterfall;

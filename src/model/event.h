@@ -30,6 +30,9 @@ enum class EventKind {
   kPreparing,    // The last bar is of work before training, `subject`. It takes `number` seconds, `expected` to go.
   kResumed,      // From a checkpoint of step `number`.
   kBatchScript,  // An sbatch script for `number` hosts and `expected` tasks.
+  // What a log says that the loop is doing. These are counted along its steps, and not kept.
+  kSaves,
+  kEvaluates,
   // Warnings.
   kIpv6Unavailable,
   kReverseLookupFailed,
@@ -117,6 +120,23 @@ constexpr bool BearsOnEnding(EventKind kind) {
 }
 constexpr bool IsEnding(EventKind kind) { return kind >= EventKind::kException; }
 
+// What a line hints at, where only the rest of the run can tell whether it holds.
+enum class Hint {
+  // Of kOutputGoesOn: another job may write to the log from here on.
+  kOpensAgain,     // The log's first lines come again, after an ending.
+  kScriptEdited,   // The script that failed above has been changed since.
+  kAnotherScript,  // Not the one that failed above, so it may be that job's next command.
+  kReportBegins,   // LSF's, which quotes the commands of a job that is over.
+  kJobEnds,        // By LSF's report. No line below is that job's.
+  kTrainsAgain,    // The last of several lines that announce a training, as for each model or fold.
+  // Of kSaysDone, near the end of a log.
+  kClosingWords,  // Such as `Training time`, which some scripts print after each epoch.
+  kLeavesLoop,    // Detectron2 gives its total time however the loop ended.
+  kResult,        // A saved model or a best score.
+  // Of kHostOutOfMemory.
+  kAtSomePoint,  // Slurm saw the job over its limit, which it may have outlived.
+};
+
 // A known message.
 struct Event {
   EventKind kind;
@@ -126,6 +146,7 @@ struct Event {
   int expected = -1;
   std::optional<double> time_seconds;          // Since the year began, as many loggers leave the year out.
   std::shared_ptr<const Traceback> traceback;  // Of an exception.
+  std::optional<Hint> hint;
 };
 
 }  // namespace paceline

@@ -8,6 +8,7 @@
 #include "model/estimate.h"
 #include "model/fact.h"
 #include "model/forecast.h"
+#include "model/gate.h"
 #include "model/layout.h"
 #include "model/outcome.h"
 #include "model/trace.h"
@@ -38,8 +39,9 @@ struct Finding {
   std::vector<int> ranks;  // Culprits only.
   std::optional<double> lost_share;
   Advice fix;
-  std::vector<size_t> runs;  // Indices of the runs that it is about; empty if it is about the machines.
-  std::string former_id;     // That an earlier release gave to this case, and --fail-on still accepts.
+  std::vector<size_t> runs;      // Indices of the runs that it is about; empty if it is about the machines.
+  std::string former_id;         // That an earlier release gave to this case, and --fail-on still accepts.
+  bool costs_whole_run = false;  // Its share is of the run, and not of each step.
 };
 
 // What the input could not decide, and the measurement that would.
@@ -57,6 +59,8 @@ struct RankSummary {
   std::optional<double> collective_seconds;
   SharedTrace trace;
   std::optional<double> waiting_seconds;  // In traced collectives, for other ranks.
+  std::optional<double> peak_host_bytes;
+  std::optional<double> peak_device_bytes;
 };
 
 struct RunSummary {
@@ -76,6 +80,9 @@ struct RunSummary {
   Parallelism parallelism;
   std::optional<Estimate> step_estimate;
   StepUnit step_unit = StepUnit::kUnknown;
+  std::optional<TimeSpent> time;
+  std::optional<double> tokens_per_second;
+  std::optional<double> flops_per_second;
 };
 
 struct Difference {
@@ -149,6 +156,8 @@ struct Report {
   std::vector<std::string> decisions;  // How the inputs were grouped into runs.
   std::vector<InputSummary> inputs;
   std::optional<Forecast> forecast;
+  std::optional<Gate> gate;
+  bool shows_gate = false;  // The JSON always has it.
 
   // That of `predict`, which diagnoses nothing.
   bool IsForecast() const { return forecast && hosts.empty(); }

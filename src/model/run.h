@@ -62,8 +62,9 @@ struct Run {
 struct RunSet {
   std::vector<Run> runs;
   Facts machine;
-  std::vector<std::string> decisions;  // How the inputs were grouped.
-  bool sides_named = false;            // The user said which run is the baseline.
+  std::vector<std::string> decisions;       // How the inputs were grouped.
+  bool sides_named = false;                 // The user said which run is the baseline.
+  std::array<std::vector<Run>, 2> repeats;  // Further runs on each of those two sides.
 };
 
 }  // namespace paceline

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "model/progress.h"
+
 namespace paceline {
 
 // One step of one rank, from the end of an optimizer step to the end of the next; or the sums of `count` such steps.
@@ -29,12 +31,35 @@ struct StepRecord {
   double norm_bytes = 0;
   double norm = 0;
 
+  double saves = 0;        // Files of a checkpoint.
+  double save = 0;         // The time in them, which is part of the rest.
+  double evaluations = 0;  // Signs of one that is not timed apart, and so is in `wall`.
+  double first_data = 0;   // The part of `data` that went to starting a loader, and to its first batch.
+  double queued = 0;       // The training thread was ready to run, and had no CPU. It is part of the phases.
+  double tokens = 0;
+  double nan_losses = 0;
+
   // Of a single step only, from its start: when its last backward ended, and when each marked gradient was ready.
   double backward_end = 0;
   std::vector<double> ready;
 
   double OwnWork() const { return wall - data - exposed - collectives; }
+  double Communication() const { return exposed + collectives; }
+  double Rest() const { return OwnWork() - forward - backward - optimizer; }
+  double Pace() const { return wall / count; }
 };
+
+// The means of its steps.
+inline PhaseSeconds PhasesOf(const StepRecord& step) {
+  PhaseSeconds seconds;
+  seconds[Phase::kStep] = step.Pace();
+  seconds[Phase::kData] = step.data / step.count;
+  seconds[Phase::kForward] = step.forward / step.count;
+  seconds[Phase::kBackward] = step.backward / step.count;
+  seconds[Phase::kCommunication] = step.Communication() / step.count;
+  seconds[Phase::kOptimizer] = step.optimizer / step.count;
+  return seconds;
+}
 
 // A model's gradients in the order in which backward makes them.
 struct GradientLayout {

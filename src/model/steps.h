@@ -66,6 +66,7 @@ struct RankSteps {
   double steps_done = 0;                      // In all its epochs.
   std::optional<double> first_clock_seconds;  // Timestamps, which show two logs to be of one run.
   std::optional<double> last_clock_seconds;
+  std::shared_ptr<History> history;  // Of a log. A recording has its own.
 };
 
 // A process that is seen from its start always warms up in these: DDP rebuilds its buckets, and the allocator fills.

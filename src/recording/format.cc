@@ -10,6 +10,7 @@ namespace {
 
 constexpr double kMilliseconds = 1000;
 constexpr double kLargestNumber = 1e18;
+constexpr size_t kUsualFields = 16;
 
 struct StepField {
   std::string_view key;
@@ -36,6 +37,26 @@ constexpr StepField kSummedFields[] = {
     {"norm_calls", &StepRecord::norm_calls, 1},
     {"norm_bytes", &StepRecord::norm_bytes, 1},
     {"norm_ms", &StepRecord::norm, kMilliseconds},
+    {"saves", &StepRecord::saves, 1},
+    {"save_ms", &StepRecord::save, kMilliseconds},
+    {"evaluations", &StepRecord::evaluations, 1},
+    {"first_data_ms", &StepRecord::first_data, kMilliseconds},
+    {"queued_ms", &StepRecord::queued, kMilliseconds},
+    {"tokens", &StepRecord::tokens, 1},
+    {"nan_losses", &StepRecord::nan_losses, 1},
+};
+
+constexpr std::pair<std::string_view, double ProcessStatus::*> kStatusFields[] = {
+    {"seconds", &ProcessStatus::seconds},
+    {"idle", &ProcessStatus::idle_seconds},
+    {"steps", &ProcessStatus::steps},
+    {"host", &ProcessStatus::host_bytes},
+    {"peak_host", &ProcessStatus::peak_host_bytes},
+    {"free_host", &ProcessStatus::free_host_bytes},
+    {"device", &ProcessStatus::device_bytes},
+    {"peak_device", &ProcessStatus::peak_device_bytes},
+    {"free_device", &ProcessStatus::free_device_bytes},
+    {"sent", &ProcessStatus::sent_bytes},
 };
 
 // to_chars, since the job may have set a locale with a decimal comma.
@@ -84,6 +105,7 @@ void AppendEscaped(std::string_view text, std::string& out) {
 }
 
 std::string Unescaped(std::string_view text) {
+  if (text.find('%') == std::string_view::npos) return std::string(text);
   std::string out;
   for (size_t i = 0; i < text.size(); ++i) {
     unsigned byte = 0;
@@ -140,6 +162,7 @@ std::string FormatRecord(const Record& record) {
 
 Record ParseRecord(std::string_view line) {
   Record record{std::string(TakeUntil(line, '\t'))};
+  record.fields.reserve(kUsualFields);
   while (!line.empty()) {
     std::string_view field = TakeUntil(line, '\t');
     const std::string_view key = TakeUntil(field, '=');
@@ -162,7 +185,10 @@ Record ToRecord(const StepRecord& step) {
 
 StepRecord ToStep(const Record& record) {
   StepRecord step{.index = record.Number("index")};
-  for (const StepField& field : kSummedFields) step.*field.member = record.Number(field.key) / field.scale;
+  for (const auto& [key, value] : record.fields) {
+    const auto* field = std::ranges::find(kSummedFields, key, &StepField::key);
+    if (field != std::end(kSummedFields)) step.*field->member = ParseDecimal(value) / field->scale;
+  }
   step.count = std::max(1.0, step.count);
   step.backward_end = record.Number("backward_end_ms") / kMilliseconds;
   step.ready = ParseList(record.Text("ready_ms"), kMilliseconds);
@@ -180,9 +206,38 @@ GradientLayout ToLayout(const Record& record) {
   return is_sound ? layout : GradientLayout();
 }
 
-void Accumulate(const StepRecord& step, StepRecord& sum) {
+Record ToRecord(const ProcessStatus& status) {
+  Record record{"status"};
+  for (const auto& [key, member] : kStatusFields) {
+    if (status.*member > 0) record.Add(key, status.*member);
+  }
+  return record;
+}
+
+ProcessStatus ToStatus(const Record& record) {
+  ProcessStatus status;
+  for (const auto& [key, member] : kStatusFields) status.*member = record.Number(key);
+  return status;
+}
+
+Record ToRecord(const StackSample& sample) {
+  return Record{"sample"}
+      .Add("index", sample.step)
+      .Add("phase", sample.phase)
+      .Add("at", sample.at)
+      .Add("inside", sample.inside)
+      .Add("backwards", sample.backwards)
+      .Add("progress", sample.progress);
+}
+
+StackSample ToSample(const Record& record) {
+  return {record.Number("index"),  record.String("phase"),     record.String("at"),
+          record.String("inside"), record.Number("backwards"), record.Number("progress")};
+}
+
+void Accumulate(const StepRecord& step, StepRecord& sum, double factor) {
   sum.index = step.index;
-  for (const StepField& field : kSummedFields) sum.*field.member += step.*field.member;
+  for (const StepField& field : kSummedFields) sum.*field.member += factor * step.*field.member;
 }
 
 }  // namespace paceline

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "model/history.h"
 #include "model/step_record.h"
 
 // The recording's format, which docs/formats.md describes. This layer is part of the library in the training
@@ -43,8 +44,12 @@ Record ToRecord(const StepRecord& step);
 StepRecord ToStep(const Record& record);
 Record ToRecord(const GradientLayout& layout);
 GradientLayout ToLayout(const Record& record);
+Record ToRecord(const ProcessStatus& status);
+ProcessStatus ToStatus(const Record& record);
+Record ToRecord(const StackSample& sample);
+StackSample ToSample(const Record& record);
 
-// Adds a later step to a sum.
-void Accumulate(const StepRecord& step, StepRecord& sum);
+// Adds a later step, or a multiple of it, to a sum.
+void Accumulate(const StepRecord& step, StepRecord& sum, double factor = 1);
 
 }  // namespace paceline

@@ -34,6 +34,7 @@ enum HeartbeatRequest : uint32_t {
   kShakeHands = 4,
   kWriteStackWithoutGil = 8,
   kWakeUp = 16,
+  kTakeSample = 32,  // From the process's own recorder.
 };
 
 struct HeartbeatHead {

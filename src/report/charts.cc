@@ -74,6 +74,25 @@ void DrawColumns(const std::vector<Breakdown>& ranks, double longest, HtmlPage& 
 
 std::string SeriesColour(size_t index) { return fmt::format("s{}", index % 4); }
 
+void DrawByStep(const std::vector<Curve>& curves, Axis::Unit unit, std::string_view title, std::string_view subtitle,
+                std::string_view description, HtmlPage& page) {
+  std::vector<Point> all;
+  for (const Curve& curve : curves) all.insert(all.end(), curve.points.begin(), curve.points.end());
+  if (all.empty()) return;
+  const auto [first, last] = std::ranges::minmax(all, {}, &Point::x);
+  Plot plot({first.x, last.x, Axis::Unit::kCount}, {0, kHeadroom * std::ranges::max(all, {}, &Point::y).y, unit});
+  std::string legend;
+  for (size_t i = 0; const Curve& curve : curves) {
+    plot.Line({curve.points.begin(),
+               curve.points.begin() + static_cast<ptrdiff_t>(std::min(curve.points.size(), kMostPoints))},
+              SeriesColour(i), false);
+    legend += LegendEntry(SeriesColour(i++), page.Escape(curve.label), "line");
+  }
+  page.Section(title, subtitle);
+  DrawLegend({}, legend, page);
+  page.Markup(plot.Html(description));
+}
+
 }  // namespace
 
 void DrawBreakdowns(const ChartData& charts, HtmlPage& page) {
@@ -106,23 +125,34 @@ void DrawBreakdowns(const ChartData& charts, HtmlPage& page) {
   DrawRows(rows, axis, page);
 }
 
-void DrawHistories(const ChartData& charts, HtmlPage& page) {
-  if (charts.histories.empty()) return;
-  std::vector<Point> all;
-  for (const Curve& curve : charts.histories) all.insert(all.end(), curve.points.begin(), curve.points.end());
-  const auto [first, last] = std::ranges::minmax(all, {}, &Point::x);
-  Plot plot({first.x, last.x, Axis::Unit::kCount},
-            {0, kHeadroom * std::ranges::max(all, {}, &Point::y).y, Axis::Unit::kSeconds});
-  std::string legend;
-  for (size_t i = 0; const Curve& curve : charts.histories) {
-    plot.Line({curve.points.begin(),
-               curve.points.begin() + static_cast<ptrdiff_t>(std::min(curve.points.size(), kMostPoints))},
-              SeriesColour(i), false);
-    legend += LegendEntry(SeriesColour(i++), page.Escape(curve.label), "line");
+void DrawSpans(const ChartData& charts, HtmlPage& page) {
+  constexpr std::array kColours = {"rest", "backward", "copies", "data", "communication", "dim"};
+  if (charts.spans.empty()) return;
+  const Axis axis(0, charts.spans[0].seconds, Axis::Unit::kSeconds);
+  std::set<size_t> seen;
+  std::string bars;
+  for (const RunSpan& span : charts.spans) {
+    const auto period = static_cast<size_t>(span.period);
+    seen.insert(period);
+    bars += Bar(axis, span.start, span.seconds, kColours[period],
+                &span == charts.spans.data() ? "the run"
+                : span.step                  ? fmt::format("{} in step {:.0f}", kPeriodNames[period], *span.step)
+                                             : kPeriodNames[period]);
   }
-  page.Section("Step time over the run", "by step, after warm-up");
+  std::string legend;
+  for (const size_t period : seen) legend += LegendEntry(kColours[period], kPeriodNames[period]);
+  page.Section("The run over time", charts.run);
   DrawLegend({}, legend, page);
-  page.Markup(plot.Html("The time of a step, by step"));
+  DrawRows(Row("", bars, ""), axis, page);
+}
+
+void DrawHistories(const ChartData& charts, HtmlPage& page) {
+  DrawByStep(charts.histories, Axis::Unit::kSeconds, "Step time over the run", "by step, after warm-up",
+             "The time of a step, by step", page);
+}
+
+void DrawMemory(const ChartData& charts, HtmlPage& page) {
+  DrawByStep(charts.memory, Axis::Unit::kBytes, "Memory over the run", "by step", "The memory in use, by step", page);
 }
 
 void DrawScaling(const ChartData& charts, HtmlPage& page) {

@@ -11,6 +11,8 @@
 namespace paceline {
 
 void DrawBreakdowns(const ChartData& charts, HtmlPage& page);
+void DrawSpans(const ChartData& charts, HtmlPage& page);
+void DrawMemory(const ChartData& charts, HtmlPage& page);
 void DrawHistories(const ChartData& charts, HtmlPage& page);
 void DrawScaling(const ChartData& charts, HtmlPage& page);
 void DrawWaterfall(const Waterfall& waterfall, HtmlPage& page);

@@ -21,8 +21,10 @@ std::string RenderHtml(const Report& report, ChartData charts, const Filter& fil
   }
   const std::string headline = page.Escape(report.headline);
   WriteFindings(report, page);
+  DrawSpans(charts, page);
   DrawBreakdowns(charts, page);
   DrawHistories(charts, page);
+  DrawMemory(charts, page);
   DrawScaling(charts, page);
   if (charts.waterfall) DrawWaterfall(*charts.waterfall, page);
   if (charts.timeline) DrawTimeline(*charts.timeline, page);

@@ -132,6 +132,8 @@ Json FromRank(const RankSummary& rank) {
                                                        {"bytes", Number(rank.collective_bytes)},
                                                        {"seconds", Number(rank.collective_seconds)}}
                                                 : Json();
+  object["peak_host_bytes"] = Number(rank.peak_host_bytes);
+  object["peak_device_bytes"] = Number(rank.peak_device_bytes);
   object["gpu"] = rank.trace && rank.trace->gpu ? FromGpu(*rank.trace->gpu) : Json();
   object["trace"] = rank.trace ? FromTrace(*rank.trace, rank.waiting_seconds) : Json();
   return object;
@@ -182,6 +184,23 @@ Json FromEstimate(const Estimate& estimate, StepUnit unit) {
           {"dispute", dispute}};
 }
 
+Json FromTime(const TimeSpent& time) {
+  return {
+      {"startup_seconds", Number(time.startup_seconds)},       {"training_seconds", Number(time.training_seconds)},
+      {"evaluation_seconds", Number(time.evaluation_seconds)}, {"checkpoint_seconds", Number(time.checkpoint_seconds)},
+      {"stall_seconds", Number(time.stall_seconds)},           {"shutdown_seconds", Number(time.shutdown_seconds)}};
+}
+
+Json FromGate(const Gate& gate) {
+  return {{"status", NameOf(gate.result)},
+          {"summary", Text(gate.summary)},
+          {"threshold", Number(gate.threshold)},
+          {"slowdown", Number(gate.slowdown)},
+          {"low", Number(gate.low)},
+          {"high", Number(gate.high)},
+          {"steps_needed", Number(gate.steps_needed)}};
+}
+
 Json FromRun(const RunSummary& run) {
   Json object = {{"name", Text(run.name)},
                  {"files", Array(run.files, Text)},
@@ -196,6 +215,10 @@ Json FromRun(const RunSummary& run) {
   object["steps_per_epoch"] = Number(run.steps_per_epoch);
   object["epoch_seconds"] = Number(run.epoch_seconds);
   object["samples_per_second"] = Number(run.samples_per_second);
+  object["tokens_per_second"] = Number(run.tokens_per_second);
+  object["flops_per_second"] = Number(run.flops_per_second);
+  object["time"] = run.time ? FromTime(*run.time) : Json();
+  object["warm_up_steps"] = run.time ? Number(run.time->warm_up_steps) : Json();
   object["collectives"] = run.matched ? FromMatch(*run.matched) : Json();
   object["fix"] = run.fix ? FromFix(*run.fix) : Json();
   object["ranks"] = Array(run.ranks, FromRank);
@@ -322,6 +345,7 @@ std::string RenderJson(const Report& report, const Filter& filter) {
                {"findings", Array(report.findings, FromFinding)},
                {"runs", Array(report.runs, FromRun)},
                {"comparisons", Array(report.comparisons, from_comparison)},
+               {"gate", report.gate ? FromGate(*report.gate) : Json()},
                {"links", Array(report.links, FromLink)},
                {"hosts", Array(report.hosts, FromHost)},
                {"standstill", FromHang(report)},

@@ -31,6 +31,7 @@ std::vector<double> Axis::Ticks() const {
 std::string Axis::Label(double value) const {
   if (unit == Unit::kFactor) return fmt::format("{:g}x", value);
   if (unit == Unit::kCount || value == 0) return fmt::format("{:.0f}", value);
+  if (unit == Unit::kBytes) return fmt::format("{:g} GB", value / 1e9);
   return high < 1 ? fmt::format("{:g} ms", 1000 * value) : fmt::format("{:g} s", value);
 }
 

@@ -10,7 +10,7 @@ namespace paceline {
 
 // Round values from `low` to `high`.
 struct Axis {
-  enum class Unit { kCount, kSeconds, kFactor };
+  enum class Unit { kCount, kSeconds, kFactor, kBytes };
 
   Axis(double least, double most, Unit axis_unit);
 

@@ -11,6 +11,7 @@
 #include "report/forecast.h"
 #include "report/hosts.h"
 #include "report/traces.h"
+#include "report/whole_run.h"
 #include "report/words.h"
 
 namespace paceline {
@@ -58,7 +59,10 @@ void WriteFinding(const Finding& finding, Page& page) {
   page.Section(finding.id + (is_symptom ? " (measured; cause open)"
                              : is_cause ? ""
                                         : " (suspect)"),
-               Cell(finding.lost_share, [](double share) { return FormatPercent(share) + " of each step"; }),
+               Cell(finding.lost_share,
+                    [&](double share) {
+                      return FormatPercent(share) + (finding.costs_whole_run ? " of the run" : " of each step");
+                    }),
                is_cause ? Style::kRed : Style::kYellow);
   page.Paragraph(finding.summary, 2);
   WriteEvidence(finding, page);
@@ -154,18 +158,12 @@ void WriteRanks(const Report& report, Page& page) {
   if (report.runs.empty()) return;
   const RunSummary& run = has_blamed ? report.runs[report.findings[0].runs[0]] : report.runs.back();
   if (!run.is_recorded) return WriteTracedRanks(run, page);
-  const auto milliseconds = [](double seconds) { return FormatNumber(std::round(seconds * 1e4) / 10); };
   Rows rows = {{"rank", "host", "step", "data", "forward", "backward", "comm.", "optimizer", "rest"}};
-  for (const RankSummary& rank : run.ranks) {
-    std::vector<std::string>& row = rows.emplace_back(std::vector{std::to_string(rank.rank), rank.host});
-    for (const Phase phase :
-         {Phase::kStep, Phase::kData, Phase::kForward, Phase::kBackward, Phase::kCommunication, Phase::kOptimizer}) {
-      row.push_back(Cell(rank.seconds[phase], milliseconds));
-    }
-    row.push_back(Cell(rank.seconds.Rest(), milliseconds));
-  }
+  for (const RankSummary& rank : run.ranks)
+    AddPhaseCells(rank.seconds, rows.emplace_back(std::vector{std::to_string(rank.rank), rank.host}));
   page.Section("Where a step goes", "milliseconds");
   WriteTable(std::move(rows), 2, page);
+  WriteWholeRun(run, page);
 }
 
 // Of the run that the first finding is about, or else of the first comparison. The table of runs has the sizes.
@@ -259,7 +257,16 @@ std::string ShortName(const Report& report, const std::string& name, const Page&
   return report.runs.size() > 1 && page.Clean(name) == name ? name.substr(start) : name;
 }
 
+void AddPhaseCells(const PhaseSeconds& seconds, std::vector<std::string>& row) {
+  const auto milliseconds = [](double value) { return FormatNumber(std::round(value * 1e4) / 10); };
+  for (const Phase phase :
+       {Phase::kStep, Phase::kData, Phase::kForward, Phase::kBackward, Phase::kCommunication, Phase::kOptimizer})
+    row.push_back(Cell(seconds[phase], milliseconds));
+  row.push_back(Cell(seconds.Rest(), milliseconds));
+}
+
 void WriteFindings(const Report& report, Page& page) {
+  if (report.gate && report.shows_gate) WriteGate(*report.gate, page);
   for (const Finding& finding : report.findings) {
     if (finding.confidence != Confidence::kHarmless) WriteFinding(finding, page);
   }

@@ -32,4 +32,8 @@ std::string_view HeadingOf(FindingKind kind) {
                     "A measured symptom whose cause is open"}[static_cast<size_t>(kind)];
 }
 
+std::string_view NameOf(GateResult result) {
+  return std::array{"passed", "undecided", "regression", "failed-run", "incomparable"}[static_cast<size_t>(result)];
+}
+
 }  // namespace paceline

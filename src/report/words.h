@@ -13,6 +13,7 @@ std::string_view NameOf(Verdict verdict);
 std::string_view NameOf(FindingKind kind);
 std::string_view NameOf(Ending ending);
 std::string_view NameOf(Gauge gauge);
+std::string_view NameOf(GateResult result);
 // `the timestamps`
 std::string_view Describe(Gauge gauge);
 std::string_view HeadingOf(FindingKind kind);

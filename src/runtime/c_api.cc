@@ -7,6 +7,7 @@
 #include "host/interface_fix.h"
 #include "host/interfaces.h"
 #include "runtime/recorder.h"
+#include "runtime/sample_request.h"
 
 namespace {
 
@@ -30,7 +31,7 @@ extern "C" {
 
 Recorder* paceline_open(const char* folder, const char* launch) noexcept {
   try {
-    return new Recorder(folder, launch);
+    return new Recorder(folder, launch, paceline::RequestSample);
   } catch (const std::exception&) {
     return nullptr;
   }
@@ -50,6 +51,22 @@ int64_t paceline_set_gradient_bytes(Recorder* recorder, const double* bytes, int
 
 int64_t paceline_add_marks(Recorder* recorder, const double* marks, int64_t count) noexcept {
   return Guarded(recorder, [&] { return recorder->AddMarks({marks, static_cast<size_t>(count)}), 0; });
+}
+
+int64_t paceline_set_device_memory(Recorder* recorder, int64_t bytes, int64_t peak_bytes, int64_t free_bytes) noexcept {
+  return Guarded(recorder, [&] {
+    recorder->SetDeviceMemory(static_cast<double>(bytes), static_cast<double>(peak_bytes),
+                              static_cast<double>(free_bytes));
+    return 0;
+  });
+}
+
+int64_t paceline_add_sample(Recorder* recorder, const char* phase, const char* at, const char* inside,
+                            int64_t backwards, int64_t progress) noexcept {
+  return Guarded(recorder, [&] {
+    recorder->AddSample({0, phase, at, inside, static_cast<double>(backwards), static_cast<double>(progress)});
+    return 0;
+  });
 }
 
 // Returns how many numbers it wrote: none until the layout is known.

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "recording/heartbeat_format.h"
+#include "runtime/sample_request.h"
 
 namespace paceline {
 namespace {
@@ -36,6 +37,7 @@ struct State {
   std::atomic<uint32_t> answering = 0;
   std::atomic<bool> is_paused = false;
   std::atomic<bool> is_closed = false;
+  std::atomic<bool> is_published = false;
 };
 
 State state;
@@ -81,7 +83,7 @@ void* Listen(void* /*unused*/) {
     const uint32_t requests = state.head->TakeRequests(state.unanswered != 0 ? &kRetryPeriod : nullptr);
     if ((requests & kWriteStackWithoutGil) != 0 && write_stacks != nullptr && MayUsePython() && OwnsDescriptor())
       write_stacks(kBorrowedSignal);
-    state.unanswered |= requests & (kWriteStack | kCheckProgress | kShakeHands);
+    state.unanswered |= requests & (kWriteStack | kCheckProgress | kShakeHands | kTakeSample);
     if (state.unanswered == 0 || state.answering != 0) continue;
     state.answering = std::exchange(state.unanswered, 0);
     if (pthread_t answerer{}; StartThread(answerer, Answer))
@@ -130,6 +132,10 @@ bool Offer(const std::string& folder, const std::string& name) {
 }
 
 }  // namespace
+
+void RequestSample() {
+  if (state.is_published) state.head->Ask(kTakeSample);
+}
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -181,6 +187,7 @@ void paceline_heartbeat_publish(const char* name, const char* folder, void (*ans
   }
   python_runs = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "Py_IsInitialized"));
   state.answer = answer;
+  state.is_published = true;
   paceline_heartbeat_resume();
 }
 

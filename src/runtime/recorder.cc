@@ -7,13 +7,14 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <cmath>
 #include <csignal>
 #include <utility>
 
-#include "host/gpu_monitor.h"
 #include "host/host_facts.h"
 #include "host/own_credentials.h"
 #include "recording/writer_lock.h"
+#include "runtime/machine_sampler.h"
 
 namespace paceline {
 namespace {
@@ -22,11 +23,10 @@ using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
 constexpr auto kWritePeriod = 250ms;
-constexpr auto kSumPeriod = 1s;
-constexpr auto kLongestSamplePeriod = 60s;
+constexpr double kYoungSeconds = 3600;  // After these, steps are summed over two seconds instead of one.
+constexpr double kShortestQueuePeriodSeconds = 0.02;
 constexpr auto kCloseDeadline = 3s;
 constexpr size_t kLargestBufferBytes = 16 << 20;  // Reached only if the disk hangs.
-constexpr int64_t kWarmUpSteps = 2;
 
 // Containers repeat host names and pids, so the clock tells their processes apart.
 std::string ProcessName() {
@@ -37,40 +37,21 @@ std::string ProcessName() {
          std::to_string(Clock::now().time_since_epoch().count() % 1000000);
 }
 
-// Samples the CPU load and the GPU, often at first and then ever more seldom.
-class MachineSampler {
- public:
-  std::string Sample(const std::string& gpu, bool is_last) {
-    const Clock::time_point now = Clock::now();
-    if (last_time_ && now - *last_time_ < (is_last ? kWritePeriod : period_)) return "";
-    const CpuSeconds cpu = ReadCpuSeconds();
-    std::string lines;
-    if (last_time_) {
-      const double seconds = std::chrono::duration<double>(now - *last_time_).count();
-      lines = FormatRecord(Record{"cpu"}
-                               .Add("seconds", seconds)
-                               .Add("threads_running", std::max(0.0, cpu.running - last_cpu_.running) / seconds)
-                               .Add("threads_waiting", std::max(0.0, cpu.waiting - last_cpu_.waiting) / seconds));
-      period_ = std::min<Clock::duration>(2 * period_, kLongestSamplePeriod);
-    }
-    if (!monitor_ && !gpu.empty()) monitor_.emplace(gpu);
-    if (const std::optional<Record> state = monitor_ && !is_last ? monitor_->Sample() : std::nullopt)
-      lines += FormatRecord(*state);
-    last_time_ = now;
-    last_cpu_ = cpu;
-    return lines;
-  }
-
- private:
-  std::optional<Clock::time_point> last_time_;
-  CpuSeconds last_cpu_;
-  Clock::duration period_ = 1s;
-  std::optional<GpuMonitor> monitor_;
-};
+// It varies around the period, or stack samples would find a loop of just that length always at the same line.
+Clock::duration WaitOf(int64_t turn) {
+  constexpr double kGoldenRatio = 0.6180339887;
+  return std::chrono::duration_cast<Clock::duration>(kWritePeriod *
+                                                     (0.5 + std::fmod(kGoldenRatio * static_cast<double>(turn), 1)));
+}
 
 }  // namespace
 
-Recorder::Recorder(std::string folder, std::string_view launch) : folder_(std::move(folder)), process_(ProcessName()) {
+Recorder::Recorder(std::string folder, std::string_view launch, void (*request_sample)())
+    : folder_(std::move(folder)),
+      process_(ProcessName()),
+      request_sample_(request_sample),
+      opened_(Clock::now()),
+      age_when_opened_(ProcessAgeSeconds()) {
   buffer_ = FormatRecord(Record{std::string(kRecordingMagic)}
                              .Add("version", kRecordingVersion)
                              .Add("launch", launch)
@@ -78,7 +59,10 @@ Recorder::Recorder(std::string folder, std::string_view launch) : folder_(std::m
                              .Add("host", HostName())
                              .Add("pid", getpid()));
   // The environment is read here, since the job may change it while another thread reads.
-  for (const Record& note : DescribeHost()) buffer_ += FormatRecord(note);
+  for (const Record& note : DescribeHost()) {
+    buffer_ += FormatRecord(note);
+    interface_ += note.Text("interface");
+  }
 
   // The job's signals must go to the job's threads.
   sigset_t all;
@@ -108,17 +92,51 @@ void Recorder::SetGradientBytes(std::vector<double> bytes) {
   builder_.SetGradientBytes(std::move(bytes));
 }
 
+double Recorder::Age() const {
+  return age_when_opened_ + std::chrono::duration<double>(Clock::now() - opened_).count();
+}
+
 void Recorder::AddMarks(std::span<const double> marks) {
   const std::lock_guard lock(mutex_);
   for (; marks.size() >= 3; marks = marks.subspan(3)) {
-    const std::optional<StepRecord> step = builder_.Add(static_cast<Mark>(marks[0]), marks[1], marks[2]);
-    if (!step) continue;
-    if (!builder_.layout().bytes.empty() && !std::exchange(has_layout_, true))
-      buffer_ += FormatRecord(ToRecord(builder_.layout()));
-    sampler_.Add(*step, buffer_);
-    ++steps_;
+    if (std::optional<StepRecord> step = builder_.Add(static_cast<Mark>(marks[0]), marks[1], marks[2]))
+      AddStep(std::move(*step));
   }
   if (buffer_.size() > kLargestBufferBytes) error_ = ETIMEDOUT;
+}
+
+void Recorder::AddStep(StepRecord step) {
+  const bool is_first = status_.steps == 0;
+  last_step_age_ = Age();
+  if (is_first && age_when_opened_ > 0) buffer_ += FormatRecord(Record{"note"}.Add("startup_seconds", last_step_age_));
+  if (is_first || last_step_age_ - queue_read_age_ >= kShortestQueuePeriodSeconds) {
+    const double before = std::exchange(queued_seconds_, QueuedSeconds());
+    if (!is_first) step.queued = std::max(0.0, queued_seconds_ - before);
+    queue_read_age_ = last_step_age_;
+  }
+  if (!builder_.layout().bytes.empty() && !std::exchange(has_layout_, true))
+    buffer_ += FormatRecord(ToRecord(builder_.layout()));
+  sampler_.Add(step, buffer_);
+  schedule_.AddStep(step, last_step_age_);
+  status_.steps = step.index + 1;
+}
+
+void Recorder::AddSample(StackSample sample) {
+  const std::lock_guard lock(mutex_);
+  sample.step = status_.steps;
+  Record record = ToRecord(sample);
+  if (schedule_.IsLate(Age())) {
+    sampler_.Flush(buffer_);  // So that no earlier step follows it.
+    record.Add("late", 1);
+  }
+  buffer_ += FormatRecord(record);
+}
+
+void Recorder::SetDeviceMemory(double bytes, double peak_bytes, double free_bytes) {
+  const std::lock_guard lock(mutex_);
+  status_.device_bytes = bytes;
+  status_.peak_device_bytes = std::max(status_.peak_device_bytes, peak_bytes);  // The script may reset torch's own.
+  status_.free_device_bytes = free_bytes;
 }
 
 std::vector<size_t> Recorder::MarkedGradients() {
@@ -153,21 +171,27 @@ void Recorder::Write(const std::string& text) {
 }
 
 void Recorder::WriteLoop() {
-  MachineSampler machine;
-  Clock::time_point last_sum = Clock::now();
+  MachineSampler machine(interface_);
+  double last_sum = Age();
+  int64_t turn = 0;
   std::unique_lock lock(mutex_);
   for (bool is_last = false; !is_last && error_ == 0;) {
-    is_last = changed_.wait_for(lock, kWritePeriod, [&] { return closing_; });
-    if (is_last || Clock::now() - last_sum >= kSumPeriod) {
+    is_last = changed_.wait_for(lock, WaitOf(turn++), [&] { return closing_; });
+    ProcessStatus status = status_;
+    status.seconds = Age();
+    status.idle_seconds = status.steps > 0 ? status.seconds - last_step_age_ : 0;
+    if (is_last || status.seconds - last_sum >= (status.seconds < kYoungSeconds ? 1 : 2)) {
       sampler_.Flush(buffer_);
-      last_sum = Clock::now();
+      last_sum = status.seconds;
     }
-    std::string text = std::exchange(buffer_, {});
+    if (const StepRecord tail = is_last ? builder_.Tail() : StepRecord(); tail.pause > 0 || tail.saves > 0)
+      buffer_ += FormatRecord({"tail", ToRecord(tail).fields});
+    const std::string text = std::exchange(buffer_, {});
     const std::string gpu = gpu_;
-    const bool is_warm = steps_ >= kWarmUpSteps;
+    const bool wants_sample = !is_last && request_sample_ != nullptr && schedule_.TakeIfDue(status.seconds);
     lock.unlock();
-    if (is_warm) text += machine.Sample(gpu, is_last);
-    Write(text);
+    if (wants_sample) request_sample_();
+    Write(text + machine.Sample(status, gpu, is_last));
     lock.lock();
   }
   if (descriptor_ >= 0) close(descriptor_);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <span>
@@ -9,6 +10,7 @@
 
 #include "recording/format.h"
 #include "recording/step_sampler.h"
+#include "runtime/sample_schedule.h"
 #include "runtime/step_builder.h"
 
 namespace paceline {
@@ -17,7 +19,7 @@ namespace paceline {
 // all that could block, so a slow or full disk never holds up a step.
 class Recorder {
  public:
-  Recorder(std::string folder, std::string_view launch);
+  Recorder(std::string folder, std::string_view launch, void (*request_sample)() = nullptr);
 
   void Note(std::string_view key, std::string_view value);
   void SetGradientBytes(std::vector<double> bytes);
@@ -25,6 +27,8 @@ class Recorder {
   void AddMarks(std::span<const double> marks);
   std::vector<size_t> MarkedGradients();
   void WatchGpu(std::string device);
+  void SetDeviceMemory(double bytes, double peak_bytes, double free_bytes);
+  void AddSample(StackSample sample);
   // Writes what is left, waiting only briefly for it. Nothing may be added afterwards.
   void Close();
 
@@ -32,11 +36,18 @@ class Recorder {
   int error() const { return error_; }
 
  private:
+  // Of the process, in seconds.
+  double Age() const;
+  void AddStep(StepRecord step);
   void WriteLoop();
   void Write(const std::string& text);
 
   const std::string folder_;
   const std::string process_;
+  void (*const request_sample_)();
+  const std::chrono::steady_clock::time_point opened_;
+  const double age_when_opened_;
+  std::string interface_;
   int descriptor_ = -1;
   std::atomic<int> error_ = 0;
 
@@ -45,7 +56,11 @@ class Recorder {
   std::string buffer_;
   StepBuilder builder_;
   StepSampler sampler_;
-  int64_t steps_ = 0;
+  SampleSchedule schedule_;
+  ProcessStatus status_;
+  double last_step_age_ = 0;
+  double queued_seconds_ = 0;
+  double queue_read_age_ = 0;
   bool has_layout_ = false;
   std::string gpu_;
   bool closing_ = false;

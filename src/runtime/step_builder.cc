@@ -23,6 +23,7 @@ std::optional<StepRecord> StepBuilder::Add(Mark mark, double seconds, double val
     case Mark::kDataBegin:
       ClassifyBatch();
       before_batch_ = step_;
+      follows_open_batch_ = batch_is_open_ && !batch_is_validation_;
       in_data_ = batch_is_open_ = true;
       batch_is_validation_ = value != 0;
       in_forward_ = false;
@@ -30,10 +31,13 @@ std::optional<StepRecord> StepBuilder::Add(Mark mark, double seconds, double val
     case Mark::kDataEnd:
       in_data_ = false;
       unclaimed_ = 0;
+      batches_ahead_ += follows_open_batch_ && value != 0;
+      first_fetches_ = std::max(0, first_fetches_ - 1);
       break;
     case Mark::kForwardBegin:
       batch_is_validation_ = value != 0;
       in_forward_ = value == 0;
+      if (value != 0 && !batch_is_open_) step_.evaluations = 1;
       break;
     case Mark::kBackwardBegin: BeginBackward(value != 0); break;
     case Mark::kGradient:
@@ -60,6 +64,15 @@ std::optional<StepRecord> StepBuilder::Add(Mark mark, double seconds, double val
       break;
     case Mark::kCollectiveEnd: in_collective_ = in_norm_ = false; break;
     case Mark::kDiscardStep: discard_ = true; break;
+    case Mark::kEpochBegin: first_fetches_ = 2; break;
+    case Mark::kTokens: step_.tokens += value; break;
+    case Mark::kSaveBegin:
+      ClassifyBatch();
+      in_save_ = true;
+      ++step_.saves;
+      break;
+    case Mark::kSaveEnd: in_save_ = false; break;
+    case Mark::kNanLoss: ++step_.nan_losses; break;
   }
   return std::nullopt;
 }
@@ -72,8 +85,11 @@ void StepBuilder::Advance(double seconds) {
   if (in_collective_) {
     step_.collectives += elapsed;
     if (in_norm_) step_.norm += elapsed;
+  } else if (in_save_) {
+    step_.save += elapsed;
   } else if (in_data_) {
     step_.data += elapsed;
+    if (first_fetches_ > 0) step_.first_data += elapsed;
   } else if (in_backward_) {
     step_.backward += elapsed;
     since_gradient_ += elapsed;
@@ -90,11 +106,24 @@ void StepBuilder::ClassifyBatch() {
   const double pause = step_.pause + step_.wall - before_batch_.wall;
   step_ = before_batch_;
   step_.pause = pause;
+  batch_is_open_ = false;
+  batches_ahead_ = 0;
+  unclaimed_ = 0;
+}
+
+StepRecord StepBuilder::Tail() {
+  ClassifyBatch();
+  return step_;
 }
 
 void StepBuilder::BeginBackward(bool exchanges) {
   if (!in_forward_) step_.forward += unclaimed_;
-  step_.batches += std::exchange(batch_is_open_, false);
+  if (std::exchange(batch_is_open_, false)) {
+    ++step_.batches;
+  } else if (batches_ahead_ > 0) {
+    --batches_ahead_;
+    ++step_.batches;
+  }
   ++step_.backwards;
   in_forward_ = false;
   in_backward_ = true;
@@ -126,6 +155,7 @@ std::optional<StepRecord> StepBuilder::EndOptimizer(double optimizer) {
   if (std::exchange(in_optimizer_, false)) step_.optimizer += unclaimed_;
   unclaimed_ = 0;
   in_forward_ = batch_is_open_ = false;
+  batches_ahead_ = 0;
   ++step_.updates;
   if (!EndsStep(optimizer)) return std::nullopt;
 

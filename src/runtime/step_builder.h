@@ -10,8 +10,8 @@ namespace paceline {
 
 // What the agent saw, with a time and a value. python/paceline/agent/marks.py has the same numbers.
 enum class Mark {
-  kDataBegin = 0,  // Value: 1 if gradients are off.
-  kDataEnd = 1,
+  kDataBegin = 0,      // Value: 1 if gradients are off.
+  kDataEnd = 1,        // Value: 1 if the fetch before this one also gave a batch of the same iterator.
   kForwardBegin = 2,   // Value: 1 if gradients are off.
   kBackwardBegin = 3,  // Value: 1 if DDP will exchange gradients.
   kGradient = 4,       // Value: the gradient's number.
@@ -23,6 +23,11 @@ enum class Mark {
   kCollectiveEnd = 10,
   kCollectiveCounted = 11,  // One that does not block. Value: bytes.
   kDiscardStep = 12,        // The step under way is not typical, as when a profiler runs.
+  kEpochBegin = 13,         // Within the fetch that starts a loader.
+  kTokens = 14,             // Value: their number.
+  kSaveBegin = 15,
+  kSaveEnd = 16,
+  kNanLoss = 17,
 };
 
 // Turns marks into steps. The time between two marks goes to the innermost phase that is open. Two things are known
@@ -32,6 +37,9 @@ class StepBuilder {
  public:
   // Returns the step that the mark ends, if any.
   std::optional<StepRecord> Add(Mark mark, double seconds, double value);
+
+  // What has happened since the last step.
+  StepRecord Tail();
 
   void SetGradientBytes(std::vector<double> bytes);
   // Empty until the first steps have shown the order of the gradients.
@@ -60,9 +68,13 @@ class StepBuilder {
   bool in_optimizer_ = false;
   bool in_collective_ = false;
   bool in_norm_ = false;
+  bool in_save_ = false;
   bool exchanges_ = false;
   bool batch_is_open_ = false;  // Fetched, with no backward yet.
   bool batch_is_validation_ = false;
+  bool follows_open_batch_ = false;
+  int batches_ahead_ = 0;  // The Hugging Face Trainer fetches all micro-batches of an update first.
+  int first_fetches_ = 0;  // Still to end: that which starts a loader, and that of its first batch.
   bool discard_ = false;
 
   std::optional<double> anchor_;  // The optimizer whose step ends a step.

@@ -20,8 +20,11 @@ from .hooks import Hooks
 from .loaders import Loaders
 from .loop import Loop
 from .profiling import ProfileCapture
+from .sampling import take_sample
+from .saving import Saving
 from .session import Session
 from .stopping import stop_after
+from .tokens import Tokens
 
 if TYPE_CHECKING:
     from .fix.fixer import Fixer
@@ -43,9 +46,12 @@ def install() -> None:
     """For `paceline run`."""
     global _session
     session = _session = Session()
-    loaders, forward = Loaders(session), ForwardHook(session, _hooks.wrap_loaded)
-    loop = Loop(session, loaders, forward)
+    loaders, tokens = Loaders(session), Tokens(session)
+    forward = ForwardHook(session, tokens, _hooks.wrap_loaded)
+    loop = Loop(session, loaders, forward, tokens)
+    session.after_step.append(_hooks.wrap_loaded)
     watchers: dict[str, Any] = {"hooks": _hooks, "loop": loop, "loaders": loaders, "forward": forward}
+    watchers["saving"] = Saving(session)
     if os.environ.get("PACELINE_PROFILE"):
         profile = watchers["profile"] = ProfileCapture(session)
         loop.on_count.append(profile.after_step)
@@ -56,6 +62,7 @@ def install() -> None:
         watchers.update(collectives=Collectives(session), group=Group(session))
         if session.heartbeat is not None:
             watchers["calls"] = Calls(session, session.heartbeat)
+            session.heartbeat.on_sample_request = functools.partial(take_sample, session, session.heartbeat)
     _hooks.add(**watchers)
     for measure, reason in _hooks.missing.items():
         session.go_without(measure, reason)

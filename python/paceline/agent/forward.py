@@ -10,6 +10,7 @@ import torch
 from . import marks, measures, torch_compat
 from .patching import Call, aside
 from .session import Session
+from .tokens import Tokens
 
 _KEY = -1  # `register_module_forward_pre_hook` would use up an id, and the ids of a module's hooks are saved with it.
 
@@ -17,8 +18,8 @@ _KEY = -1  # `register_module_forward_pre_hook` would use up an id, and the ids 
 class ForwardHook:
     """A global hook changes what torch.compile and torch.export do, so it is never set again once either has run."""
 
-    def __init__(self, session: Session, watch_compiler: Callable[[], None]) -> None:
-        self._session, self._watch_compiler = session, watch_compiler
+    def __init__(self, session: Session, tokens: Tokens, watch_compiler: Callable[[], None]) -> None:
+        self._session, self._tokens, self._watch_compiler = session, tokens, watch_compiler
         self._is_set = False
         self._has_traced = False
         self.compiles = False
@@ -41,14 +42,16 @@ class ForwardHook:
             torch_compat.global_forward_hooks().pop(_KEY, None)
             self._is_set = False
 
-    def _hook(self, _module: object, _inputs: object) -> None:
+    def _hook(self, module: object, inputs: tuple[object, ...]) -> None:
         if not torch_compat.is_compiling():
-            aside(self._on_forward)
+            aside(self._on_forward, module, inputs)
 
     torch_compat.never_compile(_hook.__code__)
 
-    def _on_forward(self) -> None:
+    def _on_forward(self, module: object, inputs: tuple[object, ...]) -> None:
         if not self._session.in_data and threading.get_ident() == self._session.thread:
+            if torch.is_grad_enabled():
+                self._session.measure(measures.TOKENS, lambda: self._tokens.count_input(module, inputs))
             self._session.mark(marks.FORWARD_BEGIN, not torch.is_grad_enabled())
             self.remove()
 

@@ -9,8 +9,8 @@ import os
 import sys
 import time
 from pathlib import Path
-from types import FrameType
-from typing import Iterator
+from types import CodeType, FrameType
+from typing import Iterator, NamedTuple
 
 _AGENT = str(Path(__file__).parent) + os.sep
 _SAMPLING_SECONDS = 0.25
@@ -60,10 +60,9 @@ def _is_in(frame: FrameType, *parts: str) -> bool:
     return any(part in frame.f_code.co_filename for part in parts)
 
 
-def _up_to_callee(frame: FrameType) -> list[dis.Instruction]:
-    """The instructions that end with loading what the frame now calls; none if it is in no call."""
-    now = frame.f_lasti
-    steps = [step for step in dis.get_instructions(frame.f_code) if step.offset <= now]
+def _up_to_callee(code: CodeType, now: int) -> list[dis.Instruction]:
+    """The instructions that end with loading what is called at the offset `now`; none if that is no call."""
+    steps = [step for step in dis.get_instructions(code) if step.offset <= now]
     if not steps or steps[-1].opname not in _CALLS:
         return []
     call = steps.pop()
@@ -76,12 +75,16 @@ def _up_to_callee(frame: FrameType) -> list[dis.Instruction]:
     return steps
 
 
+@functools.lru_cache(maxsize=256)
+def _called_method(code: CodeType, now: int) -> str:
+    steps = _up_to_callee(code, now)
+    is_method = len(steps) >= 2 and steps[-1].opname in ("LOAD_METHOD", "LOAD_ATTR") and steps[-2].argval != "os"
+    return str(steps[-1].argval) if is_method else ""
+
+
 def _calls_native_wait(frame: FrameType) -> bool:
     """Such as `work.wait()`. The waits of threading and subprocess are Python's, and have frames of their own."""
-    steps = _up_to_callee(frame)
-    if len(steps) < 2 or steps[-1].opname not in ("LOAD_METHOD", "LOAD_ATTR"):
-        return False
-    return bool(steps[-1].argval == "wait" and steps[-2].argval != "os")
+    return _called_method(frame.f_code, frame.f_lasti) == "wait"
 
 
 def _in_collective(frames: dict[int, FrameType]) -> FrameType | None:
@@ -103,6 +106,23 @@ def stack_of(thread: int) -> str:
     for frame in (*_outwards(helper), *_outwards(top)):
         lines.append(f'  File "{frame.f_code.co_filename}", line {frame.f_lineno} in {frame.f_code.co_name}\n')
     return "".join(lines)
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str
+
+
+def frames_of(thread: int) -> tuple[list[Frame], str]:
+    """From the innermost, less the agent's own; and the native method that the innermost calls, if any."""
+    top = _frames_by_thread().get(thread)
+    if top is None:
+        return [], ""
+    code, offset = top.f_code, top.f_lasti
+    found = [Frame(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name) for frame in _outwards(top)]
+    del top  # Or this thread might be the one to free its locals.
+    return [frame for frame in found if not frame.file.startswith(_AGENT)], _called_method(code, offset)
 
 
 def _place_of_forward(thread: int, module_call: str) -> tuple[tuple[int, int], ...]:

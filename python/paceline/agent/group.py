@@ -60,7 +60,8 @@ def note_rank(session: Session) -> None:
         note("rank", torch.distributed.get_rank())
         note("group_size", torch.distributed.get_world_size())
         note("backend", torch.distributed.get_backend())
-    if place := launched_place():
+    asked = os.environ.get("PACELINE_ASKED_PLACE", "").split()
+    if place := launched_place() or (None if _has_group() else asked):
         note("launched_rank", place[0])
         note("launched_size", place[1])
         note("master", f"{os.environ.get('MASTER_ADDR', '')}:{os.environ.get('MASTER_PORT', '')}")

@@ -26,7 +26,7 @@ _FIRST_CALL = 2
 _SLOTS = _FIRST_CALL + RINGS * RING_SLOTS
 _PROGRESS, _EXIT_STATE, _HAS_REACHED_STEPS = 0, 2, 3
 _EXITS_CLEANLY, _EXITS_BY_EXCEPTION, _AGENT_FAILED = 1, 2, 3
-_WRITE_STACK, _CHECK_PROGRESS, _SHAKE_HANDS = 1, 2, 4
+_WRITE_STACK, _CHECK_PROGRESS, _SHAKE_HANDS, _TAKE_SAMPLE = 1, 2, 4, 32
 
 
 def escaped(text: str) -> str:
@@ -38,6 +38,7 @@ class Heartbeat:
         self._place = (os.fsencode(socket_name), os.fsencode(os.environ.get("PACELINE_FOLDER", "")))
         self._library: Any = None
         self.on_handshake_request: Callable[[], None] = lambda: None
+        self.on_sample_request: Callable[[], None] = lambda: None
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
         atexit.register(self._note_exit)
@@ -134,3 +135,5 @@ class Heartbeat:
                 self.counters[_PROGRESS] += 1
             if requests & _SHAKE_HANDS:
                 self.on_handshake_request()
+            if requests & _TAKE_SAMPLE:
+                self.on_sample_request()

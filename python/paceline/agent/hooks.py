@@ -53,6 +53,9 @@ HOOKS = (
     Hook("torch.optim:Optimizer.__init__", ("loop.adopt", "hooks.wrap_step"), OPTIMIZER),
     Hook("torch.optim:Optimizer.__setstate__", ("loop.adopt", "hooks.wrap_step")),
     OPTIMIZER_STEP,
+    Hook("torch:save", ("saving.save",)),
+    # Scripts bind `save_file` before we see its module, but it looks this one up at each call.
+    Hook("safetensors.torch:serialize_file", ("saving.save",)),
     Hook("torch:compile", ("forward.on_compile",)),
     Hook("torch.export:export", ("forward.on_tracing",)),
     Hook(torch_compat.COMPILING_CONTEXT, ("forward.on_tracing",), inside_compiler=True),
@@ -97,7 +100,7 @@ class Hooks:
         self._wrap([hook for hook, patch in self._patches.items() if patch.observers and hook not in self._wrapped])
 
     def wrap_loaded(self) -> None:
-        """For the modules that torch imports on first use. The agent imports none itself."""
+        """For the modules that torch or the script imports later. The agent imports none itself."""
         if any(_is_loaded(hook) for hook in self._awaited):
             self._wrap(self._awaited)
 

@@ -16,15 +16,18 @@ from .layout import describe_layout, has_plain_gradients
 from .loaders import Loaders
 from .parameters import trained_parameters
 from .patching import Around, Call
+from .readings import DeviceMemory, mark_nan_loss
 from .session import Session
 from .step_counter import StepCounter
+from .tokens import Tokens
 
 _BY_HAND = -1  # In place of an optimizer's number.
 
 
 class Loop:
-    def __init__(self, session: Session, loaders: Loaders, forward: ForwardHook) -> None:
-        self._session, self._loaders, self._forward = session, loaders, forward
+    def __init__(self, session: Session, loaders: Loaders, forward: ForwardHook, tokens: Tokens) -> None:
+        self._session, self._loaders, self._forward, self._tokens = session, loaders, forward, tokens
+        self._last_iterator = 0  # The id of the one that gave the latest fetch its batch.
         # Called after each optimizer step with the number of steps so far, which is the same on every rank.
         self.on_count: list[Callable[[int], None]] = []
         self._described_in: int | None = None  # A pid.
@@ -38,19 +41,26 @@ class Loop:
     def fail(self, error: Exception) -> None:
         self._session.fail(error)
 
-    def fetch(self, _call: Call) -> Around:
+    def fetch(self, call: Call) -> Around:
         """Times a loader's __iter__, which starts its workers, or its iterator's __next__."""
         session = self._session
         if session.in_data or not session.is_watched():
             return
         session.flush_if_long()
         session.mark(marks.DATA_BEGIN, not torch.is_grad_enabled())
+        starts_loader = call.name == "__iter__"
+        if starts_loader:
+            session.mark(marks.EPOCH_BEGIN)
         try:
             session.in_data = True
             yield
         finally:
             session.in_data = False
-        session.mark(marks.DATA_END)
+        iterator = 0 if starts_loader or call.raised else id(call.arguments[0])
+        session.mark(marks.DATA_END, iterator != 0 and iterator == self._last_iterator)
+        self._last_iterator = iterator
+        if iterator:
+            session.measure(measures.TOKENS, lambda: self._tokens.count_batch(call.result))
         self._await_forward()
 
     def _await_forward(self) -> None:
@@ -75,6 +85,8 @@ class Loop:
             self._count_autograd(1)
             if is_outermost:
                 session.thread = threading.get_ident()
+                if call.arguments:
+                    session.measure(measures.LOSS, lambda: mark_nan_loss(session, call.arguments[0]))
                 session.guarded(self._before_backward)
                 session.in_backward, self._has_updated_in_backward = True, False
             yield
@@ -116,6 +128,8 @@ class Loop:
         session.open()
         note_rank(session)
         session.note({"option.compile": self._forward.compiles, **self._loaders.notes()})
+        if limit := int(os.environ.get("PACELINE_STEPS", "0")):
+            session.note({"step_limit": limit})
         if session.fixes:
             session.note({"fix.asked": f"--compress {session.compress}" if session.compress else "--fix"})
         placed = trained_parameters(session)
@@ -127,6 +141,9 @@ class Loop:
         if device.type == "cuda":
             session.measure(measures.SETTINGS, lambda: session.note(describe.describe_gpu(device)))
             session.recorder.watch_gpu(describe.nvml_name_of(device))
+            memory = DeviceMemory(session, device)
+            session.after_step.append(memory.read_if_due)
+            session.before_close.append(memory.read)
         session.time_on(device)
         is_plain = parameters and "sharding" not in layout and has_plain_gradients(parameters)
         self._gradients = GradientHooks(session, placed) if is_plain else None

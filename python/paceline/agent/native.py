@@ -8,7 +8,16 @@ from array import array
 from pathlib import Path
 
 LIBRARY_PATH = str(Path(__file__).parents[1] / "libpaceline_runtime.so")
-_FUNCTIONS = ("add_marks", "close", "marked_gradients", "note", "set_gradient_bytes", "watch_gpu")
+_FUNCTIONS = (
+    "add_marks",
+    "add_sample",
+    "close",
+    "marked_gradients",
+    "note",
+    "set_device_memory",
+    "set_gradient_bytes",
+    "watch_gpu",
+)
 
 
 class Recorder:
@@ -37,6 +46,13 @@ class Recorder:
     def add_marks(self, marks: list[float]) -> None:
         """Takes triples of kind, seconds and value."""
         self._call_with_numbers("add_marks", array("d", marks))
+
+    def set_device_memory(self, used: int, peak: int, free: int) -> None:
+        self._call("set_device_memory", *map(ctypes.c_int64, (used, peak, free)))
+
+    def add_sample(self, phase: str, at: str, inside: str, backwards: int, progress: int) -> None:
+        texts = (text.encode(errors="replace") for text in (phase, at, inside))
+        self._call("add_sample", *texts, *map(ctypes.c_int64, (backwards, progress)))
 
     def marked_gradients(self, capacity: int) -> set[int]:
         numbers = array("d", [0]) * capacity

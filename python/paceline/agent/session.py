@@ -63,6 +63,15 @@ class Session:
             self.note({f"not_measured.{measure}": reason for measure, reason in self.unmeasured.items()})
         return self._recorder
 
+    @property
+    def is_on_gpu(self) -> bool:
+        return self._cuda_clock is not None
+
+    def last_mark(self) -> int:
+        """Its kind, or -1 just after a step. Any thread may call this."""
+        latest = self._marks[-3:]
+        return int(latest[0]) if latest else -1
+
     def is_watched(self) -> bool:
         return self.active and threading.get_ident() == self.thread
 

@@ -139,8 +139,7 @@ void SetAside(Marks& marks, EndingSigns& signs, Predicate was_outlived) {
 // Memory can run out and the job go on, so these count only beside a sign that a process ended.
 void SetAsideShortages(const Run& run, const Survival& survival, EndingSigns& signs) {
   if (std::ranges::none_of(signs.kills, [](Mark kill) { return SignalOf(kill) == SIGKILL; }))
-    SetAside(signs.kills, signs,
-             [](Mark kill) { return kill->value.kind == kHostOutOfMemory && kill->value.detail == "peak"; });
+    SetAside(signs.kills, signs, [](Mark kill) { return Is(kill->value, Hint::kAtSomePoint); });
   for (const Marks* list : {&signs.fatal_errors, &signs.backend_errors, &signs.lost_peers, &signs.timeouts,
                             &signs.crashes, &signs.aborts, &signs.exits}) {
     if (!list->empty()) return;

@@ -26,9 +26,11 @@ constexpr double kLongQueueThreads = 0.7;  // The backend's own threads queue no
 void CheckQueues(const RunAnalysis& run, Findings& out) {
   for (const CpuUse& rank : run.cpu_use) {
     const double wanted = rank.sharers * (rank.threads + rank.workers);
-    if (wanted < kOversubscribedFactor * rank.cpus || rank.threads + rank.workers < 2 ||
+    // With one thread and one worker, there is nothing to take away.
+    if (wanted < kOversubscribedFactor * rank.cpus || (rank.threads <= 1 && rank.workers <= 1) ||
         rank.threads_waiting < kLongQueueThreads)
       continue;
+    const double share = std::max(1.0, std::floor(rank.cpus / rank.sharers));
     out.Add(&run, true, "The job runs far more threads than the host has CPUs.")
         .Because(fmt::format(
             "On {}, {} with {} and {} each share {}. On average, {:.1f} threads of rank {} wait for a CPU.", rank.host,
@@ -37,9 +39,10 @@ void CheckQueues(const RunAnalysis& run, Findings& out) {
         .Cite(run.facts.Find(Measure::kThreads))
         .Cite(run.facts.Find("usable CPUs"))
         .Cite(rank.source)
-        .Fix(fmt::format("Keep each rank's threads and loader workers within {:.0f} in all:",
-                         std::max(1.0, std::floor(rank.cpus / rank.sharers))),
-             {"export OMP_NUM_THREADS=1"});
+        .Fix(rank.threads > 1
+                 ? Advice{fmt::format("Keep each rank's threads and loader workers within {:.0f} in all:", share),
+                          {"export OMP_NUM_THREADS=1"}}
+                 : Advice{fmt::format("Set num_workers={:.0f}, or give the job more CPUs.", share)});
     return;
   }
 }

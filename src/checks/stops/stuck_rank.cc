@@ -3,6 +3,7 @@
 
 #include "analysis/hang/group_root.h"
 #include "analysis/network.h"
+#include "analysis/over_time/rank_histories.h"
 #include "base/text.h"
 #include "checks/registry.h"
 
@@ -16,7 +17,8 @@ constexpr Explanation kExplanation = {
     .detects =
         "Ranks time out in a collective that others have not entered. In Flight Recorder dumps, the waits are followed "
         "across groups to the ranks that wait for "
-        "nobody. The watchdog of `paceline run` does the same while the job hangs.",
+        "nobody. The watchdog of `paceline run` does the same while the job hangs. Before its timeout, a recording "
+        "names a suspect once no step has ended for 8 s and ten usual steps.",
     .why =
         "A collective ends only when every rank has called it. The ranks that report the timeout are the healthy ones; "
         "the culprit is busy, frozen or dead, and says nothing.",
@@ -185,8 +187,24 @@ void AskAbout(const Hang& hang, Findings& out) {
   }
 }
 
+// Long before the watchdog's timeout, so the rank may yet go on.
+void CheckPause(const RunAnalysis& run, const Pause& pause, Findings& out) {
+  if (pause.culprits.empty() || pause.is_busy) return;
+  out.Add(&run, false,
+          fmt::format("The job has made no step for {}, as the others wait for {}.", FormatSeconds(pause.seconds),
+                      DescribeRanks(pause.culprits)))
+      .Blame(pause.culprits)
+      .Because(pause.sample
+                   ? fmt::format("Rank {} stands at {}.", pause.culprits[0], PlaceOf(*pause.sample))
+                   : fmt::format("Rank {} gives no stack: it is stopped, holds the GIL, or its host is cut off.",
+                                 pause.culprits[0]))
+      .Cite(pause.evidence)
+      .Fix("If it does not go on, take its whole stack on its host:", {"py-spy dump --pid PID_OF_THAT_RANK"});
+}
+
 void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   if (run.outcome.first_failure && run.outcome.first_failure->ExplainsWaits()) return;
+  if (run.pause && !run.hang) return CheckPause(run, *run.pause, out);
   const bool has_culprits = run.hang && !run.hang->culprits.empty();
   // The state of the processes themselves outweighs their messages.
   if (!(has_culprits && run.hang->idle_seconds) && (CheckBarrier(run, out) || CheckGroupRoots(run, out))) return;

@@ -13,7 +13,8 @@ constexpr Explanation kExplanation = {
     .kind = FindingKind::kSymptom,
     .title = "The same work got slower",
     .detects =
-        "Two runs of the same size and work differ in throughput by a tenth or more, and the later one is the slower.",
+        "Two runs of the same size and work differ in throughput by a tenth or more, and the later one is the slower. "
+        "`compare` judges the whole run, allows for noise, and takes --threshold.",
     .why =
         "Something in the software or its settings changed. The list of differences holds the candidates, but a "
         "difference is not a cause.",
@@ -32,8 +33,7 @@ bool Says(const RunAnalysis& run, const RunAnalysis& other, const Pattern& words
 }
 
 // Rows and files come in any order, so only versions or the user can say which run came first.
-bool IsLater(const Study& study, const RunAnalysis& run, const RunAnalysis& earlier) {
-  if (study.sides_named) return study.IndexOf(run) == 1;
+bool IsLater(const RunAnalysis& run, const RunAnalysis& earlier) {
   if (IsOlder(earlier, run) || IsOlder(run, earlier)) return IsOlder(earlier, run);
   static const Pattern later_words("(?i)(?:^|[^a-z])(?:after|new|newer|now)(?:$|[^a-z])");
   static const Pattern earlier_words("(?i)(?:^|[^a-z])(?:before|old|older)(?:$|[^a-z])");
@@ -44,16 +44,35 @@ bool IsLater(const Study& study, const RunAnalysis& run, const RunAnalysis& earl
   return !run.IsTableRow() && run.order > earlier.order && (same_script || (run.world_size && earlier.world_size));
 }
 
+bool DoesSameWork(const RunAnalysis& run, const RunAnalysis& earlier) {
+  // A recording times single steps, whatever the length of its data.
+  const bool is_recorded = run.time && earlier.time;
+  const bool same_epoch =
+      !run.steps_per_epoch || !earlier.steps_per_epoch || run.steps_per_epoch == earlier.steps_per_epoch;
+  return (same_epoch || is_recorded) && run.SpansHosts() == earlier.SpansHosts() &&
+         std::ranges::none_of(FindDifferences(earlier, run), [&](const Difference& difference) {
+           return ChangesTheWork(difference) && !(is_recorded && difference.key == "examples");
+         });
+}
+
+std::optional<Contrast> FindLoss(const Study& study, const RunAnalysis& run) {
+  if (study.gate) {
+    if (study.IndexOf(run) == 0 || !study.gate->is_slower || !DoesSameWork(run, study.runs[0])) return std::nullopt;
+    const double ratio = 1 / (1 + *study.gate->slowdown);
+    return Contrast{study.runs.data(), {ratio}, 1 - ratio};
+  }
+  const auto loss = ControlledLoss(
+      study, run, [&](const RunAnalysis& earlier) { return IsLater(run, earlier) && DoesSameWork(run, earlier); });
+  return loss && loss->lost_share >= kClearLoss ? loss : std::nullopt;
+}
+
 void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
-  const auto loss = ControlledLoss(study, run, [&](const RunAnalysis& earlier) {
-    const bool same_epoch =
-        !run.steps_per_epoch || !earlier.steps_per_epoch || run.steps_per_epoch == earlier.steps_per_epoch;
-    return IsLater(study, run, earlier) && same_epoch && run.SpansHosts() == earlier.SpansHosts() &&
-           std::ranges::none_of(FindDifferences(earlier, run), ChangesTheWork);
-  });
-  if (!loss || loss->lost_share < kClearLoss) return;
+  const std::optional<Contrast> loss = FindLoss(study, run);
+  if (!loss) return;
   const RunAnalysis& earlier = *loss->reference;
   std::string summary = fmt::format("It takes {}, against {} before.", DescribePace(run), DescribePace(earlier));
+  if (study.gate && run.time && earlier.time && !run.outcome.first_failure && !earlier.outcome.first_failure)
+    summary += " " + study.gate->summary;
   const WorkChange* work = nullptr;
   if (run.comparison != nullptr && run.comparison->baseline == study.IndexOf(earlier)) {
     const Comparison& comparison = *run.comparison;

@@ -42,7 +42,9 @@ void ReadTaskEnd(const Line& line, const Match& match) {
 
 // "At some point" is a high-water mark, which the page cache reaches too. Slurm prints it however the step ended.
 void ReadMemoryLimit(const Line& line, const Match& /*match*/) {
-  ForJob(line).Emit(Event{.kind = kHostOutOfMemory, .detail = Contains(line.text, "at some point") ? "peak" : ""});
+  Event event{kHostOutOfMemory};
+  if (Contains(line.text, "at some point")) event.hint = Hint::kAtSomePoint;
+  ForJob(line).Emit(event);
 }
 
 template <EventKind kKind>

@@ -55,9 +55,9 @@ Description ReadDescription(std::string_view text) {
       R"(|generat|extract|cach|filter|resolv|writing|process|sampling|embedding|convert|comput|reading)"
       R"(|encod(?:e|ing)\b|decod(?:e|ing)\b|index|pars(?:e|ing)|packing|grouping|building|creating|prepar|copying|merging)"
       R"(|quantiz|calibrat|captur|compil|skipping|rollout|scoring|render|casting|shards|applying|formatting|truncating)"
-      R"(|^batches:|\bdev\b|finding best|\.(?:safetensors|bin|json|parquet|pth?|zip|tar)\b)");
+      R"(|^batches:|\bdev\b|finding best|k-?means|clustering|\.(?:safetensors|bin|json|parquet|pth?|zip|tar)\b)");
   static const Pattern training(R"((?i)train|epoch|\bsteps?\b|\biter|loss|fine-?tuning)");
-  static const Pattern title(R"(^[A-Z][\w .()/-]*:$)");
+  static const Pattern title(R"(^(?:[A-Z][\w .()/-]*|\[[A-Za-z]+ [A-Za-z ]+\]):$)");
   static const Pattern neutral(
       R"((?i)gpu|node|rank|device|progress|batch|fold|\brun|total|update|optimi|fit|learn|distill|sft|[dp]po|stage|phase)"
       R"(|info|warn|std(?:out|err)|before|after|with|ddp|fsdp)");

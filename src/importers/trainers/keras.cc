@@ -1,12 +1,11 @@
 // The line with which Keras, and the bars that imitate it, close an epoch.
 
-#include "importers/trainers/keras.h"
-
 #include <utility>
 
 #include "base/pattern.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "importers/registry.h"
 
 namespace paceline {
 namespace {

@@ -1,0 +1,60 @@
+#include "analysis/over_time/rank_histories.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace paceline {
+
+std::vector<RankHistory> HistoriesOf(const Run& run) {
+  std::vector<RankHistory> ranks;
+  for (const Fact<Recording>& fact : run.facts.Of<Recording>()) {
+    if (!fact.value.history.stretches.empty()) ranks.push_back({fact.scope.rank, &fact.value.history, &fact.value});
+  }
+  std::ranges::sort(ranks, {}, &RankHistory::rank);
+  const RankSteps* main = run.MainSteps();
+  if (ranks.empty() && main != nullptr && main->history != nullptr && !run.IsDisputed())
+    ranks.push_back({main->scope.rank, main->history.get()});
+  return ranks;
+}
+
+std::span<const StepRecord> AfterWarmUp(const RankHistory& rank) {
+  std::span<const StepRecord> stretches = rank.history->stretches;
+  if (rank.recording == nullptr) return stretches;
+  const std::optional<AppliedFix>& fix = rank.recording->fix;
+  const double first = std::max(kWarmUpSteps, fix ? fix->since_step.value_or(0) : 0);
+  while (stretches.size() > 1 && stretches[0].index < first) stretches = stretches.subspan(1);
+  return stretches.subspan(CountWarmUp(stretches, &StepRecord::Pace, &StepRecord::count));
+}
+
+double LoopSeconds(const History& history) {
+  double seconds = SumOver(history.stretches, &StepRecord::wall) + history.warm_up_seconds;
+  for (const EpisodeTotal& total : history.totals) seconds += total.seconds;
+  return seconds;
+}
+
+std::string PlaceOf(const StackSample& sample) {
+  const std::string at(BaseName(sample.at));
+  const std::string inside(BaseName(sample.inside));
+  return at.empty() || inside.empty() ? at + inside : at + ", inside " + inside;
+}
+
+std::optional<EpisodeKind> PurposeOf(const StackSample& sample) {
+  if (sample.phase == "save") return EpisodeKind::kCheckpoint;
+  if (sample.phase == "data" || sample.phase == "backward") return std::nullopt;
+  const std::string function = Lower(After(BaseName(sample.at), " in "));
+  const std::vector<std::string_view> words = Split(function, "_");
+  const auto has_word = [&](std::initializer_list<std::string_view> known) {
+    return std::ranges::any_of(words, [&](std::string_view word) { return IsOneOf(word, known); });
+  };
+  // Such as train_and_evaluate, which is the whole loop.
+  if (has_word({"train", "training", "fit", "and"})) return std::nullopt;
+  if (has_word({"eval", "evaluate", "evaluation", "validate", "validation"}) || function == "estimate_loss")
+    return EpisodeKind::kEvaluation;
+  if (sample.phase == "rest" && has_word({"save", "checkpoint", "ckpt"}) &&
+      !has_word({"image", "images", "plot", "log"}))
+    return EpisodeKind::kCheckpoint;
+  return std::nullopt;
+}
+
+}  // namespace paceline

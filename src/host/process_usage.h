@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "model/history.h"
+
+namespace paceline {
+
+// The time that this process's threads have spent on a CPU and waiting for one, and that its CPUs have been idle.
+struct CpuSeconds {
+  double running = 0;
+  double waiting = 0;
+  double idle = 0;
+};
+CpuSeconds ReadCpuSeconds();
+
+// The time that the calling thread has waited for a CPU.
+double QueuedSeconds();
+// Since this process started; 0 if the kernel does not say.
+double ProcessAgeSeconds();
+// Sets the host's memory. It leaves out mapped files, which the kernel can take back.
+void ReadMemory(ProcessStatus& status);
+double SentBytes(const std::string& interface);
+
+}  // namespace paceline
