@@ -40,7 +40,7 @@ void TellOfNan(const RunAnalysis& run, Report& report) {
     if (!since || rank.history->latest.index + 1 - *since < kFewestSteps) continue;
     return Doubt(fmt::format("The loss is NaN from step {:.0f} on, so the job learns nothing.", *since + 1),
                  {"What makes it NaN?",
-                  {"Run up to that step under torch.autograd.detect_anomaly(), which names the operator."}},
+                  {"Run up to that step with the anomaly mode of torch.autograd, which names the operator."}},
                  report);
   }
 }

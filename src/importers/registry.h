@@ -30,6 +30,8 @@ std::unique_ptr<Importer> MakeMegatronImporter();
 std::unique_ptr<Importer> MakeTorchtitanImporter();
 std::unique_ptr<Importer> MakeFairseqImporter();
 std::unique_ptr<Importer> MakeKerasImporter();
+std::unique_ptr<Importer> MakeOwnReportImporter();
+std::unique_ptr<Importer> MakePytorchCifarImporter();
 std::unique_ptr<Importer> MakeTimeSeriesImporter();
 std::unique_ptr<Importer> MakeInterludeImporter();
 std::unique_ptr<Importer> MakeTransformersImporter();

@@ -10,6 +10,7 @@ namespace paceline {
 namespace {
 
 constexpr size_t kFewestIntervals = 4;
+constexpr int64_t kMostLinesOfSave = 12;
 
 double EpochOf(const Sample& sample) { return std::floor(sample.figures.epoch.value_or(0)); }
 
@@ -52,12 +53,16 @@ std::shared_ptr<History> LoggedHistory(const Series& series, IntervalSpan steps,
     const Sample& to = samples[interval.last_sample];
     const bool begins_epoch = samples[from].pass != to.pass || EpochOf(samples[from]) != EpochOf(to);
     while (from < interval.last_sample && samples[from].pass != to.pass) ++from;
+    // Much other output shows that more went on than a save.
+    const bool is_quiet =
+        to.line - samples[from].line <= kMostLinesOfSave + static_cast<int64_t>(interval.last_sample - from);
     const Interludes& before = samples[std::exchange(from, interval.last_sample)].interludes;
+    const bool evaluates = to.interludes.evaluations > before.evaluations;
     const double seconds = interval.seconds * interval.steps;
     builder.Add({.index = done[interval.last_sample] - 1,
                  .count = interval.steps,
                  .wall = seconds,
-                 .saves = static_cast<double>(to.interludes.saves - before.saves),
+                 .saves = is_quiet || evaluates ? static_cast<double>(to.interludes.saves - before.saves) : 0,
                  .evaluations = static_cast<double>(to.interludes.evaluations - before.evaluations),
                  .first_data = begins_epoch ? seconds : 0},
                 to.line == series.slowest_source().line ? std::optional(series.slowest_source()) : std::nullopt);

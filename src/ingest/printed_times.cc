@@ -106,7 +106,8 @@ void WeighRoundSpikes(const Samples& samples, double weight, StepIntervals& inte
 PrintedTimes::PrintedTimes(const Series& series, double pace)
     : samples_(series.samples()), is_running_mean_(series.statistic() == Statistic::kRunningMean) {
   if (series.name() == kRecordedSeries) return;
-  is_clock_ = !is_running_mean_ && IsClock(samples_, Phase::kStep, pace);
+  // Megatron says that its figure is of one iteration, however evenly it grows.
+  is_clock_ = !is_running_mean_ && series.name() != "megatron" && IsClock(samples_, Phase::kStep, pace);
   step_is_running_mean_ = !is_clock_ && series.name() == "loop" && IsRunningMean(samples_);
   const double printed = MedianOf(AsPrinted(Phase::kStep));
   if (!is_clock_ && pace > 0 && !Near(printed, pace, kAgreement)) {

@@ -147,6 +147,20 @@ bool RateIsRunningMean(const ProgressFigures& figures) {
   return elapsed > *figures.clock_seconds * 0.99 && elapsed < (*figures.clock_seconds + 1) * 1.01;
 }
 
+// tqdm's rate remembers an evaluation for many redraws. Undoing its smoothing gives the single steps, if roughly.
+std::optional<double> UnsmoothedPace(std::span<const Sample> drawn) {
+  constexpr double kSmoothing = 0.3;
+  constexpr size_t kFewestSteps = 6;
+  std::vector<double> paces;
+  for (size_t i = 1; i < drawn.size(); ++i) {
+    const ProgressFigures& from = drawn[i - 1].figures;
+    const ProgressFigures& to = drawn[i].figures;
+    if (from.step && to.step == *from.step + 1 && from.seconds[Phase::kStep] && to.seconds[Phase::kStep])
+      paces.push_back((*to.seconds[Phase::kStep] - (1 - kSmoothing) * *from.seconds[Phase::kStep]) / kSmoothing);
+  }
+  return paces.size() >= kFewestSteps && Median(paces) > 0 ? std::optional(Median(paces)) : std::nullopt;
+}
+
 // For a stretch too short for the bar's clock: its own rate, unless that is rounded to a digit or two.
 StepIntervals BarRateIntervals(const Samples& samples, size_t begin, size_t end) {
   size_t last = end - 1;
@@ -157,6 +171,9 @@ StepIntervals BarRateIntervals(const Samples& samples, size_t begin, size_t end)
     StepIntervals intervals = RunningMeanIntervals({drawn.begin(), drawn.end()}, Phase::kStep);
     for (StepInterval& interval : intervals) interval.last_sample += begin;
     return intervals;
+  }
+  if (drawn.back().interludes.evaluations > drawn.front().interludes.evaluations) {
+    if (const std::optional<double> pace = UnsmoothedPace(drawn)) return {{last, *pace, *drawn.back().figures.step}};
   }
   // A smoothed rate has forgotten the warm-up, which the closing line's has not.
   if (drawn.size() > 4 && samples[last].figures.step == samples[last].figures.total) --last;

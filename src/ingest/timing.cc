@@ -127,6 +127,18 @@ std::optional<double> MeanRate(const Samples& samples) {
   return 1 / MeanOf(AfterWarmUp(intervals));
 }
 
+// The mean of running means would give the first steps far too much weight, so they only yield the batch.
+std::optional<double> RateOf(const Series& series, std::optional<double> step_seconds) {
+  std::vector<double> batches;
+  for (const Sample& sample : series.samples()) {
+    const ProgressFigures& figures = sample.figures;
+    if (series.statistic() == Statistic::kRunningMean && figures.samples_per_second > 0 &&
+        figures.seconds[Phase::kStep] > 0)
+      batches.push_back(*figures.samples_per_second * *figures.seconds[Phase::kStep]);
+  }
+  return batches.empty() || !step_seconds ? MeanRate(series.samples()) : Median(batches) / *step_seconds;
+}
+
 void NoteExtent(const Samples& samples, double skipped_to, RankSteps& timing) {
   timing.leaps = skipped_to > 0;
   timing.first_step = std::max(samples[0].figures.step.value_or(0), skipped_to);
@@ -239,7 +251,7 @@ RankSteps Summarize(const Series& series) {
   }
   if (eta) timing.readings.push_back(*eta);
   SummarizePhases(series, times, all_steps, timing);
-  timing.samples_per_second = MeanRate(samples);
+  timing.samples_per_second = RateOf(series, timing.seconds[Phase::kStep]);
   if (const double epoch = MeanOf(AfterWarmUp(EpochIntervals(samples))); epoch > 0) timing.epoch_seconds = epoch;
   timing.trains =
       std::ranges::any_of(samples, [](const Sample& sample) { return sample.figures.step.value_or(1) > 0; });

@@ -166,9 +166,39 @@ void WriteRanks(const Report& report, Page& page) {
   WriteWholeRun(run, page);
 }
 
+// Several recordings that differ in a few settings get a row each.
+bool WriteSweep(const Report& report, Page& page) {
+  constexpr size_t kMostColumns = 4;
+  const std::vector<Comparison>& all = report.comparisons;
+  if (all.size() < 2 || !std::ranges::all_of(report.runs, &RunSummary::is_recorded)) return false;
+  std::vector<Difference> varied;
+  for (const Comparison& comparison : all) {
+    for (const Difference& difference : comparison.differences) {
+      if (difference.bears_on_speed && std::ranges::count(varied, difference.key, &Difference::key) == 0)
+        varied.push_back(difference);
+    }
+  }
+  if (varied.empty() || varied.size() > kMostColumns) return false;
+  Rows rows = {{"run"}, {ShortName(report, report.runs[all[0].baseline].name, page)}};
+  for (const Difference& setting : varied) {
+    rows[0].push_back(setting.key);
+    rows[1].push_back(setting.baseline.value_or("-"));
+  }
+  for (const Comparison& comparison : all) {
+    rows.push_back({rows.size() > kMostRows ? "" : ShortName(report, report.runs[comparison.other].name, page)});
+    for (const Difference& setting : varied) {
+      const auto own = std::ranges::find(comparison.differences, setting.key, &Difference::key);
+      rows.back().push_back((own == comparison.differences.end() ? setting.baseline : own->other).value_or("-"));
+    }
+  }
+  page.Section("Differences", "that may bear on speed");
+  WriteTable(std::move(rows), 1, page);
+  return true;
+}
+
 // Of the run that the first finding is about, or else of the first comparison. The table of runs has the sizes.
 void WriteDifferences(const Report& report, Page& page) {
-  if (report.comparisons.empty()) return;
+  if (report.comparisons.empty() || WriteSweep(report, page)) return;
   const std::vector<size_t> blamed = report.findings.empty() ? std::vector<size_t>() : report.findings[0].runs;
   const auto of_blamed = std::ranges::find(report.comparisons, blamed.empty() ? 0 : blamed[0], &Comparison::other);
   const Comparison& comparison = of_blamed == report.comparisons.end() ? report.comparisons[0] : *of_blamed;

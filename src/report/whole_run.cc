@@ -11,6 +11,11 @@
 namespace paceline {
 namespace {
 
+std::string FormatFlops(double flops) {
+  const bool is_large = flops >= 1e12;
+  return fmt::format("{} {}FLOP/s of the model", FormatNumber(flops / (is_large ? 1e12 : 1e9)), is_large ? "T" : "G");
+}
+
 void AddPeak(const RunSummary& run, std::optional<double> RankSummary::*peak, const char* place,
              std::vector<std::string>& notes) {
   const auto rank = std::ranges::max_element(run.ranks, {}, peak);
@@ -44,9 +49,7 @@ void WriteWholeRun(const RunSummary& run, Page& page) {
       fmt::format("The step time leaves out {} of warm-up.", Plural(time.warm_up_steps, "step"))};
   if (run.tokens_per_second) {
     notes.push_back(fmt::format("The job trains on {} tokens a second{}.", FormatCount(*run.tokens_per_second),
-                                run.flops_per_second ? fmt::format(", which is {} TFLOP/s of the model",
-                                                                   FormatNumber(*run.flops_per_second / 1e12))
-                                                     : ""));
+                                run.flops_per_second ? ", which is " + FormatFlops(*run.flops_per_second) : ""));
   }
   AddPeak(run, &RankSummary::peak_host_bytes, "host", notes);
   AddPeak(run, &RankSummary::peak_device_bytes, "GPU", notes);

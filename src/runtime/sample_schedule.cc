@@ -15,7 +15,7 @@ constexpr double kShortestRestSeconds = 0.005;
 // These keep a long recording small.
 constexpr int64_t kMostQuickLateSamples = 2000;
 constexpr int64_t kMostQuickLoopSamples = 400;
-constexpr double kGapAfterManySeconds = 5;
+constexpr double kGapAfterManySeconds = 10;
 constexpr double kLongestGapSeconds = 30;
 
 double MedianOf(std::span<const double> ring, int64_t count) {

@@ -8,7 +8,8 @@ namespace {
 
 constexpr double kLayoutStep = 1;     // The first step may be unlike the rest.
 constexpr double kMarksByBytes = 32;  // Timing every gradient would cost a millisecond a step.
-constexpr int kAnchorPatience = 8;    // After this many steps of other optimizers, another one becomes the anchor.
+constexpr size_t kMostBatchesAhead = 4096;
+constexpr int kAnchorPatience = 8;  // After this many steps of other optimizers, another one becomes the anchor.
 
 }  // namespace
 
@@ -22,8 +23,9 @@ std::optional<StepRecord> StepBuilder::Add(Mark mark, double seconds, double val
   switch (mark) {
     case Mark::kDataBegin:
       ClassifyBatch();
-      before_batch_ = step_;
-      follows_open_batch_ = batch_is_open_ && !batch_is_validation_;
+      follows_open_batch_ = batch_is_open_ && !batch_is_validation_ && !in_forward_;
+      // A loader that reads ahead has fetched more than one batch by the time that a forward shows what they are for.
+      if (!follows_open_batch_ || value != 0) before_batch_ = step_;
       in_data_ = batch_is_open_ = true;
       batch_is_validation_ = value != 0;
       in_forward_ = false;
@@ -32,6 +34,7 @@ std::optional<StepRecord> StepBuilder::Add(Mark mark, double seconds, double val
       in_data_ = false;
       unclaimed_ = 0;
       batches_ahead_ += follows_open_batch_ && value != 0;
+      if (value == 0) waiting_tokens_.clear();
       first_fetches_ = std::max(0, first_fetches_ - 1);
       break;
     case Mark::kForwardBegin:
@@ -64,8 +67,13 @@ std::optional<StepRecord> StepBuilder::Add(Mark mark, double seconds, double val
       break;
     case Mark::kCollectiveEnd: in_collective_ = in_norm_ = false; break;
     case Mark::kDiscardStep: discard_ = true; break;
-    case Mark::kEpochBegin: first_fetches_ = 2; break;
-    case Mark::kTokens: step_.tokens += value; break;
+    case Mark::kEpochBegin:
+      before_batch_ = step_;
+      first_fetches_ = 2;
+      break;
+    case Mark::kTokens:
+      if (waiting_tokens_.size() < kMostBatchesAhead) waiting_tokens_.push_back(value);
+      break;
     case Mark::kSaveBegin:
       ClassifyBatch();
       in_save_ = true;
@@ -118,12 +126,13 @@ StepRecord StepBuilder::Tail() {
 
 void StepBuilder::BeginBackward(bool exchanges) {
   if (!in_forward_) step_.forward += unclaimed_;
-  if (std::exchange(batch_is_open_, false)) {
-    ++step_.batches;
-  } else if (batches_ahead_ > 0) {
-    --batches_ahead_;
-    ++step_.batches;
-  }
+  const bool has_batch = batch_is_open_ || batches_ahead_ > 0;
+  if (has_batch && !std::exchange(batch_is_open_, false)) --batches_ahead_;
+  step_.batches += has_batch;
+  // Only those that are trained on count. The end of a loader has dropped the last ones that it fetched ahead.
+  if (!waiting_tokens_.empty()) batch_tokens_ = waiting_tokens_.front();
+  if (has_batch || !waiting_tokens_.empty()) step_.tokens += batch_tokens_;
+  if (!waiting_tokens_.empty()) waiting_tokens_.pop_front();
   ++step_.backwards;
   in_forward_ = false;
   in_backward_ = true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <set>
 #include <vector>
@@ -73,8 +74,10 @@ class StepBuilder {
   bool batch_is_open_ = false;  // Fetched, with no backward yet.
   bool batch_is_validation_ = false;
   bool follows_open_batch_ = false;
-  int batches_ahead_ = 0;  // The Hugging Face Trainer fetches all micro-batches of an update first.
-  int first_fetches_ = 0;  // Still to end: that which starts a loader, and that of its first batch.
+  int batches_ahead_ = 0;              // The Hugging Face Trainer fetches all micro-batches of an update first.
+  int first_fetches_ = 0;              // Still to end: that which starts a loader, and that of its first batch.
+  std::deque<double> waiting_tokens_;  // Of the batches that have had no backward.
+  double batch_tokens_ = 0;
   bool discard_ = false;
 
   std::optional<double> anchor_;  // The optimizer whose step ends a step.

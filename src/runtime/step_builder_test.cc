@@ -58,6 +58,32 @@ TEST(StepBuilder, TakesValidationOutOfTheStep) {
   EXPECT_EQ(std::tuple(step.wall, step.pause, step.data, step.forward, step.batches), std::tuple(15, 30, 2, 3, 1));
 }
 
+TEST(StepBuilder, CountsMicroBatchesThatWereFetchedAhead) {
+  StepBuilder builder;
+  std::vector<After> loop;
+  for (int batch = 0; batch < 3; ++batch)
+    loop.insert(loop.end(), {{1, kDataBegin}, {1, kDataEnd, 1}, {0, kTokens, 10.0 + batch}});
+  for (int batch = 0; batch < 3; ++batch) loop.insert(loop.end(), {{1, kBackwardBegin}, {1, kBackwardEnd}});
+  loop.push_back({1, kOptimizerEnd});
+  const StepRecord step = LastOf(2, builder, loop);
+  EXPECT_EQ(std::tuple(step.batches, step.tokens), std::tuple(3, 33));
+}
+
+TEST(StepBuilder, KeepsASaveApartFromTheValidationBeforeIt) {
+  StepBuilder builder;
+  const StepRecord step = LastOf(2, builder,
+                                 {{0, kDataBegin, 1},
+                                  {10, kDataEnd},
+                                  {10, kSaveBegin},
+                                  {7, kSaveEnd},
+                                  {0, kDataBegin},
+                                  {1, kDataEnd},
+                                  {1, kBackwardBegin},
+                                  {1, kBackwardEnd},
+                                  {0, kOptimizerEnd}});
+  EXPECT_EQ(std::tuple(step.wall, step.pause, step.saves, step.save), std::tuple(10, 20, 1, 7));
+}
+
 TEST(StepBuilder, FollowsANewOptimizerWhenTheFirstRetires) {
   StepBuilder builder;
   builder.Add(kOptimizerEnd, 0, 0);

@@ -128,6 +128,16 @@ def compiled(place):
     assert_unchanged(place, "compiled")
 
 
+@check(needs_gpu=True)
+def over_time(place):
+    _, report = place.train("over_time")
+    (run,) = report["runs"]
+    assert {each["id"] for each in blamed(report)} == {"checkpoint-stall", "memory-growth"}, report["findings"]
+    assert run["ranks"][0]["peak_device_bytes"] > 60 * 20e6
+    assert abs(run["tokens_per_second"] * run["step_seconds"] - 4 * 16) < 1
+    return {"summary": report["summary"], "time": run["time"]}
+
+
 @on_each_backend
 def profile(place):
     report = assert_unchanged(place, "sound", "--profile", ranks=2)

@@ -119,6 +119,23 @@ def compiled():
     return digest(model)
 
 
+def over_time():
+    """A language model that keeps 20 MB more with each step, and saves slowly after every tenth."""
+    layers = (nn.Embedding(100, 64), nn.TransformerEncoderLayer(64, 2, 64, batch_first=True), nn.Linear(64, 100))
+    model, work, kept = nn.Sequential(*layers).to(DEVICE), busy_for(100), []
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for step in range(1, 61):
+        loss = model(torch.ones(4, 16, dtype=torch.int64, device=DEVICE)).mean()
+        work()
+        loss.backward()
+        optimizer.step()
+        kept.append(torch.ones(5_000_000, device=DEVICE) * loss.item())
+        if step % 10 == 0:
+            torch.save(model.state_dict(), "model.pt")
+            time.sleep(1)
+    return digest(model)
+
+
 def go_wrong(fault, step, seconds):
     if fault == WAY and RANK == 1 and (step == FAULTY_STEP or not fault.startswith("hang")):
         time.sleep(seconds)

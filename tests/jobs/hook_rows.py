@@ -1,10 +1,15 @@
 """Prints the rows of the hook table that this torch lacks, and those that are there but not patched."""
 
+import contextlib
+import importlib
 import json
+import sys
 
 import torch
 from _paceline_agent import hooks, patching
 
+with contextlib.suppress(ImportError):
+    importlib.import_module("safetensors.torch")
 model = torch.nn.Linear(1, 1)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 model(torch.ones(1)).backward()
@@ -12,6 +17,8 @@ optimizer.step()
 
 places = {hook.target: patching.find(hook.target) for hook in hooks.HOOKS}
 places[hooks.OPTIMIZER_STEP.target] = (torch.optim.SGD, "step")
+if "safetensors.torch" not in sys.modules:  # The oldest stack has only torch.
+    del places["safetensors.torch:serialize_file"]
 missing = [target for target, place in places.items() if place is None]
 unpatched = [target for target, place in places.items() if place and getattr(*place) not in patching._wrappers]
 print(json.dumps({"torch": torch.__version__, "missing": missing, "unpatched": unpatched, "all": list(places)}))

@@ -14,6 +14,7 @@ from .session import Session
 _LIBRARY_FOLDERS = ("/site-packages/", "/dist-packages/", str(Path(os.__file__).parent) + os.sep)
 _SAVING_FILES = ("/torch/serialization.py", "/safetensors/", "/torch/distributed/checkpoint/")
 _SAVING_FUNCTIONS = ("save_checkpoint", "save_pretrained", "save_model", "save_state")
+_EVALUATING_FUNCTIONS = ("evaluate", "evaluation_loop", "validate", "validation_step")
 # On a GPU the host waits in these for work that it queued earlier, perhaps for other ranks.
 _READS_OF_DEVICE = ("cpu", "item", "numpy", "synchronize", "tolist")
 _PHASE_AFTER = {
@@ -36,8 +37,12 @@ def _saves(frame: Frame) -> bool:
 
 
 def _phase_of(session: Session, stack: list[Frame], method: str) -> str:
-    if session.in_backward or session.in_data:
-        return "backward" if session.in_backward else "data"
+    if session.in_backward:
+        return "backward"
+    if any(frame.function in _EVALUATING_FUNCTIONS for frame in stack):
+        return "evaluation"
+    if session.in_data:
+        return "data"
     if any(map(_saves, stack)):
         return "save"
     reads_device = method in _READS_OF_DEVICE or stack[0].function == "synchronize"

@@ -41,6 +41,7 @@ std::string PlaceOf(const StackSample& sample) {
 
 std::optional<EpisodeKind> PurposeOf(const StackSample& sample) {
   if (sample.phase == "save") return EpisodeKind::kCheckpoint;
+  if (sample.phase == "evaluation") return EpisodeKind::kEvaluation;
   if (sample.phase == "data" || sample.phase == "backward") return std::nullopt;
   const std::string function = Lower(After(BaseName(sample.at), " in "));
   const std::vector<std::string_view> words = Split(function, "_");

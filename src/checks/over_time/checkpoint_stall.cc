@@ -21,7 +21,8 @@ constexpr double kLargeShare = 0.08;
 void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   const Recurrence* saves = FindRegular(run, EpisodeKind::kCheckpoint, kLargeShare);
   if (saves == nullptr) return;
-  AddRecurrence(run, *saves, !saves->shares_steps, saves->shares_steps ? "to evaluate and save" : "to save", out)
+  // Many scripts save after an evaluation that their log does not mention.
+  AddRecurrence(run, *saves, run.episodes->is_recorded, run.episodes->is_recorded ? "to save" : "where it saves", out)
       .Fix(
           "Save less often, or write to a local disk and copy the files afterwards. "
           "torch.distributed.checkpoint.async_save writes while training goes on.");

@@ -21,7 +21,8 @@ constexpr double kLargeShare = 0.2;  // People spend a tenth on purpose.
 void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   const Recurrence* evaluations = FindRegular(run, EpisodeKind::kEvaluation, kLargeShare);
   if (evaluations == nullptr) return;
-  AddRecurrence(run, *evaluations, true, "to evaluate", out)
+  AddRecurrence(run, *evaluations, !evaluations->shares_steps,
+                evaluations->shares_steps ? "to evaluate and save" : "to evaluate", out)
       .Fix(
           fmt::format("Evaluate less often or on fewer samples. Without gradients, a larger batch fits too.{}",
                       evaluations->ranks.empty() ? "" : " Split the data among all ranks, with a DistributedSampler."));

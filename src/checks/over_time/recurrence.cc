@@ -51,7 +51,8 @@ FindingBuilder AddRecurrence(const RunAnalysis& run, const Recurrence& recurrenc
                                     FormatSeconds(recurrence.seconds), longest.step + 1, FormatSeconds(longest.seconds),
                                     FormatSeconds(longest.usual_seconds));
   if (purpose.empty() && !recurrence.phase.empty()) summary += fmt::format(" The time went {}.", recurrence.phase);
-  if (longest.sample && !recurrence.is_in_communication && !PlaceOf(*longest.sample).empty())
+  if (longest.sample && !recurrence.is_in_communication && longest.excess.pause <= 0 &&
+      !PlaceOf(*longest.sample).empty())
     summary += fmt::format(" The job stood at {}.", PlaceOf(*longest.sample));
   if (!recurrence.ranks.empty()) summary += " The other ranks wait meanwhile.";
   FindingBuilder finding = out.Add(&run, decides,
@@ -62,7 +63,7 @@ FindingBuilder AddRecurrence(const RunAnalysis& run, const Recurrence& recurrenc
       .Blame(recurrence.ranks)
       .CostsOfRun(recurrence.share)
       .Cite(longest.source ? longest.source : run.timing_source);
-  if (longest.sample) finding.Cite(longest.sample->source);
+  if (longest.sample && longest.excess.pause <= 0) finding.Cite(longest.sample->source);
   return finding;
 }
 

@@ -96,7 +96,9 @@ void HistoryBuilder::Classify(const Entry& entry) {
   // Saving and evaluating go on beyond the calls that show them, and other ranks are waited for.
   const bool is_clear = excess > std::max(kShortestExcessSeconds, kClearExcessShare * step.count * PaceOf(*usual));
   const bool evaluates = step.pause + step.evaluations > 0 && usual->pause + usual->evaluations == 0;
-  const bool saves = step.saves > 0 && usual->saves == 0 && over.data + over.backward + over.optimizer < excess / 2;
+  // Where neither is timed apart, evaluating is by far the likelier to have taken the time.
+  const bool saves = step.saves > 0 && usual->saves == 0 && !(evaluates && step.evaluations > 0) &&
+                     over.data + over.backward + over.optimizer < excess / 2;
   const bool is_long = excess >= kShortestStallSeconds && PaceOf(step) >= kStallFactor * upper_pace;
   const double of_save = is_clear && saves ? excess : 0;
   const double of_evaluation = is_clear && !saves && evaluates && over.first_data < excess / 2 ? excess : 0;

@@ -14,7 +14,7 @@ std::string_view Read(const Line& line, const Triggered& triggered) {
 std::unique_ptr<Importer> MakeInterludeImporter() {
   return MakeImporter(
       {R"((?:[Ss]aving|[Ss]aved) (?:\w+ ){0,2}(?:[Cc]heckpoint|ckpt|model|state|weights)|[Cc]heckpoint saved)",
-       R"(Running [Ee]valuation|[Ee]valuating|[Vv]alidating|[Vv]alidation (?:loss|result)|Evaluation result|val loss|'eval_loss'|'loss/eval')"},
+       R"(Running [Ee]valuation|[Ee]valuating|[Vv]alidating|[Vv]alidation (?:loss|result)|Evaluation result|val loss|valid_loss|'eval_loss'|'loss/eval')"},
       Read);
 }
 

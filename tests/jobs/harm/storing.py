@@ -2,9 +2,13 @@
 
 import copy
 import hashlib
+import inspect
 import io
 import pickle
 import sys
+import tempfile
+import threading
+import time
 from unittest import mock
 
 import torch
@@ -84,3 +88,38 @@ def parameters_are_swapped_after_each_step():
     torch.__future__.set_swap_module_params_on_conversion(True)
     optimizer = sgd(model := nn.Linear(4, 1))
     return trained(model, optimizer, steps=5, after_step=swap)
+
+
+@scenario()
+def checkpoints_are_saved_to_files():
+    model = trained()
+    with tempfile.TemporaryFile() as file:
+        torch.save((model, torch.save), f=file)
+        file.seek(0)
+        print(b"paceline" in (stored := file.read()), len(stored), inspect.signature(torch.save).parameters.keys())
+    try:
+        torch.save(model, "/dev/null/none")
+    except (OSError, RuntimeError) as error:
+        print(type(error).__name__)
+    return trained(model)
+
+
+@scenario()
+def a_slow_loop_frees_its_objects_on_its_own_thread():
+    """Such a loop has its stack sampled."""
+
+    class Noticing:
+        def __del__(self):
+            threads.add(threading.get_ident())
+
+    def dawdle():
+        _held = Noticing()
+        time.sleep(0.002)
+
+    threads, model = set(), network()
+    for _ in range(12):
+        trained(model, steps=1)
+        for _ in range(50):
+            dawdle()
+    print(len(threads), threading.active_count())
+    return model
