@@ -1,7 +1,7 @@
 """Counts how often `compare --fail-on regression` is right on a machine whose load comes and goes.
 
-Each round records a job, its twin, and the job with 30% more work, in a random order. The jobs compute, so the load
-slows them. They are forked from one Python, which saves importing torch for each.
+Each round records a job, its twin, and the job with 30% more work, in a random order. Several rounds run at
+once, beside processes that spin now and then. The jobs are forked from one Python, which saves importing torch.
 """
 
 from __future__ import annotations
@@ -20,9 +20,12 @@ import time
 from pathlib import Path
 
 PROGRAM = "build/bin/paceline"
-STEPS = 50
+STEPS = 100
+ROUNDS_AT_ONCE = 4
+PASS_SECONDS = 0.005  # With --sleep.
 PASSES = {"baseline": 10, "twin": 10, "slower": 13}  # Through one layer.
 LOAD_SECONDS = (0.5, 8)  # For so long a process of the load spins, or rests.
+FORK = multiprocessing.get_context("fork")
 
 
 def spin_now_and_then(seed: int) -> None:
@@ -34,40 +37,52 @@ def spin_now_and_then(seed: int) -> None:
         time.sleep(rng.uniform(*LOAD_SECONDS))
 
 
-def train(passes: int, rank: int, ranks: int, store: Path) -> None:
+def train(passes: int, rank: int, given: argparse.Namespace, store: Path) -> None:
     import torch
 
-    layer = torch.nn.Linear(384, 384)
+    width, ranks = 8 if given.sleep else 384, given.ranks
+    layer = torch.nn.Linear(width, width)
     model = torch.nn.Sequential(*[layer, torch.nn.Tanh()] * passes)
     if ranks > 1:
         torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=ranks)
         model = torch.nn.parallel.DistributedDataParallel(model)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.0)
-    for batch in torch.utils.data.DataLoader(torch.ones(1, 384).expand(256 * STEPS, 384), 256):
+    for batch in torch.utils.data.DataLoader(torch.ones(1, width).expand(256 * STEPS, width), 256):
         optimizer.zero_grad()
-        model(batch).sum().backward()
+        loss = model(batch).sum()
+        time.sleep(PASS_SECONDS * passes if given.sleep else 0)
+        loss.backward()
         optimizer.step()
 
 
-def record_all(root: Path, rounds: int, ranks: int) -> None:
-    """Runs under `paceline run`, and gives each job's recordings a folder of their own."""
+def record_rounds(numbers: range, given: argparse.Namespace) -> None:
+    """Gives each job's recordings a folder of their own."""
+    for number in numbers:
+        for name in random.Random(number).sample(list(PASSES), len(PASSES)):
+            folder = given.inside / f"{number}-{name}"
+            store = given.inside / f"store-{folder.name}"
+            jobs = [FORK.Process(target=train, args=(PASSES[name], rank, given, store)) for rank in range(given.ranks)]
+            run_all(jobs)
+            folder.mkdir()
+            for job in jobs:
+                shutil.move(next(Path(os.environ["PACELINE_FOLDER"]).glob(f"*-{job.pid}-*.paceline")), folder)
+
+
+def run_all(processes: list[multiprocessing.context.ForkProcess]) -> None:
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+
+
+def record_all(given: argparse.Namespace) -> None:
+    """Runs under `paceline run`."""
     import torch
 
     torch.set_num_threads(1)
     torch.optim.SGD([torch.ones(1)], lr=0.0)  # The first one imports much.
-    rng, fork = random.Random(0), multiprocessing.get_context("fork")
-    for number in range(rounds):
-        for name in rng.sample(list(PASSES), len(PASSES)):
-            folder = root / f"{number}-{name}"
-            arguments = [(PASSES[name], rank, ranks, root / f"store-{folder.name}") for rank in range(ranks)]
-            jobs = [fork.Process(target=train, args=own) for own in arguments]
-            for job in jobs:
-                job.start()
-            for job in jobs:
-                job.join()
-            folder.mkdir()
-            for recording in Path(os.environ["PACELINE_FOLDER"]).glob("*.paceline"):
-                shutil.move(recording, folder)
+    lanes = [range(first, given.rounds, ROUNDS_AT_ONCE) for first in range(ROUNDS_AT_ONCE)]
+    run_all([FORK.Process(target=record_rounds, args=(lane, given)) for lane in lanes])
 
 
 def judge(root: Path, rounds: int) -> None:
@@ -90,14 +105,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--ranks", type=int, default=1)
+    parser.add_argument("--sleep", action="store_true", help="sleep in place of computing, as if a GPU did that")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the recordings here")
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.inside:
-        record_all(given.inside, given.rounds, given.ranks)
+        record_all(given)
         return
     cpus = len(os.sched_getaffinity(0))
-    load = [multiprocessing.Process(target=spin_now_and_then, args=(seed,), daemon=True) for seed in range(2 * cpus)]
+    load = [multiprocessing.Process(target=spin_now_and_then, args=(seed,), daemon=True) for seed in range(cpus)]
     for process in load:
         process.start()
     with tempfile.TemporaryDirectory() as scratch:

@@ -69,6 +69,14 @@ def test_waits_for_a_busy_cpu_do_not_count_unless_the_job_asks_for_more(baseline
         assert judge(baseline)[0] == status
 
 
+@pytest.mark.parametrize(("work", "status"), [(0.1, 0), (0.13, 1)])
+def test_an_unsteady_cpu_is_judged_by_its_fast_steps(work, status, tmp_path):
+    for side, seconds, slow_steps in (("a", 0.1, 35), ("b", work, 75)):
+        steps = [step_line(index, seconds * (1.5 if index >= 100 - slow_steps else 1)) for index in range(100)]
+        write_recording(tmp_path / side, steps)
+    assert judge(tmp_path)[0] == status
+
+
 def test_repeats_show_the_noise_between_runs(tmp_path):
     write_recording(tmp_path / "a" / "0", noisy_steps(0, 0.1, steps=101))
     write_recording(tmp_path / "b" / "1", noisy_steps(1, 0.13, steps=101))

@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "analysis/comparison.h"
-#include "analysis/over_time/rank_histories.h"
+#include "analysis/over_time/pace.h"
 #include "base/statistics.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -15,73 +15,13 @@
 namespace paceline {
 namespace {
 
-constexpr double kLongestWarmUpSteps = 10;  // Slow steps beyond these count.
-constexpr size_t kBlocks = 10;
-constexpr size_t kFewestBlocks = 4;
 constexpr double kGrossSlowdown = 0.4;  // Beyond the threshold. No noise excuses it.
 constexpr double kMostStepsFactor = 100;
-
-// Of a mean's logarithm.
-struct Noise {
-  double variance = 0;
-  double degrees = 1;
-};
-
-struct Pace {
-  double factor = 1;
-  double unqueued_share = 1;  // What is left of it without the waits for a CPU.
-  std::optional<Noise> noise;
-  double steps = 0;
-};
 
 // Student's, for 95% on both sides. The series is within 3% from two degrees on.
 double Quantile(double degrees) {
   return degrees < 2 ? 12.7 - 8.4 * (degrees - 1)
                      : 1.96 + 2.37 / degrees + 2.82 / std::pow(degrees, 2) + 3.5 / std::pow(degrees, 3);
-}
-
-// Neighbouring steps are alike, so the noise is that between a few long blocks of them.
-std::optional<Noise> NoiseOf(std::span<const StepRecord> stretches, double seconds) {
-  const size_t blocks = std::min(kBlocks, stretches.size());
-  if (blocks < kFewestBlocks) return std::nullopt;
-  std::vector<double> means;
-  for (size_t block = 0; block < blocks; ++block) {
-    const size_t begin = block * stretches.size() / blocks;
-    const auto part = stretches.subspan(begin, (block + 1) * stretches.size() / blocks - begin);
-    means.push_back((MeanOver(part, &StepRecord::wall) - MeanOver(part, &StepRecord::queued)) / seconds);
-  }
-  return Noise{VarianceOfMean(means), static_cast<double>(blocks - 1)};
-}
-
-Pace PaceOf(const RunAnalysis& run) {
-  const std::vector<RankHistory> ranks = HistoriesOf(run);
-  if (ranks.empty() || !(run.seconds[Phase::kStep] > 0)) return {};
-  const History& history = *ranks[0].history;
-  std::span<const StepRecord> stretches = AfterWarmUp(ranks[0]);
-  Pace pace;
-  double seconds = *run.seconds[Phase::kStep];
-  if (const Recording* recording = ranks[0].recording) {
-    const auto counted = std::ranges::lower_bound(history.stretches, kLongestWarmUpSteps, {}, &StepRecord::index);
-    if (!recording->fix && std::to_address(counted) < stretches.data()) stretches = {counted, history.stretches.end()};
-    seconds = MeanOver(stretches, &StepRecord::wall);
-    for (const EpisodeTotal& total : history.totals)
-      seconds += total.seconds / SumOver(history.stretches, &StepRecord::count);
-    pace.factor = seconds / *run.seconds[Phase::kStep];
-    double queued = 0;
-    for (const RankHistory& rank : ranks) queued = std::max(queued, MeanOver(AfterWarmUp(rank), &StepRecord::queued));
-    pace.unqueued_share = std::max(0.01, 1 - queued / MeanOver(AfterWarmUp(ranks[0]), &StepRecord::wall) *
-                                                 MeanOver(stretches, &StepRecord::wall) / seconds);
-  }
-  pace.steps = SumOver(stretches, &StepRecord::count);
-  pace.noise = NoiseOf(stretches, seconds * pace.unqueued_share);
-  // Stalls that keep no period might as well have been fewer or more.
-  if (pace.noise && !run.episodes->Of(EpisodeKind::kStall).period) {
-    for (const Episode& episode : history.episodes) {
-      if (episode.kind == EpisodeKind::kStall)
-        pace.noise->variance += std::pow(episode.seconds / (seconds * pace.steps), 2);
-    }
-  }
-  return pace;
 }
 
 bool EndedEarly(const RunAnalysis* run) {
@@ -109,18 +49,18 @@ struct SideTime {
   size_t runs = 0;
 };
 
-SideTime TimeOf(const Side& side, const RunAnalysis& reference, bool is_whole) {
+SideTime TimeOf(const Side& side, const RunAnalysis& reference, bool is_whole, PaceEstimate WholePace::*way) {
   SideTime time;
   std::vector<double> unqueued;
   for (const RunAnalysis* run : side) {
     const std::optional<Speedup> speedup = run == &reference ? Speedup() : MeasureSpeedup(reference, *run);
     if (!speedup || !(speedup->ratio > 0)) continue;
-    Pace pace = PaceOf(*run);
-    if (!is_whole) pace.factor = pace.unqueued_share = 1;
-    time.raw += std::log(pace.factor / speedup->ratio);
-    unqueued.push_back(std::log(pace.factor * pace.unqueued_share / speedup->ratio));
+    const WholePace pace = WholePaceOf(*run);
+    const PaceEstimate& own = pace.*way;
+    time.raw += std::log((is_whole ? pace.factor : 1) / speedup->ratio);
+    unqueued.push_back(std::log((is_whole ? own.factor : 1) / speedup->ratio));
     time.steps = std::max(time.steps, pace.steps);
-    if (pace.noise && (!time.noise || pace.noise->variance > time.noise->variance)) time.noise = pace.noise;
+    if (own.noise && (!time.noise || own.noise->variance > time.noise->variance)) time.noise = own.noise;
   }
   time.runs = unqueued.size();
   const auto runs = static_cast<double>(std::max<size_t>(1, time.runs));
@@ -149,12 +89,25 @@ bool AskForSameCpus(const RunAnalysis& a, const RunAnalysis& b) {
   });
 }
 
+// A CPU that others share has spells of seconds in which it is a third slower, with no wait to show for it. The fastest
+// steps escape those. They would miss a change to only some steps, which is why a large one is judged by the mean.
+bool NeedsFastestSteps(const RunAnalysis& a, const RunAnalysis& b) {
+  constexpr double kUnsteadyFactor = 1.1;
+  constexpr double kLargeFactor = 1.7;
+  if (!a.time || !b.time || a.UsesGpus() || b.UsesGpus() || b.slowing || !AskForSameCpus(a, b)) return false;
+  const WholePace before = WholePaceOf(a);
+  return before.unqueued.factor > kUnsteadyFactor * before.fastest.factor &&
+         WholePaceOf(b).unqueued.factor / MeasureSpeedup(a, b)->ratio < kLargeFactor * before.unqueued.factor;
+}
+
 std::string Factor(double slowdown) { return fmt::format("{:.2f}x", 1 + slowdown); }
 
 void Weigh(const Side& baseline, const Side& other, Gate& gate) {
   const bool is_whole = baseline[0]->time && other[0]->time;
-  const SideTime a = TimeOf(baseline, *baseline[0], is_whole);
-  const SideTime b = TimeOf(other, *baseline[0], is_whole);
+  const bool by_fastest = NeedsFastestSteps(*baseline[0], *other[0]);
+  const auto way = by_fastest ? &WholePace::fastest : &WholePace::unqueued;
+  const SideTime a = TimeOf(baseline, *baseline[0], is_whole, way);
+  const SideTime b = TimeOf(other, *baseline[0], is_whole, way);
   const double raw = b.raw - a.raw;
   const double change = AskForSameCpus(*baseline[0], *other[0]) ? b.unqueued - a.unqueued : raw;
   const double limit = std::log1p(gate.threshold);
@@ -170,8 +123,12 @@ void Weigh(const Side& baseline, const Side& other, Gate& gate) {
   gate.summary += fmt::format(". The threshold is {}.", Factor(gate.threshold));
   if (a.runs + b.runs > 2)
     gate.summary += fmt::format(" A has {} and B has {}.", Plural(static_cast<double>(a.runs), "run"), b.runs);
-  if (std::abs(raw - change) > limit / 2)
-    gate.summary += fmt::format(" Waits for a busy CPU are left out; with them it is {}.", Factor(std::expm1(raw)));
+  if (std::abs(raw - change) > limit / 2) {
+    gate.summary += fmt::format(" {}; by the plain means it is {}.",
+                                by_fastest ? "The CPU's speed varied, so each run counts by its fastest steps"
+                                           : "Waits for a busy CPU are left out",
+                                Factor(std::expm1(raw)));
+  }
 
   const bool is_beyond_noise = change > margin.value_or(0) && !other[0]->DiffersByNoise();
   gate.is_slower =
@@ -190,8 +147,6 @@ void Weigh(const Side& baseline, const Side& other, Gate& gate) {
 }
 
 }  // namespace
-
-double WholeRunFactor(const RunAnalysis& run) { return PaceOf(run).factor; }
 
 bool IsRepeat(const RunAnalysis& run, const RunAnalysis& of) {
   return run.facts.Of<Recording>().empty() == of.facts.Of<Recording>().empty() && !AreAttemptsOfOneJob(run, of) &&

@@ -13,8 +13,6 @@ using Side = std::vector<const RunAnalysis*>;
 // Holds the whole of B against the whole of A. docs/ci.md gives the method.
 Gate Judge(const Side& baseline, const Side& other, double threshold);
 
-// Its time for a step with evaluation and a long warm-up, over its step time. 1 without a recording.
-double WholeRunFactor(const RunAnalysis& run);
 bool IsRepeat(const RunAnalysis& run, const RunAnalysis& of);
 
 }  // namespace paceline

@@ -10,6 +10,7 @@
 #include "analysis/contrast.h"
 #include "analysis/gate.h"
 #include "analysis/likeness.h"
+#include "analysis/over_time/pace.h"
 #include "base/statistics.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -62,7 +63,7 @@ void AddTraceChanges(const RunAnalysis& baseline, const RunAnalysis& other, Comp
 // Where evaluation or a long warm-up sets two runs apart, their steps alone would mislead.
 void CountWholeRuns(const RunAnalysis& baseline, const RunAnalysis& other, Comparison& comparison) {
   if (!baseline.time || !other.time) return;
-  const double factor = WholeRunFactor(baseline) / WholeRunFactor(other);
+  const double factor = WholePaceOf(baseline).factor / WholePaceOf(other).factor;
   if (Near(factor, 1, kSmallestRealSlowdown)) return;
   *comparison.speedup *= factor;
   if (comparison.efficiency) *comparison.efficiency *= factor;

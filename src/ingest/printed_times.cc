@@ -132,6 +132,10 @@ PrintedTimes::PrintedTimes(const Series& series, double pace)
   }
   if (!is_clock_ && !step_is_running_mean_ && !is_running_mean_ && steps_ == 1 && series.name() == "loop")
     spike_weight_ = 1;
+  // One line cannot show that its figure is a clock, but its name may.
+  static const Pattern of_all_steps("(?i)(?:train|training|total|elapsed|wall)[ _]?(?:time|clock)");
+  is_unknown_ |= series.name() == "loop" && series.lines() == 1 && samples_[0].figures.step > 1 && printed > 1 &&
+                 of_all_steps.Matches(series.last_source().text);
   // The first step of an epoch is like no other.
   is_unknown_ |= samples_.front().figures.epoch != samples_.back().figures.epoch &&
                  std::ranges::all_of(samples_, [](const Sample& sample) { return sample.figures.step == 0; });

@@ -152,6 +152,7 @@ std::optional<MemoryGrowth> GrowthOfMemory(const Recording& recording, bool on_d
 std::optional<Slowing> FindSlowing(const RunAnalysis& run) {
   constexpr double kSmallestFactor = 1.3;
   constexpr double kSmallestLoggedFactor = 1.5;  // A log cannot show other load on its host.
+  constexpr double kSmallestCpuFactor = 1.7;     // The speed of a shared CPU itself varies by half.
   constexpr double kSmallestShare = 0.1;
   constexpr double kShortestLossSeconds = 2.5;
   const std::vector<RankHistory> ranks = HistoriesOf(run);
@@ -159,8 +160,8 @@ std::optional<Slowing> FindSlowing(const RunAnalysis& run) {
   const std::vector<Group> groups = GroupsOf(AfterWarmUp(ranks[0]));
   std::optional<Slowing> found = FitChange(groups);
   const bool is_recorded = ranks[0].recording != nullptr;
-  if (!found || found->late_seconds < (is_recorded ? kSmallestFactor : kSmallestLoggedFactor) * found->early_seconds)
-    return std::nullopt;
+  const double least = !is_recorded ? kSmallestLoggedFactor : run.UsesGpus() ? kSmallestFactor : kSmallestCpuFactor;
+  if (!found || found->late_seconds < least * found->early_seconds) return std::nullopt;
   double lost = 0;
   for (const Group& group : groups) lost += group.steps * (group.pace - found->early_seconds);
   found->lost_share = lost / LoopSeconds(*ranks[0].history);

@@ -9,7 +9,8 @@ constexpr Explanation kExplanation = {
     .kind = FindingKind::kSlows,
     .title = "The steps grow slower",
     .detects =
-        "The late steps take 1.3 times as long as the early ones, or 1.5 times in a log. They grow steadily or at one "
+        "The late steps take 1.3 times as long as the early ones on a GPU, 1.7 times on CPUs, or 1.5 times in a log. "
+        "They grow steadily or at one "
         "point, stay slow, and lose a tenth of the run.",
     .why =
         "Something grows with each step, such as a list of tensors or a graph that is never freed; or something "

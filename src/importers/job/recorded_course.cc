@@ -13,7 +13,7 @@ constexpr size_t kMostLoopLines = 256;
 
 }  // namespace
 
-void RecordedCourse::AddStep(const StepRecord& step, Source source) {
+void RecordedCourse::AddStep(const StepRecord& step, std::optional<Source> source) {
   idle_seconds_ = 0;
   if (!late_samples_.empty()) waiting_sample_ = std::exchange(late_samples_, {}).back();
   if (step.index == 0) return;  // It began at no particular moment.
@@ -21,9 +21,8 @@ void RecordedCourse::AddStep(const StepRecord& step, Source source) {
   history_.Add(step, std::move(source), step.count == 1 ? waiting_sample_ : std::nullopt);
 }
 
-void RecordedCourse::AddStatus(const ProcessStatus& status, Source source) {
+void RecordedCourse::AddStatus(const ProcessStatus& status) {
   idle_seconds_ = status.idle_seconds;
-  status_source_ = std::move(source);
   if (latest_statuses_.size() < kLatestStatuses) return latest_statuses_.push_back(status);
   const ProcessStatus older = latest_statuses_[0];
   latest_statuses_.erase(latest_statuses_.begin());
@@ -53,7 +52,6 @@ void RecordedCourse::MoveInto(Recording& recording) {
   recording.history = std::move(history_).Finish();
   recording.statuses = std::move(statuses_);
   recording.statuses.insert(recording.statuses.end(), latest_statuses_.begin(), latest_statuses_.end());
-  recording.status_source = std::move(status_source_);
   recording.idle_seconds = idle_seconds_;
   recording.late_samples = std::move(late_samples_);
   for (auto& [place, line] : loop_lines_) recording.loop_lines.push_back(std::move(line));

@@ -13,8 +13,8 @@ namespace paceline {
 // Gathers what a recording says about its run over time, in bounded room.
 class RecordedCourse {
  public:
-  void AddStep(const StepRecord& step, Source source);
-  void AddStatus(const ProcessStatus& status, Source source);
+  void AddStep(const StepRecord& step, std::optional<Source> source);
+  void AddStatus(const ProcessStatus& status);
   void AddSample(StackSample sample, bool is_late);
   void set_warm_up_steps(double steps) { history_.set_warm_up_steps(steps); }
 
@@ -27,7 +27,6 @@ class RecordedCourse {
   std::vector<ProcessStatus> statuses_;
   double status_period_ = 0;
   std::vector<ProcessStatus> latest_statuses_;
-  Source status_source_;
 
   std::vector<StackSample> late_samples_;
   std::optional<StackSample> waiting_sample_;  // For the long step that it was taken in.

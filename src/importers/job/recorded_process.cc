@@ -24,7 +24,8 @@ void RecordedProcess::Add(const Line& line, const Record& record) {
   if (record.type == "step") {
     ReadStep(line, ToStep(record));
   } else if (record.type == "status") {
-    course_.AddStatus(ToStatus(record), SourceOf(line));
+    course_.AddStatus(ToStatus(record));
+    last_status_ = KeptLine(line);
   } else if (record.type == kRecordingMagic) {
     Begin(line, record);
   } else if (record.type == "note") {
@@ -54,6 +55,7 @@ void RecordedProcess::Complete() {
   recording_.fix = ReadFix();
   steps_.MoveInto(recording_);
   course_.MoveInto(recording_);
+  if (!last_status_.empty()) recording_.status_source = SourceOf(*last_status_);
   for (const auto& [key, note] : notes_) EmitNote(Scoped(*note.line), key, note.value);
   EmitSizes();
   EmitLayout();
@@ -123,7 +125,7 @@ void RecordedProcess::ReadStep(const Line& whole_line, const StepRecord& step) {
   last_step_ = KeptLine(line);
   steps_.Add(step);
   end_.AddStep();
-  course_.AddStep(step, SourceOf(line));
+  course_.AddStep(step, step.count == 1 ? std::optional(SourceOf(line)) : std::nullopt);
   if (step.index == 0) return;  // The first step begins at no particular moment.
   if (first_step_.empty()) first_step_ = last_step_;
   all_steps_.Add(step);

@@ -44,6 +44,7 @@ class RecordedProcess {
   KeptLine header_;
   KeptLine first_step_;
   KeptLine last_step_;
+  KeptLine last_status_;
   Scope scope_;
   std::map<std::string, Note> notes_;
   Recording recording_;
