@@ -20,7 +20,6 @@ import time
 from pathlib import Path
 
 PROGRAM = "build/bin/paceline"
-STEPS = 100
 ROUNDS_AT_ONCE = 4
 PASS_SECONDS = 0.005  # With --sleep.
 PASSES = {"baseline": 10, "twin": 10, "slower": 13}  # Through one layer.
@@ -47,7 +46,7 @@ def train(passes: int, rank: int, given: argparse.Namespace, store: Path) -> Non
         torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=ranks)
         model = torch.nn.parallel.DistributedDataParallel(model)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.0)
-    for batch in torch.utils.data.DataLoader(torch.ones(1, width).expand(256 * STEPS, width), 256):
+    for batch in torch.utils.data.DataLoader(torch.ones(1, width).expand(256 * given.steps, width), 256):
         optimizer.zero_grad()
         loss = model(batch).sum()
         time.sleep(PASS_SECONDS * passes if given.sleep else 0)
@@ -104,6 +103,7 @@ def judge(root: Path, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--steps", type=int, default=300)
     parser.add_argument("--ranks", type=int, default=1)
     parser.add_argument("--sleep", action="store_true", help="sleep in place of computing, as if a GPU did that")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the recordings here")

@@ -13,14 +13,15 @@ pkg_check_modules(re2 QUIET IMPORTED_TARGET re2)
 paceline_require(re2_FOUND libre2-dev re2)
 pkg_check_modules(isal QUIET IMPORTED_TARGET libisal)
 paceline_require(isal_FOUND libisal-dev isa-l)
-# iconv is part of glibc. A conda prefix may have GNU libiconv, whose header then hides glibc's and needs its library.
-find_library(PACELINE_LIBICONV iconv)
 find_package(fmt QUIET)
 paceline_require(fmt_FOUND libfmt-dev fmt)
 find_package(CLI11 QUIET)
 paceline_require(CLI11_FOUND libcli11-dev cli11)
 find_package(nlohmann_json QUIET)
 paceline_require(nlohmann_json_FOUND nlohmann-json3-dev nlohmann_json)
+# iconv is part of glibc. A conda prefix may have GNU libiconv, whose header then hides glibc's and needs its library.
+# These packages bring that header along even from a prefix that is only on the PATH.
+find_library(PACELINE_LIBICONV iconv HINTS ${fmt_DIR}/../.. ${nlohmann_json_DIR}/../../../lib)
 pkg_check_modules(hwy QUIET libhwy)
 paceline_require(hwy_FOUND libhwy-dev libhwy)
 find_package(simdjson QUIET)

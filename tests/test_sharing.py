@@ -12,6 +12,7 @@ from markdown_it import MarkdownIt
 from support import CASES, JOBS, RECORDINGS, ROOT, WARM_TWO_RANKS, paceline, record, report_of
 
 PAIR = RECORDINGS / "version-1" / "pair"
+TROUBLED = RECORDINGS / "version-1-with-status"
 PROBE = RECORDINGS / "probe-version-1"
 WATCH = RECORDINGS / "watch-version-1"
 HOSTILE = "<img src=x onerror=alert(1)>*b*_[l](u)|```\"'&amp;$(id)"
@@ -19,6 +20,7 @@ RANKS, STEP, SCALING = "Where each rank's step goes", "Step time over the run", 
 WATERFALL, TIMELINE, LINKS = "From one run's step to the other's", "One step across ranks", "Link matrix"
 COMMANDS = {
     "recordings": (("compare", PAIR.parent / "alone", PAIR), {RANKS, STEP, SCALING, WATERFALL, TIMELINE}),
+    "episodes": (("diagnose", TROUBLED), {"checkpoint-stall", "The run over time", "Where the run went"}),
     "logs": (("diagnose", ROOT / "examples" / "slow-network"), {STEP, SCALING}),
     "traces": (("compare", *sorted((ROOT / "tests" / "traces").iterdir())), {RANKS, WATERFALL, TIMELINE}),
     "probe": (("diagnose", PROBE), {LINKS, "Hosts", "To set on every host"}),
@@ -72,9 +74,18 @@ def test_the_page_has_its_verdict_and_pictures_on_any_screen(name, browser, tmp_
 
 def test_bars_are_as_long_as_their_figures(browser, tmp_path):
     rank = report_of("diagnose", PAIR, "--html", tmp_path / "page.html")["runs"][0]["ranks"][0]
-    track = opened(browser, tmp_path / "page.html").locator(".track").first
+    track = opened(browser, tmp_path / "page.html").locator(".track:has([title^=communication])").first
     share = track.locator("[title^=communication]").bounding_box()["width"] / track.bounding_box()["width"]
     assert share == pytest.approx(rank["communication_seconds"] / rank["step_seconds"], abs=0.01)
+
+
+def test_each_episode_is_drawn_at_its_time(browser, tmp_path):
+    spent = report_of("diagnose", TROUBLED, "--html", tmp_path / "page.html")["runs"][0]["time"]
+    track = opened(browser, tmp_path / "page.html").locator(".track").first
+    saves = sorted((bar.bounding_box() for bar in track.locator("[title^=checkpoint]").all()), key=lambda box: box["x"])
+    whole = track.bounding_box()["width"] / sum(spent.values())
+    assert sum(box["width"] for box in saves) == pytest.approx(whole * spent["checkpoint_seconds"], rel=0.02)
+    assert len(saves) == 3 and saves[2]["x"] - saves[1]["x"] == pytest.approx(saves[1]["x"] - saves[0]["x"], rel=0.1)
 
 
 def test_1024_ranks_make_a_small_page(browser, tmp_path):

@@ -1,10 +1,12 @@
 #include "host/process_usage.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <ctime>
 #include <string_view>
@@ -59,7 +61,11 @@ CpuSeconds ReadCpuSeconds() {
   return seconds;
 }
 
-double QueuedSeconds() { return Field(ReadSmallFile("/proc/thread-self/schedstat", 100), "", 1) / kNanoseconds; }
+double QueueClock::Seconds() {
+  if (!descriptor_) descriptor_ = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+  std::array<char, 100> text{};
+  return pread(*descriptor_, text.data(), text.size() - 1, 0) > 0 ? Field(text.data(), "", 1) / kNanoseconds : 0;
+}
 
 double ProcessAgeSeconds() {
   constexpr int kStartField = 18;  // After the state.

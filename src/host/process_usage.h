@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "model/history.h"
@@ -14,8 +15,16 @@ struct CpuSeconds {
 };
 CpuSeconds ReadCpuSeconds();
 
-// The time that the calling thread has waited for a CPU.
-double QueuedSeconds();
+// The time that the first thread to ask has waited for a CPU. It keeps its file open for good: opening costs more than
+// reading, and the job may have closed the descriptor and got its number again.
+class QueueClock {
+ public:
+  double Seconds();
+
+ private:
+  std::optional<int> descriptor_;
+};
+
 // Since this process started; 0 if the kernel does not say.
 double ProcessAgeSeconds();
 // Sets the host's memory. It leaves out mapped files, which the kernel can take back.

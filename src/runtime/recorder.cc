@@ -110,8 +110,8 @@ void Recorder::AddStep(StepRecord step) {
   last_step_age_ = Age();
   if (is_first && age_when_opened_ > 0) buffer_ += FormatRecord(Record{"note"}.Add("startup_seconds", last_step_age_));
   if (is_first || last_step_age_ - queue_read_age_ >= kShortestQueuePeriodSeconds) {
-    const double before = std::exchange(queued_seconds_, QueuedSeconds());
-    if (!is_first) step.queued = std::max(0.0, queued_seconds_ - before);
+    const double before = std::exchange(queued_seconds_, queue_clock_.Seconds());
+    if (!is_first) step.queued = std::clamp(queued_seconds_ - before, 0.0, last_step_age_ - queue_read_age_);
     queue_read_age_ = last_step_age_;
   }
   if (!builder_.layout().bytes.empty() && !std::exchange(has_layout_, true))

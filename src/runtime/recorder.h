@@ -8,6 +8,7 @@
 #include <string>
 #include <thread>
 
+#include "host/process_usage.h"
 #include "recording/format.h"
 #include "recording/step_sampler.h"
 #include "runtime/sample_schedule.h"
@@ -59,6 +60,7 @@ class Recorder {
   SampleSchedule schedule_;
   ProcessStatus status_;
   double last_step_age_ = 0;
+  QueueClock queue_clock_;
   double queued_seconds_ = 0;
   double queue_read_age_ = 0;
   bool has_layout_ = false;

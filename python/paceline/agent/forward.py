@@ -50,7 +50,7 @@ class ForwardHook:
 
     def _on_forward(self, module: object, inputs: tuple[object, ...]) -> None:
         if not self._session.in_data and threading.get_ident() == self._session.thread:
-            if torch.is_grad_enabled():
+            if self._tokens.is_wanted and torch.is_grad_enabled():
                 self._session.measure(measures.TOKENS, lambda: self._tokens.count_input(module, inputs))
             self._session.mark(marks.FORWARD_BEGIN, not torch.is_grad_enabled())
             self.remove()

@@ -88,6 +88,7 @@ class Hooks:
         self._patches = {hook: Patch(hook.target.replace(":", ".").rpartition(".")[2]) for hook in HOOKS}
         self._wrapped = {OPTIMIZER_STEP}
         self._awaited: list[Hook] = []
+        self._awaited_modules: set[str] = set()
         self._step = self._patches[OPTIMIZER_STEP]
         self._optimizer_classes: IdentityMap[bool] = IdentityMap()
         self.missing: dict[str, str] = {}  # The reason for each measure.
@@ -101,14 +102,15 @@ class Hooks:
 
     def wrap_loaded(self) -> None:
         """For the modules that torch or the script imports later. The agent imports none itself."""
-        if any(_is_loaded(hook) for hook in self._awaited):
+        if not sys.modules.keys().isdisjoint(self._awaited_modules):
             self._wrap(self._awaited)
 
     def _wrap(self, hooks: list[Hook]) -> None:
         found = {hook: patching.find(hook.target) for hook in hooks}
         patching.wrap_all([(*at, self._patches[hook], hook.inside_compiler) for hook, at in found.items() if at])
         self._wrapped.update(hook for hook, at in found.items() if at)
-        self._awaited = [hook for hook in hooks if not _is_loaded(hook)]
+        self._awaited = [hook for hook in hooks if _module_of(hook) not in sys.modules]
+        self._awaited_modules = set(map(_module_of, self._awaited))
         for hook, at in found.items():
             if at is None and hook.gives:
                 self.missing[hook.gives] = f"torch {torch.__version__} has no {hook.target.replace(':', '.')}"
@@ -128,5 +130,5 @@ class Hooks:
         self._watchers["loop"].fail(error)
 
 
-def _is_loaded(hook: Hook) -> bool:
-    return hook.target.partition(":")[0] in sys.modules
+def _module_of(hook: Hook) -> str:
+    return hook.target.partition(":")[0]

@@ -22,6 +22,7 @@ from .step_counter import StepCounter
 from .tokens import Tokens
 
 _BY_HAND = -1  # In place of an optimizer's number.
+_STEPS_TO_SHOW_TOKENS = 3
 
 
 class Loop:
@@ -59,7 +60,7 @@ class Loop:
         iterator = 0 if starts_loader or call.raised else id(call.arguments[0])
         session.mark(marks.DATA_END, iterator != 0 and iterator == self._last_iterator)
         self._last_iterator = iterator
-        if iterator:
+        if iterator and self._tokens.is_wanted:
             session.measure(measures.TOKENS, lambda: self._tokens.count_batch(call.result))
         self._await_forward()
 
@@ -181,6 +182,8 @@ class Loop:
         # Some pipeline schedules never call backward. The first update may still be part of a framework's set-up.
         if self._described_in is None and self._steps.count == 2:
             session.note(describe_layout(session, [parameter for _, parameter in trained_parameters(session)]))
+        if self._steps.count == _STEPS_TO_SHOW_TOKENS:
+            self._tokens.settle()
         if self._gradients is not None:
             self._gradients.thin_out()
         for action in session.after_step:

@@ -44,12 +44,22 @@ class Tokens:
         self._session = session
         self._come_from_loader = False
         self._is_language_model: bool | None = None
+        self._has_counted = False
+        self.is_wanted = True
+
+    def settle(self) -> None:
+        """A job that has shown no tokens by now is not searched for them again."""
+        self.is_wanted = self._has_counted
+
+    def _mark(self, count: int) -> None:
+        self._has_counted = True
+        self._session.mark(marks.TOKENS, count)
 
     def count_batch(self, batch: object) -> None:
         fields: Any = batch if is_a(batch, dict) else attributes_of(batch).get("data")  # As in a BatchEncoding.
         if is_a(fields, dict) and (count := _tokens_in(dict.get(fields, "input_ids"))):
             self._come_from_loader = True
-            self._session.mark(marks.TOKENS, count)
+            self._mark(count)
 
     def count_input(self, module: object, inputs: tuple[object, ...]) -> None:
         """For the first module of a forward with gradients."""
@@ -61,4 +71,4 @@ class Tokens:
             if self._is_language_model and (flops := _flops_per_token(layers)):
                 self._session.note({"flops_per_token": flops})
         if count and self._is_language_model and not self._come_from_loader:
-            self._session.mark(marks.TOKENS, count)
+            self._mark(count)
