@@ -8,7 +8,7 @@ def line(kind, **fields):
 
 
 def step_line(index, work, count=1, rest=0.0, **more):
-    """Of steps that compute for `work` seconds each. `more` has further fields, of which `exposed_ms` lengthens them."""
+    """Of steps that compute for `work` seconds each. Of the further fields, `exposed_ms` lengthens them."""
     wall = 1000 * (count * work + rest) + more.get("exposed_ms", 0)
     times = {"wall_ms": wall, "forward_ms": 400 * count * work, "backward_ms": 600 * count * work}
     counts = {"batches": count, "backwards": count, "updates": count}

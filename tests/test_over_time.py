@@ -38,6 +38,7 @@ def test_a_checkpoint_is_laid_to_the_rank_that_saves(tmp_path):
     [
         ("safetensors", "checkpoint-stall", "checkpoint_seconds"),
         ("distributed-checkpoint", "checkpoint-stall", "checkpoint_seconds"),
+        ("own-saver", "checkpoint-stall", "checkpoint_seconds"),
         ("evaluation", "evaluation-bound", "evaluation_seconds"),
         ("evaluation-by-hand", "evaluation-bound", "evaluation_seconds"),
     ],

@@ -38,7 +38,8 @@ def read_until(descriptor, pattern, seconds=120):
     text, deadline = "", time.monotonic() + seconds
     while not re.search(pattern, text):
         assert select.select([descriptor], [], [], max(0, deadline - time.monotonic()))[0], text
-        assert (chunk := os.read(descriptor, 65536)), text
+        chunk = os.read(descriptor, 65536)
+        assert chunk, text
         text += chunk.decode()
     return text
 

@@ -166,9 +166,9 @@ std::vector<DataWait> DataWaitsOf(const RunAnalysis& run) {
       waits.push_back({rank->scope.rank, *rank->seconds[Phase::kData], *step, rank->source});
   }
   for (const Fact<Recording>* fact : RecordingsOf(run)) {
-    const auto wait = std::ranges::find(waits, fact->scope.rank, &DataWait::rank);
+    const auto wait = std::ranges::lower_bound(waits, fact->scope.rank, {}, &DataWait::rank);
     const StepRecord& total = fact->value.total;
-    if (wait == waits.end() || total.data <= 0) continue;
+    if (wait == waits.end() || wait->rank != fact->scope.rank || total.data <= 0) continue;
     wait->first_batch_seconds = wait->seconds * total.first_data / total.data;
     wait->idle_cpus = fact->value.idle_cpus;
   }

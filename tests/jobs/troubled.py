@@ -63,6 +63,10 @@ def report_metrics():
     time.sleep(2)
 
 
+def save_checkpoint():
+    time.sleep(1)
+
+
 def mix_up():
     time.sleep(3 * WORK)
 
@@ -70,6 +74,8 @@ def mix_up():
 def after_step(step):
     if TROUBLE in ("checkpoint", "safetensors") and step % 10 == 0 and RANK == 0:
         write_to_slow_disk()
+    if TROUBLE == "own-saver" and step % 10 == 0:
+        save_checkpoint()
     if TROUBLE == "distributed-checkpoint" and step % 10 == 0:
         checkpoint.save(network.state_dict(), checkpoint_id=f"step-{step}")
         time.sleep(1)
@@ -89,6 +95,15 @@ def after_step(step):
         raise RuntimeError("a bug")
 
 
+def train_and_evaluate():
+    for step, ids in enumerate(batches(), 1):
+        loss = model(ids, seconds_of(step))
+        (loss * float("nan") if TROUBLE == "nan" and step > 10 else loss).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        after_step(step)
+
+
 if TROUBLE == "safetensors":
     from safetensors.torch import save_file
 if TROUBLE == "distributed-checkpoint":
@@ -99,11 +114,6 @@ if "RANK" in os.environ:
     dist.init_process_group("gloo")
     model = nn.parallel.DistributedDataParallel(network)
 optimizer, kept = torch.optim.SGD(model.parameters(), lr=0.01), []
-for step, ids in enumerate(batches(), 1):
-    loss = model(ids, seconds_of(step))
-    (loss * float("nan") if TROUBLE == "nan" and step > 10 else loss).backward()
-    optimizer.step()
-    optimizer.zero_grad()
-    after_step(step)
+train_and_evaluate()
 if "RANK" in os.environ:
     dist.destroy_process_group()

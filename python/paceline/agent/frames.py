@@ -41,6 +41,10 @@ def calling_module() -> object:
     return frame.f_globals.get("__name__")
 
 
+def calling_functions() -> set[str]:
+    return {frame.f_code.co_name for frame in _outwards(sys._getframe())}
+
+
 @functools.lru_cache(maxsize=1024)
 def _short_name(file: str, library: str) -> str:
     return "" if file.startswith((_AGENT, library)) else file.rpartition("/")[2][:80]

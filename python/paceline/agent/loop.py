@@ -8,7 +8,7 @@ from typing import Callable
 
 import torch
 
-from . import describe, marks, measures, torch_compat
+from . import describe, frames, marks, measures, torch_compat
 from .forward import ForwardHook
 from .gradients import GradientHooks
 from .group import note_rank
@@ -127,6 +127,7 @@ class Loop:
         session = self._session
         self._described_in = os.getpid()
         session.open()
+        session.loop_functions = frames.calling_functions()
         note_rank(session)
         session.note({"option.compile": self._forward.compiles, **self._loaders.notes()})
         if limit := int(os.environ.get("PACELINE_STEPS", "0")):

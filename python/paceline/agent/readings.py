@@ -16,7 +16,7 @@ from .session import Session
 _MEMORY_PERIOD = 0.5
 
 
-def mark_nan_loss(session: Session, loss: object) -> None:
+def mark_nan_loss(session: Session, loss: Any) -> None:
     """Reads the memory itself, as `item` would show in a profile. On a GPU any reading would make the host wait."""
     if type(loss) is torch.Tensor and loss.device.type == "cpu" and loss.dtype == torch.float32 and loss.dim() == 0:
         with contextlib.suppress(RuntimeError):  # Under torch.func it has no storage.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from pathlib import Path
 
 from . import marks, torch_compat
@@ -13,8 +14,8 @@ from .session import Session
 
 _LIBRARY_FOLDERS = ("/site-packages/", "/dist-packages/", str(Path(os.__file__).parent) + os.sep)
 _SAVING_FILES = ("/torch/serialization.py", "/safetensors/", "/torch/distributed/checkpoint/")
-_SAVING_FUNCTIONS = ("save_checkpoint", "save_pretrained", "save_model", "save_state")
-_EVALUATING_FUNCTIONS = ("evaluate", "evaluation_loop", "validate", "validation_step")
+_SAVING_FUNCTION = re.compile(r"(^|_)save(_(checkpoint|ckpt|model|pretrained|state|weights)|$)")
+_EVALUATING_FUNCTION = re.compile(r"^estimate_loss$|(^|_)(eval|evaluate|evaluation|validate|validation)(_|$)")
 # On a GPU the host waits in these for work that it queued earlier, perhaps for other ranks.
 _READS_OF_DEVICE = ("cpu", "item", "numpy", "synchronize", "tolist")
 _PHASE_AFTER = {
@@ -32,19 +33,29 @@ def _is_users(file: str) -> bool:
 
 
 def _saves(frame: Frame) -> bool:
-    is_in_saver = "save" in frame.function and any(file in frame.file for file in _SAVING_FILES)
-    return is_in_saver or frame.function.endswith(_SAVING_FUNCTIONS)
+    if any(file in frame.file for file in _SAVING_FILES):
+        return "save" in frame.function
+    # A library's plain `save` may write an image or a plot.
+    return bool(_SAVING_FUNCTION.search(frame.function)) and (_is_users(frame.file) or "save_" in frame.function)
+
+
+def _evaluates(frame: Frame) -> bool:
+    # Libraries also validate arguments and evaluate expressions, but their trainers are in files of these names.
+    is_trainers = any(part in frame.file for part in ("/trainer", "/loops/", "/engine/", "/runner/"))
+    return bool(_EVALUATING_FUNCTION.search(frame.function)) and (_is_users(frame.file) or is_trainers)
 
 
 def _phase_of(session: Session, stack: list[Frame], method: str) -> str:
     if session.in_backward:
         return "backward"
-    if any(frame.function in _EVALUATING_FUNCTIONS for frame in stack):
+    # A function that holds the loop itself, such as `train_and_evaluate`, says nothing of this moment.
+    called = [frame for frame in stack if frame.function not in session.loop_functions]
+    if not session.in_data and any(map(_saves, called)):
+        return "save"
+    if any(map(_evaluates, called)):
         return "evaluation"
     if session.in_data:
         return "data"
-    if any(map(_saves, stack)):
-        return "save"
     reads_device = method in _READS_OF_DEVICE or stack[0].function == "synchronize"
     if method == "wait" or (reads_device and session.is_on_gpu):
         return "wait"

@@ -30,6 +30,7 @@ class Session:
         self.optimizers: IdentityMap[int] = IdentityMap()  # With their numbers.
         self.after_step: list[Callable[[], None]] = []
         self.before_close: list[Callable[[], None]] = []
+        self.loop_functions: set[str] = set()  # The names of those that called the first backward.
         self.unmeasured: dict[str, str] = {}  # The reason for each measure.
         self.compress = os.environ.get("PACELINE_COMPRESS", "")
         self.fixes = bool(self.compress or os.environ.get("PACELINE_FIX"))

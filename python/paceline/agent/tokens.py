@@ -11,7 +11,7 @@ from .objects import attributes_of, full_name_of, is_a
 from .session import Session
 
 
-def _tokens_in(value: object) -> int:
+def _tokens_in(value: Any) -> int:
     is_ids = type(value) is torch.Tensor and value.dtype in (torch.int64, torch.int32) and value.dim() == 2
     return int(torch.Tensor.numel(value)) if is_ids else 0
 

@@ -18,8 +18,7 @@ std::optional<LoopTime> LoopTimeOf(const RunAnalysis& run) {
     LoopTime own{.seconds = MeanOver(steps, &StepRecord::Rest) - MeanOver(steps, &StepRecord::queued),
                  .step_seconds = LoopSeconds(*rank.history) / SumOver(rank.history->stretches, &StepRecord::count),
                  .steps = SumOver(steps, &StepRecord::count),
-                 .samples = rank.recording->loop_samples,
-                 .source = RecordingsOf(run)[0]->source};
+                 .samples = rank.recording->loop_samples};
     const std::vector<LoopLine>& lines = rank.recording->loop_lines;
     if (const auto line = std::ranges::max_element(lines, {}, &LoopLine::samples); line != lines.end()) {
       own.samples_at_line = line->samples;
@@ -27,6 +26,7 @@ std::optional<LoopTime> LoopTimeOf(const RunAnalysis& run) {
     }
     if (!least || own.seconds < least->seconds) least = own;
   }
+  if (least) least->source = RecordingsOf(run)[0]->source;
   return least;
 }
 

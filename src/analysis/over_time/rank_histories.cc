@@ -42,19 +42,6 @@ std::string PlaceOf(const StackSample& sample) {
 std::optional<EpisodeKind> PurposeOf(const StackSample& sample) {
   if (sample.phase == "save") return EpisodeKind::kCheckpoint;
   if (sample.phase == "evaluation") return EpisodeKind::kEvaluation;
-  if (sample.phase == "data" || sample.phase == "backward") return std::nullopt;
-  const std::string function = Lower(After(BaseName(sample.at), " in "));
-  const std::vector<std::string_view> words = Split(function, "_");
-  const auto has_word = [&](std::initializer_list<std::string_view> known) {
-    return std::ranges::any_of(words, [&](std::string_view word) { return IsOneOf(word, known); });
-  };
-  // Such as train_and_evaluate, which is the whole loop.
-  if (has_word({"train", "training", "fit", "and"})) return std::nullopt;
-  if (has_word({"eval", "evaluate", "evaluation", "validate", "validation"}) || function == "estimate_loss")
-    return EpisodeKind::kEvaluation;
-  if (sample.phase == "rest" && has_word({"save", "checkpoint", "ckpt"}) &&
-      !has_word({"image", "images", "plot", "log"}))
-    return EpisodeKind::kCheckpoint;
   return std::nullopt;
 }
 

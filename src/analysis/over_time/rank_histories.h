@@ -38,7 +38,7 @@ double LoopSeconds(const History& history);
 
 // `train.py:12 in main`, and with a library's frame `train.py:12 in main, inside io.py:3 in read`.
 std::string PlaceOf(const StackSample& sample);
-// By its frames' names, where no call that the agent wraps has shown it.
+// By the names of its frames, as the agent has read them.
 std::optional<EpisodeKind> PurposeOf(const StackSample& sample);
 
 }  // namespace paceline
