@@ -75,17 +75,16 @@ WholePace WholePaceOf(const RunAnalysis& run) {
   for (const RankHistory& rank : ranks) {
     queued = std::max(queued, MeanOver(CountedSteps(rank), &StepRecord::queued));
     std::vector<double> own = UnqueuedPaces(CountedSteps(rank));
-    if (own.size() >= kFewestPaces && (fastest.empty() || Percentile(own, 10) < Percentile(fastest, 10)))
+    if (own.size() >= kFewestPaces && (fastest.empty() || Percentile(own, 5) < Percentile(fastest, 5)))
       fastest = std::move(own);
   }
   const double unqueued = std::max(ordinary / 100, ordinary - queued) + episodes;
   pace.factor = (ordinary + episodes) / step;
   pace.fastest = pace.unqueued = {unqueued / step, NoiseOf(steps, unqueued)};
-  if (!fastest.empty() && Percentile(fastest, 10) > 0) {
-    // In 90 steps that are independent, chance moves this percentile by three points. Neighbours are alike, so it is
-    // five.
-    const double seconds = Percentile(fastest, 10) + episodes;
-    const double spread = (Percentile(fastest, 15) - Percentile(fastest, 5)) / 2 / seconds;
+  if (!fastest.empty() && Percentile(fastest, 5) > 0) {
+    // Chance moves this percentile of 90 steps by two points if they are independent, and by more as they are not.
+    const double seconds = Percentile(fastest, 5) + episodes;
+    const double spread = (Percentile(fastest, 10) - Percentile(fastest, 3)) / 2 / seconds;
     pace.fastest = {seconds / step, Noise{spread * spread * 90 / static_cast<double>(fastest.size()), kBlocks - 1.0}};
   }
   // Stalls that keep no period might as well have been fewer or more.

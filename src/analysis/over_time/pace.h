@@ -22,7 +22,7 @@ struct PaceEstimate {
 struct WholePace {
   double factor = 1;
   PaceEstimate unqueued;  // Without the waits for a CPU.
-  PaceEstimate fastest;   // Likewise, and as if every ordinary step were at their tenth percentile.
+  PaceEstimate fastest;   // Likewise, and as if every ordinary step were at their fifth percentile.
   double steps = 0;
 };
 
