@@ -40,8 +40,9 @@ Rows RankRows(const Report& report, const LiveStatus& status) {
   // Of many ranks, those that are blamed must be among the ones shown.
   std::vector<RankStatus> ranks = status.ranks;
   if (ranks.size() > kMostRanks && !report.findings.empty())
-    std::ranges::stable_partition(
-        ranks, [&](const RankStatus& rank) { return std::ranges::binary_search(report.findings[0].ranks, rank.rank); });
+    std::stable_partition(ranks.begin(), ranks.end(), [&](const RankStatus& rank) {
+      return std::ranges::binary_search(report.findings[0].ranks, rank.rank);
+    });
   ranks.resize(std::min(ranks.size(), kMostRanks));
   Rows rows = {{"rank", "host", "step", "data", "fwd", "bwd", "comm.", "optim.", "rest", "RAM"}};
   if (has_device) rows[0].emplace_back("GPU");
