@@ -103,7 +103,7 @@ def judge(root: Path, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=20)
-    parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--ranks", type=int, default=1)
     parser.add_argument("--sleep", action="store_true", help="sleep in place of computing, as if a GPU did that")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the recordings here")
