@@ -105,7 +105,7 @@ void HistoryBuilder::Classify(const Entry& entry) {
   const bool stalls = is_long && of_save + of_evaluation == 0;
   AddEpisode(EpisodeKind::kEvaluation, step.pause + of_evaluation, episode);
   AddEpisode(EpisodeKind::kCheckpoint, step.save + of_save, episode);
-  if (stalls && steps_ <= warm_up_steps_) {
+  if (stalls && steps_ < warm_up_steps_) {
     history_.warm_up_seconds += excess;
   } else if (stalls) {
     AddEpisode(over.first_data >= excess / 2 ? EpisodeKind::kEpochStart : EpisodeKind::kStall, excess, episode);
