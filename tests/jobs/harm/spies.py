@@ -198,6 +198,7 @@ def errors_of_a_signal_handler():
     model = nn.Linear(4, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=0)
     trained(model, optimizer)
+    gc.disable()  # Python drops any error inside a finalizer, such as those of what the last error left behind.
     for calls in range(150):
         countdown = iter(range(calls))
         try:
@@ -206,6 +207,7 @@ def errors_of_a_signal_handler():
         except AlarmError:
             SEEN["caught"] += 1
         sys.settrace(None)
+        gc.collect(0)
     torch.set_grad_enabled(True)
     print("lost", SEEN["raised"] - SEEN["caught"])
     return trained(model)
