@@ -130,10 +130,8 @@ void Weigh(const Side& baseline, const Side& other, Gate& gate) {
                                 Factor(std::expm1(raw)));
   }
 
-  const bool is_beyond_noise = change > margin.value_or(0) && !other[0]->DiffersByNoise();
-  gate.is_slower =
-      change >= limit &&
-      (is_beyond_noise || (*gate.slowdown >= gate.threshold + kGrossSlowdown && !other[0]->DiffersByNoise()));
+  const bool is_beyond_noise = change > margin.value_or(0) || *gate.slowdown >= gate.threshold + kGrossSlowdown;
+  gate.is_slower = change >= limit && is_beyond_noise && !other[0]->DiffersByNoise();
   gate.result = gate.is_slower                        ? GateResult::kRegression
                 : change + margin.value_or(0) < limit ? GateResult::kPassed
                                                       : GateResult::kUndecided;

@@ -46,7 +46,6 @@ void TellOfNan(const RunAnalysis& run, Report& report) {
 }
 
 void TellOfUnexplainedTime(const RunAnalysis& run, Report& report) {
-  constexpr double kLongestWarmUpSteps = 10;
   constexpr double kShortestLossSeconds = 3;
   constexpr double kShortestShutdownSeconds = 30;
   if (report.verdict != Verdict::kHealthy) return;

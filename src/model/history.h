@@ -11,6 +11,8 @@
 
 namespace paceline {
 
+constexpr double kLongestWarmUpSteps = 10;  // Slow steps beyond these count.
+
 // Where a rank's training thread stood at one moment.
 struct StackSample {
   double step = 0;     // The index of the step under way. On a GPU it may be a step or two behind.

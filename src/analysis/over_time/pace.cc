@@ -11,10 +11,10 @@ namespace {
 
 using Steps = std::span<const StepRecord>;
 
-constexpr double kLongestWarmUpSteps = 10;  // Slow steps beyond these count.
 constexpr size_t kBlocks = 10;
 constexpr size_t kFewestBlocks = 4;
 constexpr size_t kFewestPaces = 20;
+constexpr size_t kFastPercent = 5;  // The percentile that stands for the fastest steps.
 
 Steps CountedSteps(const RankHistory& rank) {
   const Steps settled = AfterWarmUp(rank);
@@ -73,17 +73,18 @@ WholePace WholePaceOf(const RunAnalysis& run) {
   double queued = 0;
   std::vector<double> fastest;
   for (const RankHistory& rank : ranks) {
-    queued = std::max(queued, MeanOver(CountedSteps(rank), &StepRecord::queued));
-    std::vector<double> own = UnqueuedPaces(CountedSteps(rank));
-    if (own.size() >= kFewestPaces && (fastest.empty() || Percentile(own, 5) < Percentile(fastest, 5)))
+    const Steps counted = CountedSteps(rank);
+    queued = std::max(queued, MeanOver(counted, &StepRecord::queued));
+    std::vector<double> own = UnqueuedPaces(counted);
+    if (own.size() >= kFewestPaces && (fastest.empty() || Percentile(own, kFastPercent) < Percentile(fastest, kFastPercent)))
       fastest = std::move(own);
   }
   const double unqueued = std::max(ordinary / 100, ordinary - queued) + episodes;
   pace.factor = (ordinary + episodes) / step;
   pace.fastest = pace.unqueued = {unqueued / step, NoiseOf(steps, unqueued)};
-  if (!fastest.empty() && Percentile(fastest, 5) > 0) {
+  if (!fastest.empty() && Percentile(fastest, kFastPercent) > 0) {
     // Chance moves this percentile of 90 steps by two points if they are independent, and by more as they are not.
-    const double seconds = Percentile(fastest, 5) + episodes;
+    const double seconds = Percentile(fastest, kFastPercent) + episodes;
     const double spread = (Percentile(fastest, 10) - Percentile(fastest, 3)) / 2 / seconds;
     pace.fastest = {seconds / step, Noise{spread * spread * 90 / static_cast<double>(fastest.size()), kBlocks - 1.0}};
   }

@@ -103,7 +103,7 @@ void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
       out.Add(&run, true,
               starved.empty() ? "The job spends its time waiting for data."
                               : fmt::format("Every step waits for the data loader of {}.", DescribeRanks(starved)));
-  for (const int rank : starved) finding.Blame(rank);
+  finding.Blame(starved);
   finding
       .Because(fmt::format("On average, {} of every {} go to waiting for the next batch{}.",
                            FormatSeconds(worst->seconds), FormatSeconds(worst->step_seconds),

@@ -30,7 +30,7 @@ void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
                            FormatSeconds(late.largest_work->Growth()));
   }
   FindingBuilder finding = out.Add(&run, true, fmt::format("Every step waits for {}.", DescribeRanks(late.ranks)));
-  for (const int rank : late.ranks) finding.Blame(rank);
+  finding.Blame(late.ranks);
   finding.Because(summary)
       .Costs(late.lost_share)
       .Cite(late.evidence)

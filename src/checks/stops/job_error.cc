@@ -107,7 +107,7 @@ void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   if (failure.left_peers) finding.Formerly("stuck-rank");
   for (const Source& source : failure.evidence) finding.Cite(source);
   if (!IsEveryRank(failure, run)) {
-    for (const int rank : failure.ranks) finding.Blame(rank);
+    finding.Blame(failure.ranks);
   }
   if (failure.kind == FailureKind::kException) return DescribeException(failure, run, finding);
   if (failure.kind == FailureKind::kCrash) return DescribeCrash(run, failure, finding);

@@ -113,7 +113,7 @@ void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   if (failure.left_peers) finding.Formerly("stuck-rank");
   for (const Source& source : failure.evidence) finding.Cite(source);
   if (failure.kind == FailureKind::kTimeLimit) finding.Cite(run.timing_source);
-  for (const int rank : failure.ranks) finding.Blame(rank);
+  finding.Blame(failure.ranks);
 }
 
 }  // namespace

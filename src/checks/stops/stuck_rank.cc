@@ -46,7 +46,7 @@ bool CheckBarrier(const RunAnalysis& run, Findings& out) {
   for (const std::string_view rank : Split(barrier->value.subject, ",")) ranks.push_back(ParseInt(rank).value_or(-1));
   FindingBuilder finding =
       out.Add(&run, true, fmt::format("The job hangs because the others wait for {}.", DescribeRanks(ranks)));
-  for (const int rank : ranks) finding.Blame(rank);
+  finding.Blame(ranks);
   AdviseToLook(finding.Because("The rank that timed out names the one that it waited for.").Cite(barrier));
   return true;
 }
@@ -62,7 +62,7 @@ bool CheckGroupRoots(const RunAnalysis& run, Findings& out) {
       out.Add(&run, roots.is_certain && !roots.ranks.empty(),
               fmt::format("The job hangs because the others wait for {}.",
                           roots.ranks.empty() ? "the first rank of their group" : DescribeRanks(roots.ranks)));
-  for (const int rank : roots.ranks) finding.Blame(rank);
+  finding.Blame(roots.ranks);
   finding.Because(fmt::format(
       "It never reached the group's first collective, in which it hands out NCCL's id.{}",
       roots.ranks == std::vector{0} ? "" : " The numbers in the message count within the group, not the job."));

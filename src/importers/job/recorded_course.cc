@@ -15,10 +15,10 @@ constexpr size_t kMostLoopLines = 256;
 
 void RecordedCourse::AddStep(const StepRecord& step, std::optional<Source> source) {
   idle_seconds_ = 0;
-  if (!late_samples_.empty()) waiting_sample_ = std::exchange(late_samples_, {}).back();
+  if (!late_samples_.empty()) waiting_samples_ = std::exchange(late_samples_, {});
   if (step.index == 0) return;  // It began at no particular moment.
-  if (waiting_sample_ && step.index > waiting_sample_->step + kMostStepsBehind) waiting_sample_.reset();
-  history_.Add(step, std::move(source), step.count == 1 ? waiting_sample_ : std::nullopt);
+  if (!waiting_samples_.empty() && step.index > waiting_samples_.back().step + kMostStepsBehind) waiting_samples_.clear();
+  history_.Add(step, std::move(source), step.count == 1 ? waiting_samples_ : std::vector<StackSample>());
 }
 
 void RecordedCourse::AddStatus(const ProcessStatus& status) {

@@ -29,7 +29,7 @@ class RecordedCourse {
   std::vector<ProcessStatus> latest_statuses_;
 
   std::vector<StackSample> late_samples_;
-  std::optional<StackSample> waiting_sample_;  // For the long step that it was taken in.
+  std::vector<StackSample> waiting_samples_;  // For the long step that they were taken in.
   std::map<std::string, LoopLine> loop_lines_;
   double loop_samples_ = 0;
 };

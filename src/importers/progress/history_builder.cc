@@ -19,13 +19,33 @@ constexpr double kShortestLatestSeconds = 2;
 
 double PaceOf(const StepRecord& step) { return (step.wall - step.save) / step.count; }
 
+// What the step lost in the phase that the sample found it in.
+double ExcessAt(const StackSample& sample, const StepRecord& over) {
+  if (sample.phase == "data") return over.data;
+  if (sample.phase == "backward") return over.backward + over.Communication();
+  if (sample.phase == "optimizer") return over.optimizer;
+  // A module may run outside the marked forward, and on a GPU the host waits for any phase.
+  if (sample.phase == "forward") return over.forward + (over.evaluations > 0 ? over.Rest() : 0);
+  if (sample.phase == "wait" || sample.phase == "evaluation") return over.wall + over.pause;
+  return over.Rest() + over.forward;
+}
+
+// A step is still late once its stall is over, so its last samples may show ordinary work.
+std::optional<StackSample> SampleOfExcess(const std::vector<StackSample>& samples, const StepRecord& over) {
+  constexpr double kSmallestShare = 0.25;
+  const auto found = std::find_if(samples.rbegin(), samples.rend(), [&](const StackSample& sample) {
+    return ExcessAt(sample, over) >= kSmallestShare * over.wall;
+  });
+  return found == samples.rend() ? std::nullopt : std::optional(*found);
+}
+
 }  // namespace
 
-void HistoryBuilder::Add(StepRecord step, std::optional<Source> source, std::optional<StackSample> sample) {
+void HistoryBuilder::Add(StepRecord step, std::optional<Source> source, std::vector<StackSample> samples) {
   step.ready.clear();
   const bool is_nan = step.nan_losses >= std::max(1.0, step.backwards);
   history_.nan_since = is_nan ? history_.nan_since.value_or(step.index + 1 - step.count) : std::optional<double>();
-  window_.push_back({std::move(step), std::move(source), std::move(sample)});
+  window_.push_back({std::move(step), std::move(source), std::move(samples)});
   if (window_.size() > 2 * kNeighbours + 1) {
     window_.pop_front();
     --classified_;
@@ -88,10 +108,10 @@ void HistoryBuilder::Classify(const Entry& entry) {
                   .usual_seconds = PaceOf(*usual),
                   .end_seconds = clock_,
                   .excess = step,
-                  .sample = entry.sample,
                   .source = entry.source};
   Accumulate(*usual, episode.excess, -step.count / usual->count);
   const StepRecord& over = episode.excess;
+  episode.sample = SampleOfExcess(entry.samples, over);
 
   // Saving and evaluating go on beyond the calls that show them, and other ranks are waited for.
   const bool is_clear = excess > std::max(kShortestExcessSeconds, kClearExcessShare * step.count * PaceOf(*usual));

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <optional>
+#include <vector>
 
 #include "importers/progress/step_bins.h"
 #include "model/history.h"
@@ -17,15 +18,15 @@ class HistoryBuilder {
   // For a log that prints the time of only some steps, whose long ones stand for no others.
   void IgnoreEpisodes() { finds_episodes_ = false; }
 
-  void Add(StepRecord step, std::optional<Source> source = std::nullopt,
-           std::optional<StackSample> sample = std::nullopt);
+  // `samples` are those that were taken while it ran late, in order.
+  void Add(StepRecord step, std::optional<Source> source = std::nullopt, std::vector<StackSample> samples = {});
   History Finish() &&;
 
  private:
   struct Entry {
     StepRecord step;
     std::optional<Source> source;
-    std::optional<StackSample> sample;
+    std::vector<StackSample> samples;
   };
   struct Neighbourhood {
     const StepRecord* usual;
@@ -40,7 +41,7 @@ class HistoryBuilder {
   size_t classified_ = 0;  // Of the window's entries.
   StepBins ordinary_;
   History history_;
-  double warm_up_steps_ = 10;
+  double warm_up_steps_ = kLongestWarmUpSteps;
   bool finds_episodes_ = true;
   double steps_ = 0;
   double clock_ = 0;

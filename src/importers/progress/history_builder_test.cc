@@ -36,5 +36,21 @@ TEST(HistoryBuilder, TakesNoLastingChangeForAStall) {
   EXPECT_DOUBLE_EQ(history.episodes[0].seconds, 4.9);
 }
 
+TEST(HistoryBuilder, QuotesOnlyASampleOfThePhaseThatStalled) {
+  const auto line_of = [](const std::vector<StackSample>& samples) {
+    HistoryBuilder builder;
+    for (int i = 0; i < 40; ++i) {
+      builder.Add({.index = 1.0 * i, .wall = i == 20 ? 2.1 : 0.1, .forward = 0.04, .backward = 0.05}, {},
+                  i == 20 ? samples : std::vector<StackSample>());
+    }
+    return std::move(builder).Finish().episodes.at(0).sample.value_or(StackSample()).at;
+  };
+  const StackSample stalled{.phase = "rest", .at = "stalled"};
+  for (const char* phase : {"data", "forward", "backward", "optimizer"}) {
+    EXPECT_EQ(line_of({stalled, {.phase = phase, .at = "afterwards"}}), "stalled");
+    EXPECT_EQ(line_of({{.phase = phase, .at = "afterwards"}}), "");
+  }
+}
+
 }  // namespace
 }  // namespace paceline
