@@ -55,8 +55,10 @@ int main(int argc, char** argv) {
   for (float& value : buffers.values) value = normal(generator);
 
   Add("memcpy", [&] { std::memcpy(buffers.decoded.data(), buffers.values.data(), kValues * sizeof(float)); });
-  for (const int bits : {4, 6, 8, 16}) AddCodec(VectorCodecs()[0], bits, buffers);
-  for (size_t slower = 1; slower < VectorCodecs().size(); ++slower) AddCodec(VectorCodecs()[slower], 4, buffers);
+  for (const int bits : {1, 2, 4, 6, 8, 16}) AddCodec(VectorCodecs()[0], bits, buffers);
+  for (size_t slower = 1; slower < VectorCodecs().size(); ++slower) {
+    for (const int bits : {2, 4}) AddCodec(VectorCodecs()[slower], bits, buffers);
+  }
   benchmark::Initialize(&argc, argv);
   benchmark::RunSpecifiedBenchmarks();
 }

@@ -45,7 +45,7 @@ def measure(device_name: str) -> dict[str, float]:
     for dtype in codecs.VALUE_TYPES:
         given, decoded = values.to(dtype), torch.empty_like(values, dtype=dtype)
         size = given.numel() * given.element_size()
-        for bits in (4, 6, 8, 16) if dtype == torch.float32 else (4, 6, 8):
+        for bits in (bits for bits in codecs.WIDTHS if bits < 8 * given.element_size()):
             (shard,) = codecs.cut_into_shards(SIZES, bits, 1, device)
             wires = torch.zeros(2, shard.wire_bytes, dtype=torch.uint8, device=device)
             codec.encode(shard, given, 2, wires[1])

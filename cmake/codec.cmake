@@ -5,4 +5,5 @@ target_include_directories(paceline_codec SYSTEM PRIVATE ${hwy_INCLUDE_DIRS})
 target_compile_options(paceline_codec PUBLIC -ffp-contract=off)
 
 # NVRTC compiles the CUDA kernels at run time, from text that is built in.
-paceline_embed(paceline_codec kernel_source.h kKernelSource src/codec/block.h src/codec/kernels.cu)
+paceline_embed(paceline_codec kernel_source.h kKernelSource src/codec/block.h src/codec/rotation.h
+               src/codec/warp.cu src/codec/rotation.cu src/codec/kernels.cu)

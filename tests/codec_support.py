@@ -12,7 +12,7 @@ CPU = torch.device("cpu")
 
 def assert_matches_the_cpu(codec, device, rounds=1):
     generator = torch.Generator().manual_seed(0)
-    for _, dtype, bits, shards in itertools.product(range(rounds), codecs.VALUE_TYPES, (4, 6, 8, 16), (1, 3)):
+    for _, dtype, bits, shards in itertools.product(range(rounds), codecs.VALUE_TYPES, codecs.WIDTHS, (1, 3)):
         sizes = (*torch.randint(1, 9000, (4,), generator=generator).tolist(), 4096)
         exponents = torch.randint(-150, 128, (sum(sizes) // 100 + 1,), generator=generator).repeat_interleave(100)
         values = torch.randn(sum(sizes), generator=generator) * torch.exp2(exponents[: sum(sizes)].float())

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "codec/block.h"
+#include "codec/rotation.h"
 
 namespace {
 
@@ -90,7 +90,12 @@ using std::min;
 }  // namespace
 
 #define __global__
+// In the order in which NVRTC gets them.
+// clang-format off
+#include "codec/warp.cu"
+#include "codec/rotation.cu"
 #include "codec/kernels.cu"
+// clang-format on
 
 using paceline::Segment;
 

@@ -59,7 +59,7 @@ def test_a_card_older_than_nvrtc_is_named(monkeypatch):
 
 def test_kernels_that_differ_from_the_cpu_are_caught(monkeypatch):
     monkeypatch.setenv("STAND_IN_FAULT", "1")
-    with pytest.raises(RuntimeError, match="differs from the CPU's at 4 bits"):
+    with pytest.raises(RuntimeError, match="differs from the CPU's at 16 bits"):
         codecs.check_codec(StandInKernels(12), CPU, [torch.float32])
 
 

@@ -20,13 +20,14 @@ _Module = TypeVar("_Module")
 def attach(ddp_model: _Module, compress: str | int | None = "auto") -> _Module:
     """Does for one DistributedDataParallel module what `paceline run --compress` does for a job, and returns it.
 
-    Call it on every rank, between two steps. `compress` is "auto", 16, 8 or 4, which are lossy; or None for `--fix`.
+    Call it on every rank, between two steps. `compress` is "auto", 16, 8, 4, 2 or 1, which are lossy; or None for
+    `--fix`.
     """
     from torch.nn import Module
     from torch.nn.parallel import DistributedDataParallel
 
-    if compress is not None and str(compress) not in ("auto", "16", "8", "4"):
-        raise ValueError(f'compress cannot be {compress!r}. Give "auto", 16, 8, 4 or None.')
+    if compress is not None and str(compress) not in ("auto", "16", "8", "4", "2", "1"):
+        raise ValueError(f'compress cannot be {compress!r}. Give "auto", 16, 8, 4, 2, 1 or None.')
     ddp: object = ddp_model
     if isinstance(ddp, Module) and not isinstance(ddp, DistributedDataParallel):
         inside = list(Module.children(ddp))  # torch.compile wraps it.

@@ -87,6 +87,13 @@ class RunCollectives(TypedDict):
     bits_per_second: Optional[float]
 
 
+class MethodUse(TypedDict):
+    bits: Optional[int]
+    summed_inside_hosts: bool
+    steps: int
+    step_seconds: Optional[float]
+
+
 class AppliedFix(TypedDict):
     asked: str
     changes: List[str]
@@ -97,6 +104,10 @@ class AppliedFix(TypedDict):
     before_seconds: Optional[float]
     after_seconds: Optional[float]
     error_share: Optional[float]
+    methods: List[MethodUse]
+    trial_steps: int
+    speedup: Optional[float]
+    expected_loss_share: Optional[float]
 
 
 class Failure(TypedDict):

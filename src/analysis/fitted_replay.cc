@@ -92,7 +92,7 @@ double FittedReplay::GainOf(Change change) const {
 std::pair<Method, double> FittedReplay::GainOfFix(Compression compression) const {
   Method method = Method::kStock;
   const double gain = GainOf([&](Workload& workload, Cluster& cluster) {
-    std::tie(method, cluster) = UnderFix(compression, workload, cluster, shape_);
+    std::tie(method, cluster) = UnderFix(compression, workload, cluster, shape_, kFewestAdvised);
   });
   return {method, gain};
 }

@@ -100,9 +100,9 @@ std::optional<CompressionEstimate> EstimateCompression(const RunAnalysis& run, s
   const double on_link = run.traffic->gradient_bytes * stock.seconds_per_byte;
   // The most that the step can hold beside the transfer, with all of backward hidden behind it.
   if (!compute_seconds && on_link < step) compute_seconds = std::min(step, (step - on_link) / (1 - kBackwardShare));
-  if (!compute_seconds) return CompressionEstimate{.link_seconds = on_link * WireShare(Method::k4Bits, shape)};
+  if (!compute_seconds) return CompressionEstimate{.link_seconds = on_link * WireShare(kFewestAdvised, shape)};
   const Workload workload = AssumeWorkload(run.traffic->gradient_bytes, *compute_seconds, GradientTiming::kEven);
-  const auto [method, fixed] = UnderFix(Compression::kAuto, workload, stock, shape);
+  const auto [method, fixed] = UnderFix(Compression::kAuto, workload, stock, shape, kFewestAdvised);
   // What the link does not explain of the step stays in it.
   const double expected = MeanStepSeconds(workload, fixed) + std::max(0.0, step - MeanStepSeconds(workload, stock));
   if (expected > (1 - kSmallestRealSlowdown) * step) return CompressionEstimate();

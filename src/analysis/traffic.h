@@ -30,7 +30,7 @@ std::optional<Traffic> TrafficOf(const Run& run);
 
 // What `paceline run --compress auto` would come to. The figures that cannot be known are absent.
 struct CompressionEstimate {
-  Method method = Method::k4Bits;
+  Method method = kFewestAdvised;
   std::optional<double> link_seconds;
   std::optional<double> step_seconds;
 };

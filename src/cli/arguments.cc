@@ -110,16 +110,21 @@ void AddTop(CLI::App& app, ReportOptions& options, int& status) {
   });
 }
 
+std::map<std::string, Compression> Compressions() {
+  std::map<std::string, Compression> known = {{"auto", Compression::kAuto}};
+  for (const MethodSpec& spec : kMethods) {
+    if (spec.is_option) known[NameOf(Fixed(spec.id))] = Fixed(spec.id);
+  }
+  return known;
+}
+
 void AddCompress(CLI::App& command, Compression& compression, const std::string& help) {
   const auto keep = [&compression](const std::string& value) {
-    for (const Compression known :
-         {Compression::kAuto, Compression::k16Bits, Compression::k8Bits, Compression::k4Bits}) {
-      if (NameOf(known) == value) compression = known;
-    }
-    if (NameOf(compression) != value || value.empty())
-      throw Error(fmt::format("--compress cannot be '{}'. Give auto, 16, 8 or 4.", value));
+    if (!Compressions().contains(value))
+      throw Error(fmt::format("--compress cannot be '{}'. Give auto, 16, 8, 4, 2 or 1.", value));
+    compression = Compressions().at(value);
   };
-  command.add_option_function<std::string>("--compress", keep, help)->type_name("auto|16|8|4");
+  command.add_option_function<std::string>("--compress", keep, help)->type_name("auto|BITS");
 }
 
 void AddRun(CLI::App& app, LaunchOptions& options, ReportOptions& output) {
@@ -133,7 +138,7 @@ void AddRun(CLI::App& app, LaunchOptions& options, ReportOptions& output) {
       ->check(CLI::Range(1, 1000000000).description(""));
   run.add_flag("--profile", options.profile, "Also capture three steps with torch.profiler");
   run.add_flag("--fix", options.fix, "Make it faster in ways that keep its mathematics");
-  AddCompress(run, options.compression, "Also send fewer bits between hosts. This is lossy");
+  AddCompress(run, options.compression, "Also send 16, 8, 4, 2 or 1 bits a value between hosts. This is lossy");
   AddDuration(run, "--stall-timeout", options.watch.stall_timeout, 0,
               "Say where each rank is if none makes progress for this long; 0 for never");
   run.add_flag("--kill-on-stall", options.watch.kills_on_stall, "Then also end the job, with status 124");
@@ -212,11 +217,11 @@ const std::vector<std::string> kShells = {"bash", "zsh", "fish"};
 std::vector<CommandWords> WordsOf(const CLI::App& app) {
   std::vector<std::string> ids;
   for (const Check& check : AllChecks()) ids.emplace_back(check.explanation.id);
-  std::map<std::string, std::vector<std::string>> values = {{"--compress", {"auto", "16", "8", "4"}},
-                                                            {"--backend", {"nccl", "gloo"}},
+  std::map<std::string, std::vector<std::string>> values = {{"--backend", {"nccl", "gloo"}},
                                                             {"--fail-on", {"cause", "suspect", "problem", "undecided"}},
                                                             {"explain", ids},
                                                             {"completion", kShells}};
+  for (const auto& [name, compression] : Compressions()) values["--compress"].push_back(name);
   values["--fail-on"].insert(values["--fail-on"].end(), ids.begin(), ids.end());
   std::vector<CommandWords> commands;
   for (const CLI::App* command : app.get_subcommands({})) {

@@ -1,8 +1,8 @@
 #ifndef PACELINE_CODEC_BLOCK_H_
 #define PACELINE_CODEC_BLOCK_H_
 
-// The wire format, and the plain code for one block of it. The host's compiler and NVRTC both build this file, so it
-// is C++11 with no includes. Both must be told not to fuse multiplications with additions.
+// The wire format from 4 bits up, and the plain code for one block of it. The host's compiler and NVRTC both build this
+// file, so it is C++11 with no includes. Both must be told not to fuse multiplications with additions.
 //
 // A block is 64 values of one tensor, padded with zeros. Its record is a scale, which is a bfloat16 just above the
 // largest magnitude, and a code for each value. The code less half its range counts steps of scale / levels, so zero
@@ -72,6 +72,11 @@ PACELINE_SHARED unsigned ScaleOf(unsigned largest_magnitude) {
   // The extra 16 units in the last place keep a rounded product below the top level.
   const unsigned scale = (largest_magnitude + 0xffff + 16) >> 16;
   return scale >= kInfinityBits >> 16 ? kNanScale : scale < kSmallestScale ? kSmallestScale : scale;
+}
+
+PACELINE_SHARED void StoreScale(unsigned scale, unsigned char* record) {
+  record[0] = static_cast<unsigned char>(scale);
+  record[1] = static_cast<unsigned char>(scale >> 8);
 }
 
 // Multiplies a value into steps, with kFractionBits below the point.
@@ -166,8 +171,7 @@ PACELINE_SHARED void EncodeBlock(const Segment& segment, long long block, const 
   const unsigned scale = ScaleOf(largest);
   const float gain = GainOf(scale, bits);
   const Dither dither = DitherOf(seed, block);
-  record[0] = static_cast<unsigned char>(scale);
-  record[1] = static_cast<unsigned char>(scale >> 8);
+  StoreScale(scale, record);
   for (int column = 0; column < kColumns; ++column) {
     unsigned pending = 0;
     int written = 0;

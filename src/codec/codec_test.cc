@@ -8,6 +8,7 @@
 #include "base/property_test_support.h"
 #include "codec/cpu_codec.h"
 #include "codec/layout.h"
+#include "codec/rotation.h"
 
 namespace paceline {
 namespace {
@@ -18,8 +19,7 @@ constexpr int kLossyBits[] = {4, 6, 8, 16};
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 Shard OneTensor(int64_t values, int bits) {
-  const int64_t blocks = (values + kBlockValues - 1) / kBlockValues;
-  return {0, values, blocks, blocks * RecordBytes(bits), {{0, 0, values, 0, bits}}};
+  return {0, values, (values + kBlockValues - 1) / kBlockValues, WireBytes(values, bits), {{0, 0, values, 0, bits}}};
 }
 
 std::vector<float> RoundTrip(const std::vector<float>& values, int bits, unsigned seed) {
@@ -58,9 +58,9 @@ TEST(Codec, EveryTargetAgreesWithThePlainOne) {
   ExpectProperty([] {
     std::mt19937 generator(*rc::gen::arbitrary<unsigned>());
     const auto type = static_cast<ValueType>(generator() % 3);
-    const int bits = *rc::gen::element(4, 6, 8, 16, kExactBits);
+    const int bits = *rc::gen::element(1, 2, 4, 6, 8, 16, kExactBits);
     const int count = 1 + static_cast<int>(generator() % 4);
-    const Shard shard = OneTensor(generator() % 400, bits);
+    const Shard shard = OneTensor(1 + generator() % (IsRotated(bits) ? 1200 : 400), bits);
     const unsigned seed = generator();
     std::vector<Bytes> inputs(count);
     for (Bytes& input : inputs) input = AwkwardValues(shard.end, type, generator);
@@ -125,6 +125,47 @@ TEST(Codec, KeepsZerosAndSpreadsAnOverflowOverItsBlockAlone) {
   }
 }
 
+double SquaredDistance(const std::vector<float>& a, const std::vector<float>& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0, std::plus(),
+                            [](double x, double y) { return (x - y) * (x - y); });
+}
+
+TEST(Rotation, IsUnbiasedWithTheErrorOfLloydMaxWhateverTheBlocksShape) {
+  constexpr unsigned kTrials = 2000;
+  std::vector<float> spiky(kRotatedValues);
+  spiky[3] = 1;
+  spiky[77] = 0.5;
+  std::vector<float> tiny = Normal(kRotatedValues);
+  for (float& value : tiny) value *= 1e-15F;
+  for (const auto& [bits, variance] : {std::pair(2, 0.133), std::pair(1, 0.571)}) {
+    for (const std::vector<float>& values : {Normal(kRotatedValues), spiky, tiny, std::vector(kRotatedValues, 1e15F)}) {
+      const double squared_norm = SquaredDistance(values, std::vector<float>(values.size()));
+      std::vector<float> means(values.size());
+      double error = 0;
+      for (unsigned trial = 0; trial < kTrials; ++trial) {
+        const std::vector<float> decoded = RoundTrip(values, bits, Mix(trial));
+        error += SquaredDistance(decoded, values) / kTrials;
+        for (size_t i = 0; i < values.size(); ++i) means[i] += decoded[i] / kTrials;
+      }
+      EXPECT_NEAR(error / squared_norm, variance, 0.05 * variance) << bits << " bits";
+      EXPECT_LT(SquaredDistance(means, values) / squared_norm, 2 * variance / kTrials) << bits << " bits";
+    }
+  }
+}
+
+TEST(Rotation, KeepsBlocksOfZerosAndSpreadsAnOverflowOverItsBlockAlone) {
+  for (const int bits : {1, 2}) {
+    std::vector<float> values = Normal(size_t{4} * kRotatedValues - 9);
+    std::fill_n(values.begin(), kRotatedValues, 0.0F);
+    values[2 * kRotatedValues + 3] = kInfinity;
+    const std::vector<float> decoded = RoundTrip(values, bits, 3);
+    for (size_t i = 0; i < values.size(); ++i) {
+      EXPECT_EQ(std::isnan(decoded[i]), i / kRotatedValues == 2);
+      EXPECT_TRUE(values[i] != 0 || decoded[i] == 0);
+    }
+  }
+}
+
 TEST(Codec, ConvertsEveryHalfThereAndBack) {
   for (const ValueType type : {kBfloat16, kFloat16}) {
     for (unsigned bits = 0; bits <= 0xffff; ++bits) {
@@ -141,10 +182,11 @@ TEST(Layout, ShardsCoverTheBucketEvenlyAndKeepSmallTensorsExact) {
   ExpectProperty([] {
     const auto sizes = *rc::gen::container<std::vector<int64_t>>(rc::gen::element<int64_t>(0, 1, 100, 4096, 9999));
     const int count = *rc::gen::inRange(1, 6);
+    const int width = *rc::gen::element(1, 2, 4);
     std::vector<long long> expected_bits;
-    for (const int64_t size : sizes) expected_bits.insert(expected_bits.end(), size, size < 4096 ? kExactBits : 4);
+    for (const int64_t size : sizes) expected_bits.insert(expected_bits.end(), size, size < 4096 ? kExactBits : width);
 
-    const std::vector<Shard> shards = CutIntoShards(sizes, 4, count);
+    const std::vector<Shard> shards = CutIntoShards(sizes, width, count);
     RC_ASSERT(std::ssize(shards) == count);
     std::vector<long long> bits;
     int64_t bytes = 0;
@@ -156,7 +198,8 @@ TEST(Layout, ShardsCoverTheBucketEvenlyAndKeepSmallTensorsExact) {
       bytes += shard.wire_bytes;
     }
     RC_ASSERT(bits == expected_bits);
-    for (const Shard& shard : shards) RC_ASSERT(shard.wire_bytes <= bytes / count + RecordBytes(kExactBits));
+    for (const Shard& shard : shards)
+      RC_ASSERT(shard.wire_bytes <= bytes / count + RecordBytes(kExactBits) + kSeedBytes);
   });
 }
 

@@ -19,7 +19,7 @@ struct CpuCodec {
 // Those that this processor can run, the fastest first.
 const std::vector<CpuCodec>& VectorCodecs();
 
-// block.h in a loop: what the others are tested against.
+// The code of block.h and rotation.h in a loop: what the others are tested against.
 CpuCodec PlainCodec();
 
 }  // namespace paceline

@@ -1,20 +1,12 @@
-// The CUDA kernels. NVRTC compiles them at run time, after the text of block.h, and they give the bytes of its code.
+// The CUDA kernels. NVRTC compiles them at run time, after the files that cmake/codec.cmake lists, and they give
+// the bytes of the plain code.
 //
 // A warp takes kBlocksInWarp blocks, a few at a time. Neighbouring lanes take neighbouring values, so that their loads
 // and stores coalesce however a tensor is aligned in its bucket. Records are aligned to 16 bits, and move in such
 // pieces.
 
-#ifdef __CUDACC_RTC__
-#define PACELINE_UNROLL _Pragma("unroll")
-#define PACELINE_UNROLL_TWO _Pragma("unroll 2")
-#else
-#define PACELINE_UNROLL
-#define PACELINE_UNROLL_TWO
-#endif
-
 namespace paceline {
 
-constexpr unsigned kAllLanes = 0xffffffff;
 constexpr int kEncodeDepth = 2;  // Blocks whose loads a lane has under way at once.
 constexpr int kDecodeLanes = 8;  // Lanes that share a block: 8, 16 or 32.
 
@@ -28,40 +20,16 @@ struct Tile {
   int bits;
 };
 
-PACELINE_SHARED int Lane() { return static_cast<int>(threadIdx.x % kWarpLanes); }
-
-template <int kType>
-PACELINE_SHARED float Load(const void* values, int index) {
-#ifdef __CUDACC_RTC__
-  if (kType == kFloat16) {
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<const unsigned short*>(values)[index]));
-    return value;
-  }
-#endif
-  return LoadValue(values, kType, index);
-}
-
-template <int kType>
-PACELINE_SHARED void Store(float value, int index, void* values) {
-#ifdef __CUDACC_RTC__
-  if (kType == kFloat16) {
-    unsigned short half;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
-    static_cast<unsigned short*>(values)[index] = value != value ? kNanFloat16 : half;
-    return;
-  }
-#endif
-  StoreValue(value, kType, index, values);
-}
-
-PACELINE_SHARED int BytesOf(int type) { return type == kFloat32 ? 4 : 2; }
-
 struct Encoder {
   const void* values;
   int type;
   unsigned seed;
   unsigned char* wire;
+
+  template <int kType>
+  PACELINE_SHARED void Rotated(const Segment& segment, long long index) const {
+    EncodeRotatedInWarp<kType>(segment, index, values, seed, wire);
+  }
 
   PACELINE_SHARED void Exact(const Tile& tile) const {
     unsigned short* pieces = reinterpret_cast<unsigned short*>(wire + tile.first_byte);
@@ -128,6 +96,11 @@ struct Decoder {
   int type;
   void* values;
 
+  template <int kType>
+  PACELINE_SHARED void Rotated(const Segment& segment, long long index) const {
+    DecodeSumRotatedInWarp<kType>(segment, index, sources, values);
+  }
+
   PACELINE_SHARED void Exact(const Tile& tile) const {
     const Segment alone = {0, tile.first_value, tile.values, tile.first_byte, kExactBits};
     for (int i = Lane(); i < tile.values; i += kWarpLanes)
@@ -185,7 +158,14 @@ struct Decoder {
 };
 
 template <int kType, typename Work>
-PACELINE_SHARED void RunCoded(const Work& work, const Tile& tile) {
+PACELINE_SHARED void RunCoded(const Work& work, const Segment& segment, const Tile& tile) {
+  if (IsRotated(tile.bits)) {
+    // A rotated block falls to the warp that has its first values.
+    const long long skipped = tile.first_block - segment.first_block;
+    for (long long index = (skipped + kBlocksInRotated - 1) / kBlocksInRotated;
+         index * kBlocksInRotated < skipped + tile.blocks; ++index)
+      work.template Rotated<kType>(segment, index);
+  }
   if (tile.bits == 4) work.template Coded<kType, 4>(tile);
   if (tile.bits == 6) work.template Coded<kType, 6>(tile);
   if (tile.bits == 8) work.template Coded<kType, 8>(tile);
@@ -212,9 +192,9 @@ PACELINE_SHARED void RunTiles(const Work& work, const Segment* segments, long lo
     tile.first_value = segment->first_value + skipped * kBlockValues;
     tile.first_byte = segment->first_byte + skipped * RecordBytes(tile.bits);
     if (tile.bits == kExactBits) work.Exact(tile);
-    if (work.type == kFloat32) RunCoded<kFloat32>(work, tile);
-    if (work.type == kBfloat16) RunCoded<kBfloat16>(work, tile);
-    if (work.type == kFloat16) RunCoded<kFloat16>(work, tile);
+    if (work.type == kFloat32) RunCoded<kFloat32>(work, *segment, tile);
+    if (work.type == kBfloat16) RunCoded<kBfloat16>(work, *segment, tile);
+    if (work.type == kFloat16) RunCoded<kFloat16>(work, *segment, tile);
     block += tile.blocks;
   }
 }

@@ -20,6 +20,9 @@ struct Shard {
   std::vector<Segment> segments;
 };
 
+// Of one segment.
+int64_t WireBytes(int64_t values, int bits);
+
 // Cuts a bucket of tensors with these sizes into shards of nearly equal bytes on the wire. Some may be empty.
 std::vector<Shard> CutIntoShards(std::span<const int64_t> tensor_values, int bits, int shards);
 

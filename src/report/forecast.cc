@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/units.h"
 #include "report/page.h"
 
@@ -48,6 +50,10 @@ void WriteForecast(const Forecast& forecast, Page& page) {
   page.Table(std::move(rows), 1);
   page.Blank();
   page.Paragraph("Rows with bits are under `paceline run --compress`.");
+  if (std::ranges::any_of(forecast.predictions, [](const Prediction& prediction) {
+        return prediction.compression == Compression::kAuto && SpecOf(prediction.method).codec == CodecId::kRotation;
+      }))
+    page.Paragraph("`auto` goes below 4 bits only if the hosts' gradients differ enough, which only that run shows.");
   if (forecast.break_even_bits_per_second) {
     page.Paragraph(fmt::format("Host number {} starts to pay at {}.", forecast.break_even_hosts,
                                FormatBitsPerSecond(*forecast.break_even_bits_per_second)));

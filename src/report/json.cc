@@ -139,6 +139,13 @@ Json FromRank(const RankSummary& rank) {
   return object;
 }
 
+Json FromUse(const MethodUse& use) {
+  return {{"bits", IsLossy(use.method) ? Json(BitsOf(use.method)) : Json()},
+          {"summed_inside_hosts", use.method != Method::kStock},
+          {"steps", Number(use.steps)},
+          {"step_seconds", Number(use.step_seconds)}};
+}
+
 Json FromFix(const AppliedFix& fix) {
   return {{"asked", Text(fix.asked)},
           {"changes", Array(fix.changes, Text)},
@@ -148,7 +155,11 @@ Json FromFix(const AppliedFix& fix) {
           {"since_step", Number(fix.since_step)},
           {"before_seconds", Number(fix.before_seconds)},
           {"after_seconds", Number(fix.after_seconds)},
-          {"error_share", Number(fix.error_share)}};
+          {"error_share", Number(fix.error_share)},
+          {"methods", Array(fix.uses, FromUse)},
+          {"trial_steps", Number(fix.trial_steps)},
+          {"speedup", Number(fix.speedup)},
+          {"expected_loss_share", Number(fix.expected_loss_share)}};
 }
 
 Json FromLayout(const ParallelLayout& layout) {

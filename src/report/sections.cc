@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "report/applied_fix.h"
 #include "report/forecast.h"
 #include "report/hosts.h"
 #include "report/traces.h"
@@ -67,26 +68,6 @@ void WriteFinding(const Finding& finding, Page& page) {
   page.Paragraph(finding.summary, 2);
   WriteEvidence(finding, page);
   WriteAdvice(is_symptom ? "Next:" : "Fix:", finding.fix, page);
-}
-
-void WriteFix(const AppliedFix& fix, Page& page) {
-  page.Section("What " + fix.asked + " did");
-  for (const std::string& change : fix.changes) page.Paragraph(change, 2);
-  if (fix.reason.empty()) {
-    if (fix.changes.empty()) page.Paragraph("It found nothing to change.", 2);
-    return;
-  }
-  const std::string subject = fix.since_step ? "From step " + Whole(*fix.since_step) + ", gradients" : "Gradients";
-  page.Paragraph(fmt::format("{} crossed between hosts {}, {}.", subject, Describe(fix.method), fix.reason), 2);
-  if (fix.before_seconds && fix.after_seconds) {
-    page.Paragraph(
-        fmt::format("The median step took {} before and {} after: {:.2f}x.", FormatSeconds(*fix.before_seconds),
-                    FormatSeconds(*fix.after_seconds), *fix.before_seconds / *fix.after_seconds),
-        2, Style::kGreen);
-  }
-  if (fix.error_share)
-    page.Paragraph(
-        "The codec's error was " + FormatPercent(*fix.error_share) + " of the gradients' own spread between hosts.", 2);
 }
 
 void WriteRuns(const Report& report, Page& page) {

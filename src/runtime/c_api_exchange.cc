@@ -8,6 +8,7 @@
 #include "codec/layout.h"
 #include "host/host_facts.h"
 #include "runtime/exchange_policy.h"
+#include "runtime/policy_text.h"
 #include "simulator/exchange_method.h"
 
 using namespace paceline;
@@ -90,9 +91,12 @@ const char* paceline_decode_sum(const CudaCodec* cuda, void* stream, const Pacel
 int64_t paceline_policy_bytes() noexcept { return sizeof(Policy); }
 int64_t paceline_round_bytes() noexcept { return sizeof(RoundSummary); }
 
-void paceline_start_policy(Compression compression, int hosts, int ranks, double cpu_rate, Policy* policy) noexcept {
-  *policy = StartPolicy(compression, hosts, ranks, cpu_rate);
+void paceline_start_policy(Compression compression, int hosts, int ranks, int computes_on_cpus,
+                           Policy* policy) noexcept {
+  *policy = StartPolicy({compression, hosts, ranks, computes_on_cpus});
 }
+
+Method paceline_method_in_round(const Policy* policy, int round) noexcept { return MethodInRound(*policy, round); }
 
 void paceline_summarize_round(const BucketTiming* buckets, int64_t count, double seconds,
                               RoundSummary* round) noexcept {
@@ -100,11 +104,11 @@ void paceline_summarize_round(const BucketTiming* buckets, int64_t count, double
 }
 
 const char* paceline_update_policy(Policy* policy, const RoundSummary* rounds, const ErrorSample* errors) noexcept {
-  const auto ranks = static_cast<size_t>(policy->ranks);
+  const auto ranks = static_cast<size_t>(policy->set_up.ranks);
   return Guarded([&] { *policy = UpdatePolicy(*policy, {rounds, ranks * policy->timed_rounds}, {errors, ranks}); });
 }
 
-double paceline_error_share(const Policy* policy) noexcept { return policy->error_share; }
+double paceline_error_share(const Policy* policy) noexcept { return ErrorShareOf(*policy, policy->method); }
 
 // Returns the announcement and the reason, with a tab between.
 const char* paceline_describe_policy(const Policy* policy) noexcept {

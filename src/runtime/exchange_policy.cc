@@ -2,209 +2,253 @@
 
 #include <algorithm>
 #include <cmath>
-
-#include "base/statistics.h"
-#include "codec/block.h"
-#include "simulator/exchange_method.h"
+#include <numeric>
+#include <utility>
+#include <vector>
 
 namespace paceline {
 namespace {
 
-// With an error of half the spread, the codec adds a quarter to the variance that the batch already has.
-constexpr double kLargestErrorShare = 0.5;
-constexpr double kSafeErrorShare = 0.35;  // A change aims lower, so that it is not undone after the next window.
 constexpr double kHopelessErrorShare = 100;
-constexpr double kLargeCpuShare = 0.25;  // The codec takes CPU time too, and so saves only a part of it.
-constexpr double kWinningRatio = 0.97;
-constexpr double kLosingRatio = 1.05;
-constexpr int kTrialRounds = 5;
-constexpr int kSecondWindowRounds = 12;
-constexpr int kWindowRounds = 7;
-constexpr int kShortestRest = 16;
-constexpr int kLongestRest = 256;
+constexpr int kSettlingRounds = 30;
+constexpr int kUntimedRounds = 2;  // Of a trial: one warms the candidate up, and one carries the measurements.
+constexpr int kWindowRounds = 5;
+constexpr int kShortestRest = 8;
+constexpr int kLongestRest = 64;
+constexpr int kLongestRestAsAsked = 256;
+constexpr double kChangedStepShare = 0.2;
+constexpr double kTieMargin = 0.8;  // Of a worthwhile gain. A tie is less, so that noise does not swap two methods.
+constexpr double kSmallestExploredGain = 0.01;
+constexpr double kLinkBoundShare = 0.1;  // With so much of the step exposed, more bits cannot be as fast.
 
-// Takes each round from the rank that waited least: it arrived last, so its wait was all transfer. Returns the median
-// of each figure.
-RoundSummary TypicalRound(std::span<const RoundSummary> rounds, size_t ranks) {
-  const size_t count = rounds.size() / ranks;
-  std::vector<RoundSummary> latest(rounds.begin(), rounds.begin() + static_cast<ptrdiff_t>(count));
-  for (size_t i = count; i < rounds.size(); ++i) {
-    if (rounds[i].exposed < latest[i % count].exposed) latest[i % count] = rounds[i];
-  }
-  const auto median = [&](auto figure) {
-    std::vector<double> values(latest.size());
-    std::ranges::transform(latest, values.begin(), figure);
-    return Median(values);
-  };
-  RoundSummary typical;
-  for (const auto figure : {&RoundSummary::seconds, &RoundSummary::exposed, &RoundSummary::bytes, &RoundSummary::values,
-                            &RoundSummary::small_values, &RoundSummary::burst_bytes}) {
-    typical.*figure = median(figure);
-  }
-  for (int part = 0; part < RoundSummary::kParts; ++part)
-    typical.lead[part] = median([part](const RoundSummary& round) { return round.lead[part]; });
-  return typical;
-}
+// Trials take this share of a long run. One that promises much may borrow from the rounds to come.
+constexpr double kTrialShare = 0.012;
+constexpr double kMostCredit = 4;
+constexpr double kDebtAfterChange = 24;
+constexpr double kDebtForWholeGain = 200;
 
-// Fits the link's rate to the round, and replays it under each method.
-Method BestMethod(const Policy& policy, const RoundSummary& round, int fewest_bits) {
-  if (!(round.burst_bytes > 0 && round.values > 0)) return policy.method;
-  const JobShape shape{policy.hosts, policy.ranks, round.bytes / round.values, round.small_values / round.values};
-  Workload workload{.includes_exchange = true};
-  RankCycle rank{.work = std::max(round.seconds - round.exposed, round.lead[0])};
+// What the replay makes of a typical round under the method in use.
+struct Outlook {
+  RoundSummary round;
+  MethodSeconds seconds;
+  MethodSet useful;
+
+  double GainOf(Method to, Method from) const { return std::log(seconds[RowOf(from)] / seconds[RowOf(to)]); }
+};
+
+Workload WorkloadOf(const RoundSummary& round, double work) {
+  const double measured_work = std::max(round.seconds - round.exposed, round.lead[0]);
+  Workload workload;
+  RankCycle rank{.work = work};
   for (int part = 0; part < RoundSummary::kParts; ++part) {
     workload.layout.bytes.push_back(round.burst_bytes / RoundSummary::kParts);
     workload.layout.marked.push_back(part);
-    rank.ready.push_back(rank.work - round.lead[part]);
+    rank.ready.push_back(work * (1 - round.lead[part] / measured_work));
   }
   workload.cycles.push_back(
-      {.ranks = {rank}, .exchanges = round.bytes / round.burst_bytes, .measured_seconds = rank.work + round.exposed});
-  const Cluster cluster = WithMethod({.ranks = 2, .bucket_bytes = 0}, policy.method, shape);
-  return ChooseMethod(workload, FitRate(workload, cluster), shape, fewest_bits);
+      {.ranks = {rank}, .exchanges = round.bytes / round.burst_bytes, .measured_seconds = work + round.exposed});
+  return workload;
 }
 
-// Empty when there is nothing to go by, as after an overflow.
-std::optional<double> ErrorShare(std::span<const ErrorSample> samples, int hosts) {
-  ErrorSample sum;
-  for (const ErrorSample& sample : samples) sum = {sum.error + sample.error, sum.spread + sample.spread};
-  if (!std::isfinite(sum.error + sum.spread) || sum.error <= 0) return std::nullopt;
-  // The spread was measured against a result that holds the error too.
-  const double variance_of_mean = (sum.spread - sum.error) / (hosts - 1);
-  return variance_of_mean > 0 ? std::min(std::sqrt(sum.error / variance_of_mean), kHopelessErrorShare)
-                              : kHopelessErrorShare;
-}
-
-// The error is proportional to the step between two levels.
-int FewestSafeBits(const Policy& policy) {
-  if (!IsLossy(policy.method)) return policy.fewest_bits;
-  const int bits = BitsOf(policy.method);
-  int fewest = kExactBits;
-  for (const Method method : kMethods) {
-    if (!IsLossy(method)) continue;
-    const double share = policy.error_share * Levels(bits) / Levels(BitsOf(method));
-    const bool is_safe = BitsOf(method) == bits ? share <= kLargestErrorShare : share <= kSafeErrorShare;
-    if (!is_safe) break;
-    fewest = BitsOf(method);
+// Fits the link's rate to the round's wait. On CPUs the round's work also holds the codec and the sockets, which
+// another method would change, so the model's figure for them is taken out.
+Outlook OutlookOf(const Policy& policy, const RoundSummary& round) {
+  constexpr double kLeastOwnWork = 0.5;
+  const JobShape shape{policy.set_up.hosts, policy.set_up.ranks, round.bytes / round.values,
+                       round.small_values / round.values};
+  const double work = std::max(round.seconds - round.exposed, round.lead[0]);
+  Workload workload = WorkloadOf(round, work);
+  const Cluster cluster = FitRate(workload, WithMethod({.ranks = 2, .bucket_bytes = 0}, policy.method, shape));
+  if (policy.set_up.computes_on_cpus != 0) {
+    workload.on_gpu = workload.has_spare_cpu = false;
+    const double counted_twice = MeanStepSeconds(workload, cluster) - (work + round.exposed);
+    workload = WorkloadOf(round, std::max(work - counted_twice, kLeastOwnWork * work));
+    workload.on_gpu = workload.has_spare_cpu = false;
   }
-  return std::max(fewest, policy.fewest_bits);
+  return {round, PredictMethods(workload, cluster, shape), UsefulMethods(policy.set_up.compression, shape)};
 }
 
-Policy Rest(Policy policy, Reason reason) {
-  policy.reason = reason;
-  policy.trial_windows = 0;
-  policy.resting_rounds = std::clamp(2 * policy.resting_rounds, kShortestRest, kLongestRest);
+void LearnErrors(Policy& policy, std::span<const RoundSummary> rounds, std::span<const ErrorSample> errors) {
+  if (const std::optional<double> share = NoiseShareOf(rounds, policy.set_up.ranks))
+    policy.noise_share = policy.noise_share < 0 ? *share : std::midpoint(policy.noise_share, *share);
+  ErrorSample sum;
+  for (const ErrorSample& sample : errors) sum = {sum.error + sample.error, sum.values + sample.values};
+  if (std::isfinite(sum.error + sum.values) && sum.error > 0)
+    policy.error_variance[RowOf(MethodInRound(policy, policy.resting_rounds - 1))] = sum.error / sum.values;
+}
+
+bool IsSafe(const Policy& policy, Method method) {
+  const double margin = method == policy.method ? 1 : kEntryMargin;
+  if (IsLossy(method) && policy.noise_share < 0) return false;
+  return ErrorShareOf(policy, method) <= margin * SpecOf(method).largest_error_share;
+}
+
+void NoteChange(Policy& policy, double seconds) {
+  policy.usual_seconds = seconds;
+  policy.lost.reset();
+  policy.rest = 0;
+  policy.has_changed = true;
+}
+
+Policy Rest(Policy policy) {
+  const int longest = policy.reason == Reason::kAsked ? kLongestRestAsAsked : kLongestRest;
+  policy.resting_rounds = policy.rest = std::clamp(2 * policy.rest, kShortestRest, longest);
   policy.timed_rounds = kWindowRounds;
   return policy;
 }
 
-Policy Try(Policy policy, Method method, Reason reason) {
-  policy.method = method;
-  policy.reason = reason;
-  policy.error_share = 0;
-  policy.trial_windows = method == Method::kStock ? 0 : 1;
+Policy Try(Policy policy, Method candidate, int pairs) {
+  policy.trial = {candidate, pairs};
+  policy.last_tried_fewer = RowOf(candidate) > RowOf(policy.method);
+  policy.has_changed = false;
   policy.resting_rounds = 1;
-  policy.timed_rounds = kTrialRounds;
+  policy.timed_rounds = 2 * pairs;
   return policy;
 }
 
-Policy AddBits(Policy policy, const RoundSummary& round, int fewest_bits) {
-  // Exact sums have no error to measure, so no later window could show that compressing is safe again.
-  if (fewest_bits == kExactBits) policy.fewest_bits = kExactBits;
-  const bool must_still_win = policy.trial_windows > 0 && BitsOf(policy.previous) > fewest_bits;
-  policy = Try(policy, BestMethod(policy, round, fewest_bits), Reason::kErrorNearsSpread);
-  if (!must_still_win) policy.trial_windows = 0;
-  return policy;
-}
-
-Policy EndLostTrial(Policy policy) {
-  // 33 rules out even the exact method that is not DDP's own.
-  policy.fewest_bits = policy.method == Method::kExact ? kExactBits + 1 : BitsOf(policy.previous);
-  policy.method = policy.previous;
-  policy.error_share = 0;
-  return Rest(policy, Reason::kLost);
-}
-
-Policy Reconsider(Policy policy, const RoundSummary& round, int fewest_bits) {
-  if (policy.is_cpu_bound && policy.method == Method::kStock && round.exposed < kLargeCpuShare * round.seconds)
-    return Rest(policy, Reason::kFastLink);
-  const Method best = BestMethod(policy, round, fewest_bits);
-  const bool stays_exact = !IsLossy(best) && policy.method == Method::kExact;
-  if (best == policy.method || stays_exact) {
-    if (policy.reason != Reason::kStarting && policy.reason != Reason::kLinkHidesMore)
-      return Rest(policy, policy.reason);
-    return Rest(policy, policy.compression == Compression::kAuto ? Reason::kHidden : Reason::kNoExactGain);
+// Returns the typical round of the method that stays.
+RoundSummary EndTrial(Policy& policy, std::span<const RoundSummary> rounds) {
+  std::vector<double> seconds;
+  std::array<std::vector<RoundSummary>, 2> turns;
+  for (const RoundSummary& round : rounds) {
+    turns[Trial::IsCandidatesTurn(static_cast<int>(seconds.size())) ? 1 : 0].push_back(round);
+    seconds.push_back(round.seconds);
   }
-  if (BitsOf(best) > BitsOf(policy.method)) {
-    policy.method = best;
-    policy.error_share = 0;
-    return Rest(policy, Reason::kLinkHidesMore);
+  const auto [gain, noise] = CompareTurns(seconds);
+  const Trial trial = std::exchange(policy.trial, {});
+  const bool is_fewer = RowOf(trial.candidate) > RowOf(policy.method);
+  const bool is_faster = gain > std::max(WorthwhileGain(policy.method), noise);
+  const bool is_as_fast = !is_fewer && policy.given_up - gain < kTieMargin * WorthwhileGain(trial.candidate);
+  const bool is_safe = ErrorShareOf(policy, trial.candidate) <= SpecOf(trial.candidate).largest_error_share;
+  const bool wins = is_safe && (is_faster || is_as_fast);
+  const RoundSummary kept = TypicalRound(turns[wins ? 1 : 0]);
+  policy.trial_credit -= (trial.pairs + kUntimedRounds) * std::max(1.0, std::exp(-gain));
+  if (!wins) {
+    policy.lost.set(RowOf(trial.candidate));
+    // A method that has won a trial keeps that as its reason.
+    if (policy.reason == Reason::kWon || policy.reason == Reason::kAsFast) return kept;
   }
-  policy.previous = policy.method;
-  policy.previous_seconds = round.seconds;
-  return Try(policy, best, Reason::kExposed);
+  policy.reason = !wins       ? is_safe ? Reason::kLost : Reason::kErrorNearsSpread
+                  : is_faster ? Reason::kWon
+                              : Reason::kAsFast;
+  policy.rival = wins ? std::exchange(policy.method, trial.candidate) : trial.candidate;
+  policy.own_seconds = kept.seconds;
+  policy.rival_seconds = kept.seconds * std::exp(wins ? gain : -gain);
+  if (wins) {
+    const MethodSet lost = policy.lost;
+    NoteChange(policy, kept.seconds);
+    // What a tie has given up is not won back by another trial, until the job changes.
+    policy.lost =
+        lost | (is_faster ? MethodSet().set(RowOf(policy.rival)) : ~MethodSet() << (RowOf(policy.method) + 1));
+    policy.given_up = is_faster ? 0 : std::max(0.0, policy.given_up - gain);
+  }
+  return kept;
 }
 
-std::string Milliseconds(double seconds) { return std::to_string(std::lround(seconds * 1000)) + " ms"; }
+// The replay cannot see how much more a link could hide, nor a machine's own costs. So the neighbours get trials too.
+std::optional<Method> NeighbourToTry(const Policy& policy, const Outlook& outlook, MethodSet methods) {
+  if (!IsLossy(policy.method)) return std::nullopt;
+  const size_t own = RowOf(policy.method);
+  std::optional<Method> more;
+  std::optional<Method> fewer;
+  for (size_t row = 0; row < kMethods.size(); ++row) {
+    if (!methods[row]) continue;
+    if (row < own) more = kMethods[row].id;
+    if (row > own && !fewer && outlook.GainOf(kMethods[row].id, policy.method) >= kSmallestExploredGain)
+      fewer = kMethods[row].id;
+  }
+  if (outlook.round.exposed > kLinkBoundShare * outlook.round.seconds) more.reset();
+  if (!policy.has_changed) return more && (policy.last_tried_fewer || !fewer) ? more : fewer;
+  if (more && policy.lost[RowOf(*more)]) more.reset();
+  if (fewer && policy.lost[RowOf(*fewer)]) fewer.reset();
+  return more && (policy.reason == Reason::kAsFast || !fewer) ? more : fewer;
+}
+
+Policy Reconsider(Policy policy, const Outlook& outlook) {
+  MethodSet safe = outlook.useful;
+  for (const MethodSpec& spec : kMethods) safe[RowOf(spec.id)] = safe[RowOf(spec.id)] && IsSafe(policy, spec.id);
+  if (!IsSafe(policy, policy.method)) {
+    policy.method = ChooseMethod(outlook.seconds, safe);
+    policy.reason = Reason::kErrorNearsSpread;
+    NoteChange(policy, 0);
+    return Rest(policy);
+  }
+  MethodSet promising = safe & ~policy.lost;
+  for (size_t row = RowOf(policy.method); row < kMethods.size(); ++row) {
+    if (outlook.GainOf(kMethods[row].id, policy.method) <= WorthwhileGain(policy.method)) promising.reset(row);
+  }
+  const Method best = ChooseMethod(outlook.seconds, promising.set(RowOf(policy.method)));
+  const bool is_news = best != policy.method && (IsLossy(policy.method) || RowOf(best) > RowOf(policy.method));
+  if (const std::optional<Method> candidate = is_news ? best : NeighbourToTry(policy, outlook, safe)) {
+    const double gain = is_news ? outlook.GainOf(best, policy.method) : 0;
+    const double debt = std::max(policy.has_changed ? kDebtAfterChange : 0, kDebtForWholeGain * std::min(gain, 1.0));
+    // Only a clear gain is worth going on past the first steps with no rest.
+    const int left = (kSettlingRounds - static_cast<int>(policy.rounds) - kUntimedRounds) / 2;
+    const int pairs = left >= 4 ? std::min(left, PairsToShow(gain)) : PairsToShow(gain);
+    const bool is_due = left >= 4 || policy.is_trial == 0 || pairs == kFewestPairs;
+    if (!is_due) return Rest(policy);
+    if (policy.trial_credit >= -debt) return Try(policy, *candidate, pairs);
+  }
+  policy.has_changed = false;
+  if (policy.reason == Reason::kStarting) {
+    policy.reason = policy.set_up.compression == Compression::kNone                  ? Reason::kNoExactGain
+                    : ChooseMethod(outlook.seconds, outlook.useful) == policy.method ? Reason::kHidden
+                                                                                     : Reason::kErrorNearsSpread;
+  }
+  return Rest(policy);
+}
 
 }  // namespace
 
-Policy StartPolicy(Compression compression, int hosts, int ranks, double cpu_rate) {
-  Policy policy{
-      .compression = compression, .hosts = hosts, .ranks = ranks, .is_cpu_bound = cpu_rate >= kCpuBoundBytesPerSecond};
-  if (compression == Compression::kNone) {
-    policy.fewest_bits = kExactBits;
-  } else if (compression != Compression::kAuto) {
-    policy.method = static_cast<Method>(compression);
+Policy StartPolicy(const ExchangeSetUp& set_up) {
+  Policy policy{.set_up = set_up};
+  std::ranges::transform(kMethods, policy.error_variance.begin(), &MethodSpec::error_variance);
+  if (const std::optional<Method> fixed = FixedMethodOf(set_up.compression)) {
+    policy.method = *fixed;
     policy.reason = Reason::kAsked;
   }
   return policy;
 }
 
+Method MethodInRound(const Policy& policy, int round) {
+  if (policy.trial.pairs == 0) return policy.method;
+  const int timed = round - policy.resting_rounds;
+  const bool is_candidates = timed < 0                     ? true
+                             : timed < policy.timed_rounds ? Trial::IsCandidatesTurn(timed)
+                                                           : policy.trial.pairs == kFewestPairs;
+  return is_candidates ? policy.trial.candidate : policy.method;
+}
+
 Policy UpdatePolicy(Policy policy, std::span<const RoundSummary> rounds, std::span<const ErrorSample> errors) {
-  const RoundSummary round = TypicalRound(rounds, policy.ranks);
+  std::vector<RoundSummary> merged;
+  for (int round = 0; round < policy.timed_rounds; ++round) {
+    std::vector<RoundSummary> ranks;
+    for (size_t i = round; i < rounds.size(); i += policy.timed_rounds) ranks.push_back(rounds[i]);
+    merged.push_back(MergeRanks(ranks));
+  }
+  LearnErrors(policy, merged, errors);
+  if (policy.reason == Reason::kAsked) return Rest(policy);
 
-  policy.error_share = ErrorShare(errors, policy.hosts).value_or(policy.error_share);
-  if (policy.reason == Reason::kAsked || policy.fewest_bits > kExactBits) return Rest(policy, policy.reason);
-
-  const int fewest_bits = FewestSafeBits(policy);
-  if (fewest_bits > BitsOf(policy.method)) return AddBits(policy, round, fewest_bits);
-  if (policy.trial_windows == 0) return Reconsider(policy, round, fewest_bits);
-
-  policy.trial_seconds = round.seconds;
-  const double ratio = round.seconds / policy.previous_seconds;
-  if (ratio < kWinningRatio) return Rest(policy, policy.reason == Reason::kExposed ? Reason::kWon : policy.reason);
-  if (ratio > kLosingRatio || policy.trial_windows > 1) return EndLostTrial(policy);
-  ++policy.trial_windows;
-  policy.timed_rounds = kSecondWindowRounds;
+  const int passed = policy.resting_rounds + policy.timed_rounds + 1;
+  policy.rounds += passed;
+  policy.trial_credit = std::min(policy.trial_credit + kTrialShare * passed, kMostCredit);
+  const RoundSummary round = policy.is_trial != 0 ? EndTrial(policy, merged) : TypicalRound(merged);
+  if (policy.usual_seconds == 0) {
+    policy.usual_seconds = round.seconds;
+  } else if (policy.is_trial == 0 && std::abs(std::log(round.seconds / policy.usual_seconds)) > kChangedStepShare) {
+    NoteChange(policy, round.seconds);
+    policy.given_up = 0;
+  }
+  policy = round.burst_bytes > 0 && round.values > 0 && round.seconds > 0 ? Reconsider(policy, OutlookOf(policy, round))
+                                                                          : Rest(policy);
+  policy.is_trial = policy.trial.pairs > 0 ? 1 : 0;
   return policy;
 }
 
-std::string Announce(const Policy& policy) {
-  const std::string text = "Gradients cross between hosts " + Describe(policy.method) + ", " + ReasonOf(policy);
-  if (policy.reason != Reason::kWon) return text + ".";
-  return text + ": " + Milliseconds(policy.trial_seconds) + " a step against " + Milliseconds(policy.previous_seconds) +
-         ".";
-}
-
-std::string ReasonOf(const Policy& policy) {
-  switch (policy.reason) {
-    case Reason::kStarting: return "while the first steps are measured";
-    case Reason::kAsked:
-      if (policy.error_share <= kLargestErrorShare) return "as asked";
-      return "as asked, though the codec's error nears the gradients' own spread between hosts; more bits would be "
-             "safer";
-    case Reason::kHidden: return "since backward hides them";
-    case Reason::kFastLink: return "since the link is fast and they take little of the step";
-    case Reason::kNoExactGain: return "since summing inside each host first would gain little";
-    case Reason::kExposed:
-      return "on trial, since the link holds up a step of " + Milliseconds(policy.previous_seconds);
-    case Reason::kWon: return "since that proved faster";
-    case Reason::kLost: return "since fewer bytes did not make the step faster";
-    case Reason::kLinkHidesMore: return "since the link now hides more";
-    case Reason::kErrorNearsSpread:
-      return "since with fewer bits the codec's error neared the gradients' own spread between hosts";
-  }
-  return "";
+double ErrorShareOf(const Policy& policy, Method method) {
+  if (policy.noise_share < 0) return 0;
+  return std::min(ErrorShare(policy.error_variance[RowOf(method)], policy.noise_share, policy.set_up.hosts),
+                  kHopelessErrorShare);
 }
 
 }  // namespace paceline

@@ -84,6 +84,8 @@ void Recorder::Note(std::string_view key, std::string_view value) {
                                  ? WithoutCredentials(value)
                                  : std::string(value);
   const std::lock_guard lock(mutex_);
+  if (key == "fix.method" || key == "fix.trial")
+    sampler_.Flush(buffer_);  // They hold from their place among the steps.
   buffer_ += FormatRecord(Record{"note"}.Add(key, stored));
 }
 

@@ -1,6 +1,10 @@
 #include "runtime/round_summary.h"
 
 #include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "base/statistics.h"
 
 namespace paceline {
 namespace {
@@ -11,6 +15,8 @@ void AddBurst(std::span<const BucketTiming> burst, double done, RoundSummary& ro
     bytes += bucket.bytes;
     round.values += bucket.values;
     round.small_values += bucket.small_values;
+    round.own_square += bucket.own_square;
+    round.own_difference += bucket.own_difference;
   }
   round.bytes += bytes;
   round.exposed += std::max(0.0, done - burst.back().ready);
@@ -42,6 +48,41 @@ RoundSummary SummarizeRound(std::span<const BucketTiming> buckets, double second
     first = i + 1;
   }
   return round;
+}
+
+RoundSummary MergeRanks(std::span<const RoundSummary> ranks) {
+  RoundSummary merged = std::ranges::min(ranks, {}, &RoundSummary::exposed);
+  for (const auto figure : {&RoundSummary::seconds, &RoundSummary::own_square, &RoundSummary::own_difference}) {
+    merged.*figure = 0;
+    for (const RoundSummary& rank : ranks) merged.*figure += rank.*figure / static_cast<double>(ranks.size());
+  }
+  return merged;
+}
+
+RoundSummary TypicalRound(std::span<const RoundSummary> rounds) {
+  const auto median = [&](auto figure) {
+    std::vector<double> values(rounds.size());
+    std::ranges::transform(rounds, values.begin(), figure);
+    return Median(values);
+  };
+  RoundSummary typical;
+  for (const auto figure : {&RoundSummary::seconds, &RoundSummary::exposed, &RoundSummary::bytes, &RoundSummary::values,
+                            &RoundSummary::small_values, &RoundSummary::burst_bytes}) {
+    typical.*figure = median(figure);
+  }
+  for (int part = 0; part < RoundSummary::kParts; ++part)
+    typical.lead[part] = median([part](const RoundSummary& round) { return round.lead[part]; });
+  return typical;
+}
+
+// A codec's error has no part along the ranks' own gradients, so it drops out of both products.
+std::optional<double> NoiseShareOf(std::span<const RoundSummary> rounds, int ranks) {
+  std::vector<double> shares;
+  for (const RoundSummary& round : rounds) {
+    const double share = round.own_difference / (ranks - 1) / (round.own_square - round.own_difference);
+    if (std::isfinite(share)) shares.push_back(std::clamp(share, 0.0, 1.0));
+  }
+  return shares.empty() ? std::nullopt : std::optional(Median(shares));
 }
 
 }  // namespace paceline

@@ -12,18 +12,20 @@ namespace {
 
 constexpr double kMegabyte = 1 << 20;
 constexpr double kBucketsPerModel = 12;  // The last cannot be hidden, and each costs a collective's overhead.
-constexpr double kScaleBitsPerValue = 8.0 * kScaleBytes / kBlockValues;
-constexpr double kCodecSecondsPerByte = 1 / 5e9;  // Encoded and decoded on a CPU.
-// Leaving the exact sums takes a larger gain than dropping further bits does.
-constexpr double kWorthLosing = 0.08;
-constexpr double kWorthChanging = 0.03;
 constexpr double kSmallestGainSeconds = 1e-3;
+constexpr double kTypicalNoiseShare = 0.8;  // Of the batches that a few GPUs hold.
 
-Method MethodUnder(Compression compression, const Workload& workload, const Cluster& cluster, const JobShape& shape) {
+Method MethodUnder(Compression compression, const Workload& workload, const Cluster& cluster, const JobShape& shape,
+                   Method fewest) {
   if (shape.hosts < 2) return Method::kStock;
-  if (compression != Compression::kNone && compression != Compression::kAuto) return static_cast<Method>(compression);
-  return ChooseMethod(workload, cluster, shape,
-                      BitsOf(compression == Compression::kAuto ? Method::k4Bits : Method::kExact));
+  if (const std::optional<Method> fixed = FixedMethodOf(compression)) return *fixed;
+  MethodSet methods = UsefulMethods(compression, shape);
+  for (const MethodSpec& spec : kMethods) {
+    const double share = ErrorShare(spec.error_variance, kTypicalNoiseShare, shape.hosts);
+    if (BitsOf(spec.id) < BitsOf(fewest) || share > kEntryMargin * spec.largest_error_share)
+      methods.reset(RowOf(spec.id));
+  }
+  return ChooseMethod(PredictMethods(workload, cluster, shape), methods);
 }
 
 }  // namespace
@@ -52,37 +54,59 @@ double WireShare(Method method, const JobShape& shape) {
   if (method == Method::kStock || shape.hosts < 2) return 1;
   const double between_hosts = RingBytes(1, shape.hosts) / RingBytes(1, shape.ranks);
   if (BitsOf(method) >= 8 * shape.value_bytes) return between_hosts;
-  return between_hosts * std::lerp(BitsOf(method) + kScaleBitsPerValue, 32.0, shape.small_share) /
-         (8 * shape.value_bytes);
+  return between_hosts * std::lerp(SpecOf(method).wire_bits, 32.0, shape.small_share) / (8 * shape.value_bytes);
 }
 
 Cluster WithMethod(Cluster cluster, Method method, const JobShape& shape) {
   cluster.wire_share = WireShare(method, shape);
-  cluster.codec_seconds_per_byte = IsLossy(method) ? kCodecSecondsPerByte : 0;
+  cluster.codec_seconds_per_byte = SpecOf(method).cpu_seconds_per_byte;
   return cluster;
 }
 
-Method ChooseMethod(const Workload& workload, const Cluster& cluster, const JobShape& shape, int fewest_bits) {
-  std::vector<std::pair<Method, double>> options;
-  for (const Method method : kMethods) {
-    if (BitsOf(method) >= fewest_bits)
-      options.emplace_back(method, MeanStepSeconds(workload, WithMethod(cluster, method, shape)));
+MethodSet UsefulMethods(Compression compression, const JobShape& shape) {
+  MethodSet methods;
+  double share = HUGE_VAL;
+  for (const MethodSpec& spec : kMethods) {
+    if (WireShare(spec.id, shape) >= share || (IsLossy(spec.id) && compression == Compression::kNone)) continue;
+    share = WireShare(spec.id, shape);
+    methods.set(RowOf(spec.id));
   }
-  const auto is_near = [](double seconds, double best, double share) {
-    return seconds <= std::max(best * (1 + share), best + kSmallestGainSeconds);
-  };
-  const double best_exact = std::min(options[0].second, options[1].second);
-  const double best = std::ranges::min(options, {}, &std::pair<Method, double>::second).second;
-  const double aim = is_near(best_exact, best, kWorthLosing) ? best_exact : best;
-  return std::ranges::find_if(options, [&](const auto& option) { return is_near(option.second, aim, kWorthChanging); })
-      ->first;
+  return methods;
+}
+
+double ErrorShare(double error_variance, double noise_share, int hosts) {
+  if (error_variance == 0) return 0;
+  // In units of the mean's square. Each host rounds its own gradients, and beyond two hosts their sum is rounded again.
+  const double first = error_variance * (1 + (hosts - 1) * noise_share) / hosts;
+  const double second = hosts > 2 ? error_variance * (1 + first) : 0;
+  return noise_share > 0 ? std::sqrt((first + second) / noise_share) : HUGE_VAL;
+}
+
+double WorthwhileGain(Method from) { return IsLossy(from) ? 0.025 : 0.04; }
+
+MethodSeconds PredictMethods(const Workload& workload, const Cluster& cluster, const JobShape& shape) {
+  MethodSeconds seconds;
+  std::ranges::transform(kMethods, seconds.begin(), [&](const MethodSpec& spec) {
+    return MeanStepSeconds(workload, WithMethod(cluster, spec.id, shape));
+  });
+  return seconds;
+}
+
+Method ChooseMethod(const MethodSeconds& seconds, MethodSet methods) {
+  double best = HUGE_VAL;
+  for (size_t row = 0; row < kMethods.size(); ++row) best = methods[row] ? std::min(best, seconds[row]) : best;
+  for (size_t row = 0; row < kMethods.size(); ++row) {
+    if (methods[row] && seconds[row] <= best + std::max(best * WorthwhileGain(kMethods[row].id), kSmallestGainSeconds))
+      return kMethods[row].id;
+  }
+  return Method::kStock;
 }
 
 std::pair<Method, Cluster> UnderFix(Compression compression, const Workload& workload, Cluster cluster,
-                                    const JobShape& shape) {
+                                    const JobShape& shape, Method fewest) {
   // A size other than the default is the script's own, or has been fixed already.
   if (cluster.bucket_bytes == kDefaultBucketBytes) cluster.bucket_bytes = OverlapBucketBytes(workload.GradientBytes());
-  const Method method = MethodUnder(compression, workload, cluster, shape);
+  const Method method = MethodUnder(compression, workload, cluster, shape, fewest);
   return {method, WithMethod(cluster, method, shape)};
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <bitset>
 #include <utility>
 
 #include "model/exchange.h"
@@ -33,11 +35,32 @@ double WireShare(Method method, const JobShape& shape);
 
 Cluster WithMethod(Cluster cluster, Method method, const JobShape& shape);
 
-// The method with the most bits that is nearly as fast as any with `fewest_bits` or more.
-Method ChooseMethod(const Workload& workload, const Cluster& cluster, const JobShape& shape, int fewest_bits);
+// Which rows of kMethods may be used.
+using MethodSet = std::bitset<kMethods.size()>;
+
+// Those that the option allows, and that send fewer bytes than the one above them.
+MethodSet UsefulMethods(Compression compression, const JobShape& shape);
+
+// The error of an exchange over the standard error of the ranks' mean gradient. `noise_share` is the squared standard
+// error over the mean's square: 1 if the ranks' gradients have nothing in common, and 0 if they are the same.
+double ErrorShare(double error_variance, double noise_share, int hosts);
+
+// `auto` takes up a method only below this part of its limit, so that the next measurement does not undo that.
+constexpr double kEntryMargin = 0.8;
+
+// By this share must fewer bits shorten the step. Leaving the exact sums takes more than dropping further bits.
+double WorthwhileGain(Method from);
+
+// The step under each method, by its row.
+using MethodSeconds = std::array<double, kMethods.size()>;
+MethodSeconds PredictMethods(const Workload& workload, const Cluster& cluster, const JobShape& shape);
+
+// The one with the most bits, among those that no other beats by a worthwhile gain.
+Method ChooseMethod(const MethodSeconds& seconds, MethodSet methods);
 
 // The method that `paceline run` would settle on under this option, and the cluster with it and with its buckets.
+// Nothing but a run shows how the ranks' gradients differ, so `auto` is taken to go down to `fewest` at most.
 std::pair<Method, Cluster> UnderFix(Compression compression, const Workload& workload, Cluster cluster,
-                                    const JobShape& shape);
+                                    const JobShape& shape, Method fewest = Method::k1Bit);
 
 }  // namespace paceline

@@ -73,7 +73,7 @@ void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
       was_caught ? "The script caught the error, and nothing here shows that it ended the job."
                  : "Any NCCL errors and timeouts on the other ranks follow from it."));
   for (const auto* error : errors) finding.Cite(error);
-  finding.Blame(ranks);
+  finding.Blame({ranks.begin(), ranks.end()});
   Advise(first, finding);
 }
 

@@ -18,6 +18,13 @@ constexpr size_t kLongestFrameBytes = 300;
 
 Source SourceOf(const Line& line) { return line.sink->SourceOf(line.origin.line, line.origin.text); }
 
+std::optional<Method> MethodNamed(std::string_view id) {
+  for (const MethodSpec& spec : kMethods) {
+    if (id == std::to_string(static_cast<int>(spec.id))) return spec.id;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void RecordedProcess::Add(const Line& line, const Record& record) {
@@ -105,9 +112,8 @@ void RecordedProcess::ReadNotes(const Line& line, const Record& record) {
     if (key.starts_with("error.")) end_.AddErrorNote(line, After(key, "."), value);
     if (key.starts_with("not_measured.")) recording_.unmeasured[std::string(After(key, "."))] = value;
     if (key == "fix.asked") course_.set_warm_up_steps(kStepsToSettleFix);
-  }
-  for (const Method method : kMethods) {
-    if (record.Text("fix.method") == std::to_string(static_cast<int>(method))) steps_.SetMethod(method);
+    if (key == "fix.trial") steps_.SetTrial(MethodNamed(value));
+    if (key == "fix.method" && MethodNamed(value)) steps_.SetMethod(*MethodNamed(value));
   }
 }
 

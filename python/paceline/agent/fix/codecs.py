@@ -16,6 +16,7 @@ from .shards import Shard, cut_into_shards
 from .torch_codec import TorchCodec
 
 VALUE_TYPES = {torch.float32: 0, torch.bfloat16: 1, torch.float16: 2}
+WIDTHS = (16, 8, 6, 4, 2, 1)
 _CHECKED_SIZES = (library.SMALL_TENSOR_VALUES + 37, 5, library.SMALL_TENSOR_VALUES)
 
 
@@ -79,7 +80,7 @@ def _sample(codec: Codec, device: Any, dtype: Any, bits: int) -> tuple[Any, Any]
     count = sum(_CHECKED_SIZES)
     index = torch.arange(count, dtype=torch.float32, device="cpu")
     values = index.sin() * torch.exp2(index % 1031 / 32 - 22)
-    values[64:128], values[200], values[300] = 0, float("inf"), float("nan")
+    values[512:768], values[200], values[300] = 0, float("inf"), float("nan")
     values = values.to(dtype).to(device)
     (shard,) = cut_into_shards(_CHECKED_SIZES, bits, 1, device)
     wires = torch.zeros(3, shard.wire_bytes, dtype=torch.uint8, device=device)
@@ -90,7 +91,7 @@ def _sample(codec: Codec, device: Any, dtype: Any, bits: int) -> tuple[Any, Any]
 
 
 def check_codec(codec: Codec, device: Any, dtypes: list[Any]) -> None:
-    for dtype, bits in itertools.product(dtypes, (4, 6, 8, 16)):
+    for dtype, bits in itertools.product(dtypes, WIDTHS):
         expected = _sample(NativeCodec(), torch.device("cpu"), dtype, bits)
         if not all(map(torch.equal, _sample(codec, device, dtype, bits), expected)):
             raise RuntimeError(f"it differs from the CPU's at {bits} bits of {dtype}")

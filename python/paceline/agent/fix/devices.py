@@ -25,6 +25,10 @@ class Cpu:
     def synchronize(self) -> None:
         """Waits for the side stream."""
 
+    def used_here(self, tensor: Any) -> Any:
+        """Keeps the memory of another stream's tensor until the current stream has read it."""
+        return tensor
+
     def is_capturing(self) -> bool:
         return False
 
@@ -63,6 +67,10 @@ class Accelerator(Cpu):
     def synchronize(self) -> None:
         self._stream.synchronize()
 
+    def used_here(self, tensor: Any) -> Any:
+        tensor.record_stream(self._module.current_stream(self.device))
+        return tensor
+
     def is_capturing(self) -> bool:
         return bool(getattr(self._module, "is_current_stream_capturing", bool)())
 
@@ -75,7 +83,7 @@ class Accelerator(Cpu):
         return event
 
     def seconds_between(self, earlier: Any, later: Any) -> float:
-        later.synchronize()  # Only when a measurement window ends: in the long run, once in hundreds of steps.
+        later.synchronize()  # Only when a measurement window ends: in the long run, once in 70 steps.
         return float(earlier.elapsed_time(later)) / 1000
 
     def host_bytes(self, *shape: int) -> Any:

@@ -56,19 +56,16 @@ class Exchange:
         )
         self._seed = hosts.rank * 0x9E3779B9  # Ranks must round independently.
 
-    def connect(self, cpu_rate: float) -> None:
+    def connect(self) -> None:
         """All ranks call this together."""
         self._transport.connect()
-        first = Policy.start(self._compress, self._hosts.count, self._hosts.ranks, cpu_rate)
-        self._windows = MeasurementWindows(first, self._hosts, self._device, self._prefix, self._on_policy)
+        hosts = self._hosts
+        first = Policy.start(self._compress, hosts.count, hosts.ranks, self.device.type == "cpu")
+        self._windows = MeasurementWindows(first, hosts, self._device, self._prefix, self._messages, self._pool.sweep)
 
     @property
     def policy(self) -> Policy:
         return self._windows.policy
-
-    def _on_policy(self, policy: Policy) -> None:
-        self._pool.sweep()
-        self._messages.tell_policy(policy)
 
     def average(self, module: int, bucket: Any, is_first: bool, group: Any, ranks: float) -> Any:
         """`ranks` is the number to divide by."""
@@ -78,23 +75,21 @@ class Exchange:
             return all_reduce(group, buffer, ranks)
         if is_first:
             windows.on_first_bucket(module)
-        method, on_done = windows.policy.method, None
+        method = windows.method
         sizes = _sizes_of(bucket, buffer) if method != STOCK or windows.is_timing else ()
-        can_shrink = buffer.dtype in VALUE_TYPES
-        if windows.is_timing:
-            small = sum(size for size in sizes if size < library.SMALL_TENSOR_VALUES or not can_shrink)
-            on_done = windows.time_bucket(module, buffer.numel() * buffer.element_size(), buffer.numel(), small)
+        on_done = windows.time_bucket(module, buffer, sizes) if windows.is_timing else None
         if method == STOCK:
             return all_reduce(group, buffer, ranks, on_done)
 
         if ranks != self._hosts.ranks:
             buffer.mul_(self._hosts.ranks / ranks)
-        is_lossy = can_shrink and method < 8 * buffer.element_size() and max(sizes) >= library.SMALL_TENSOR_VALUES
+        can_shrink = buffer.dtype in VALUE_TYPES and max(sizes) >= library.SMALL_TENSOR_VALUES
+        is_lossy = can_shrink and method < 8 * buffer.element_size()
         transfer = Transfer(buffer, sizes, method if is_lossy else 0, self._device.future())
         transfer.on_done = on_done
         transfer.seed = self._seed = self._seed + _SEEDS_FOR_A_BUCKET
         if windows.measures_error:
-            transfer.errors, transfer.spreads = windows.errors, windows.spreads
+            transfer.errors = windows.errors
         return self._executor.start(transfer)
 
     def close(self) -> None:

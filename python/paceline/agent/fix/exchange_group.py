@@ -56,7 +56,7 @@ class ExchangeGroup:
         if self._rate_values is not None:
             self.cpu_rate = measure_cpu_rate(self._rate_values)
         if self.exchange is not None:
-            self.exchange.connect(self.cpu_rate)
+            self.exchange.connect()
 
     def _announce(self) -> None:
         if self.exchange is not None:

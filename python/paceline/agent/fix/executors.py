@@ -22,7 +22,6 @@ def _run(stage: Stage, transfer: Transfer) -> None:
 
 
 def _finish(transfer: Transfer) -> None:
-    transfer.own = None
     if transfer.on_done is not None:
         transfer.on_done()
     transfer.future.set_result(transfer.buffer)

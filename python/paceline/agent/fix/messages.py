@@ -17,6 +17,7 @@ class Messages:
         self._session = session
         self._said: list[str] = []
         self._announced = ""
+        self._noted: dict[str, object] = {}
         self.speaks = os.environ.get("LOCAL_RANK", "0") == "0"
 
     def note(self, key: str, value: object) -> None:
@@ -29,10 +30,19 @@ class Messages:
             self._said.append(text)
             self._print(text)
 
+    def _note_change(self, key: str, value: object) -> None:
+        if self._noted.get(key, "") != value:
+            self._noted[key] = value
+            self.note(key, value)
+
+    def tell_trial(self, method: int) -> None:
+        self._note_change("trial", method)
+
     def tell_policy(self, policy: Policy) -> None:
-        self.note("method", policy.method)
-        self.note("reason", policy.reason)
-        self.note("error_share", f"{policy.error_share:.4f}")
+        self._note_change("trial", "")
+        self._note_change("method", policy.method)
+        self._note_change("reason", policy.reason)
+        self._note_change("error_share", f"{policy.error_share:.2g}")
         if policy.announcement != self._announced:
             self._announced = policy.announcement
             self._print(policy.announcement)

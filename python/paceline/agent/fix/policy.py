@@ -9,7 +9,7 @@ from typing import Sequence
 from . import library
 
 STOCK = 0
-_COMPRESSIONS = {"": 0, "auto": 1, "16": 16, "8": 8, "4": 4}
+_COMPRESSIONS = {"": 0, "auto": -1}  # The others are their numbers.
 _ERROR_SAMPLE = struct.Struct("dd")
 
 
@@ -20,26 +20,30 @@ def _aligned(data: bytes) -> ctypes.Array[ctypes.c_double]:
 def summarize_round(buckets: Sequence[Sequence[float]], seconds: float) -> bytes:
     """Each bucket has the fields of a BucketTiming."""
     summary = _aligned(bytes(library.ROUND_BYTES))
-    timings = b"".join(struct.pack("6d", *bucket) for bucket in buckets)
+    timings = b"".join(struct.pack("8d", *bucket) for bucket in buckets)
     library.summarize_round(_aligned(timings), len(buckets), seconds, summary)
     return bytes(summary)
 
 
-def measurement(rounds: Sequence[bytes], error: float, spread: float) -> bytes:
-    return _ERROR_SAMPLE.pack(error, spread) + b"".join(rounds)
+def measurement(rounds: Sequence[bytes], error: float, values: float) -> bytes:
+    return _ERROR_SAMPLE.pack(error, values) + b"".join(rounds)
 
 
 class Policy:
     def __init__(self, state: bytes) -> None:
         self.state = state
-        self.method, self.resting_rounds, self.timed_rounds = map(int, struct.unpack_from("3i", state))
-        self.error_share: float = library.error_share(_aligned(state))
-        self.announcement, self.reason = str(library.describe_policy(_aligned(state)).decode()).split("\t")
+        self._native = _aligned(state)
+        self.method, self.resting_rounds, self.timed_rounds, self.is_trial = map(int, struct.unpack_from("4i", state))
+        self.error_share: float = library.error_share(self._native)
+        self.announcement, self.reason = str(library.describe_policy(self._native).decode()).split("\t")
+
+    def method_in(self, round_number: int) -> int:
+        return int(library.method_in_round(self._native, round_number))
 
     @classmethod
-    def start(cls, compress: str, hosts: int, ranks: int, cpu_rate: float) -> Policy:
+    def start(cls, compress: str, hosts: int, ranks: int, computes_on_cpus: bool) -> Policy:
         state = _aligned(bytes(library.POLICY_BYTES))
-        library.start_policy(_COMPRESSIONS[compress], hosts, ranks, cpu_rate, state)
+        library.start_policy(int(_COMPRESSIONS.get(compress, compress)), hosts, ranks, computes_on_cpus, state)
         return cls(bytes(state))
 
     def updated(self, measurements: Sequence[bytes]) -> Policy:

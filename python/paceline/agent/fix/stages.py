@@ -21,10 +21,6 @@ Stage = Callable[[Transfer], Any]
 _ALL = slice(None)
 
 
-def _sum_of_squares(values: Any) -> Any:
-    return values.square_().sum()
-
-
 class Stages:
     def __init__(self, hosts: Hosts, transport: Transport, codec: Codec, pool: ScratchPool) -> None:
         self._hosts, self._transport, self._codec, self._pool = hosts, transport, codec, pool
@@ -56,18 +52,16 @@ class Stages:
         if not transfer.bits:
             return transport.sum_between(self._stripe(transfer))
         scratch = transfer.scratch = self._pool.take(transfer.sizes, transfer.bits)
-        if transfer.errors is not None:
-            transfer.own = self._stripe(transfer).float() * (self._factor * hosts.ranks / len(hosts.own))
         wires = scratch.outgoing
         splits = [wires.rows.shape[1]] * hosts.count
         if hosts.count == 2:
-            self._encode(transfer, scratch.shards[0], self._stripe(transfer), self._factor, wires.rows[transport.index])
+            self._encode(transfer, scratch.shards[0], self._stripe(transfer), wires.rows[transport.index])
             splits[transport.index] = 0
             return transport.swap_between(
                 wires.carried[1 - transport.index], wires.before_sending(transport.index), splits
             )
         for shard, wire in zip(scratch.shards, wires.rows):
-            self._encode(transfer, shard, buffer[shard.begin : shard.end], self._factor, wire)
+            self._encode(transfer, shard, buffer[shard.begin : shard.end], wire)
         return transport.swap_between(scratch.incoming.carried.view(-1), wires.before_sending(_ALL).view(-1), splits)
 
     def _relay(self, transfer: Transfer) -> Any:
@@ -78,7 +72,7 @@ class Stages:
         sums = scratch.sums[: shard.end - shard.begin]
         scratch.incoming.after_receiving(_ALL)
         self._codec.decode_sum(shard, scratch.incoming.rows, self._factor, sums)
-        self._encode(transfer, shard, sums, 1.0, scratch.outgoing.rows[index])
+        self._encode(transfer, shard, sums, scratch.outgoing.rows[index])
         return self._transport.gather_between(scratch.incoming.carried, scratch.outgoing.before_sending(index))
 
     def _receive(self, transfer: Transfer) -> None:
@@ -94,9 +88,6 @@ class Stages:
             for shard, wire in zip(scratch.shards, wires.rows.split(1)):
                 self._codec.decode_sum(shard, wire, 1.0, transfer.buffer[shard.begin : shard.end])
         self._pool.give_back(transfer)
-        if transfer.spreads is not None:
-            spread = _sum_of_squares(transfer.own.sub_(self._stripe(transfer)))
-            transfer.spreads.append(spread * len(hosts.own) / hosts.ranks)
 
     def _spread(self, transfer: Transfer) -> Any:
         if self._transport.owns_stripe:
@@ -106,10 +97,11 @@ class Stages:
                 self._transport.stand_by(torch.uint8 if transfer.bits else transfer.buffer.dtype)
         return self._transport.spread_inside(transfer.buffer, self._lengths(transfer))
 
-    def _encode(self, transfer: Transfer, shard: Shard, values: Any, factor: float, wire: Any) -> None:
+    def _encode(self, transfer: Transfer, shard: Shard, values: Any, wire: Any) -> None:
         transfer.seed += 1
         self._codec.encode(shard, values, transfer.seed & 0xFFFFFFFF, wire)
         if transfer.errors is not None:
             decoded = torch.empty_like(values, dtype=torch.float32)
             self._codec.decode_sum(shard, wire.unsqueeze(0), 1.0, decoded)
-            transfer.errors.append(_sum_of_squares(decoded.sub_(values).mul_(factor)))
+            error = decoded.sub_(values).square_().sum()
+            transfer.errors.append(torch.stack([error, decoded.copy_(values).square_().sum()]))

@@ -95,10 +95,7 @@ class Transfer:
         self.seed = 0
         self.work: Any = None  # The collective under way.
         self.on_done: Callable[[], None] | None = None
-        # In a round that measures the codec: sums of squares, as tensors, and this host's own gradients.
-        self.errors: list[Any] | None = None
-        self.spreads: list[Any] | None = None
-        self.own: Any = None
+        self.errors: list[Any] | None = None  # In a round that measures the codec, each encoding adds to them.
 
     def pieces(self, longest: int) -> Iterator[Transfer]:
         """Cuts a long bucket, such as the whole model in DDP's first step. Each piece must end before the next."""

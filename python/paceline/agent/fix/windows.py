@@ -9,24 +9,49 @@ from __future__ import annotations
 import contextlib
 from typing import Any, Callable
 
+import torch
+
 from ..torch_compat import default_store
-from . import policy
+from . import library, policy
+from .codecs import VALUE_TYPES
 from .devices import Cpu
 from .hosts import Hosts
+from .messages import Messages
 from .policy import Policy
+from .spread import SpreadSample
+
+
+class _TimedBucket:
+    def __init__(self, module: int, buffer: Any, sizes: tuple[int, ...], device: Cpu) -> None:
+        can_shrink = buffer.dtype in VALUE_TYPES
+        small = sum(size for size in sizes if size < library.SMALL_TENSOR_VALUES or not can_shrink)
+        self.facts = (module, buffer.numel() * buffer.element_size(), buffer.numel(), small)
+        self._device = device
+        self._sample = SpreadSample(buffer, sizes, device) if can_shrink else None
+        self.products: Any = None
+        self.ready = self.done = device.stamp()  # A backward that fails leaves its buckets with no end.
+
+    def finish(self) -> None:
+        if self._sample is not None:
+            self.products, self._sample = self._sample.products(), None
+        self.done = self._device.stamp()
 
 
 class MeasurementWindows:
-    def __init__(self, first: Policy, hosts: Hosts, device: Cpu, prefix: str, tell: Callable[[Policy], None]) -> None:
+    def __init__(
+        self, first: Policy, hosts: Hosts, device: Cpu, prefix: str, messages: Messages, on_policy: Callable[[], None]
+    ) -> None:
         self.policy = first
-        self._hosts, self._device, self._prefix, self._tell = hosts, device, prefix, tell
+        self.method = first.method  # Of this round.
+        self._hosts, self._device, self._prefix = hosts, device, prefix
+        self._messages, self._on_policy = messages, on_policy
         self._store = default_store()
         self._number = 0
         self._round = -1  # Since the policy was set.
         self._modules: set[int] = set()  # Those exchanged in this round.
-        self._timed: list[list[list[Any]]] = []
-        self.errors: list[Any] = []
-        self.spreads: list[Any] = []
+        self._timed: list[list[_TimedBucket]] = []
+        self._starts: list[Any] = []
+        self.errors: list[Any] = []  # Tensors with the fields of an ErrorSample.
 
     @property
     def measures_error(self) -> bool:
@@ -43,37 +68,46 @@ class MeasurementWindows:
             self._begin_round()
         self._modules.add(module)
 
-    def time_bucket(self, module: int, size: int, values: int, small_values: int) -> Callable[[], None]:
+    def time_bucket(self, module: int, buffer: Any, sizes: tuple[int, ...]) -> Callable[[], None]:
         """Returns a function to call when the bucket's exchange ends."""
-        timing = [module, size, values, small_values, self._device.stamp()]
-        self._timed[-1].append(timing)
-        return lambda: timing.append(self._device.stamp())
+        self._timed[-1].append(_TimedBucket(module, buffer, sizes, self._device))
+        return self._timed[-1][-1].finish
 
     def _begin_round(self) -> None:
         self._round += 1
         last = self.policy.resting_rounds + self.policy.timed_rounds
+        if self.is_timing or self._round == last:
+            self._starts.append(self._device.stamp())
         if self._round == last:
             self._store.set(self._key(self._hosts.rank), self._measurement())
         elif self._round == last + 1:
             self._decide()
         if self.is_timing:
             self._timed.append([])
+        if self.policy.is_trial:
+            self.method = self.policy.method_in(self._round)
+            self._messages.tell_trial(self.method)
 
     def _key(self, name: object, age: int = 0) -> str:
-        return f"{self._prefix}review/{self._number - age}/{name}"
+        return f"{self._prefix}window/{self._number - age}/{name}"
 
     def _measurement(self) -> bytes:
         between = self._device.seconds_between
-        starts = [buckets[0][4] for buckets in self._timed] + [self._device.stamp()]
         rounds = []
-        for buckets, start, end in zip(self._timed, starts, starts[1:]):
-            # A backward that failed leaves buckets with no end.
-            timings = [(*bucket[:4], between(start, bucket[4]), between(start, bucket[-1])) for bucket in buckets]
-            rounds.append(policy.summarize_round(timings, between(start, end)))
+        for buckets, start, end in zip(self._timed, self._starts, self._starts[1:]):
+            timings = [(*each.facts, between(start, each.ready), between(start, each.done)) for each in buckets]
+            # Only their sum matters, so the first bucket carries it.
+            products = [self._sum([each.products for each in buckets])] + [(0.0, 0.0)] * (len(buckets) - 1)
+            rounds.append(policy.summarize_round([(*a, *b) for a, b in zip(timings, products)], between(start, end)))
+        errors = self._sum(self.errors)
+        self._timed, self._starts, self.errors = [], [], []
+        return policy.measurement(rounds, *errors)
+
+    def _sum(self, pairs: list[Any]) -> tuple[float, float]:
         with self._device.side_stream():
-            error, spread = float(sum(self.errors)), float(sum(self.spreads))
-        self._timed, self.errors, self.spreads = [], [], []
-        return policy.measurement(rounds, error, spread)
+            present = [pair for pair in pairs if pair is not None]
+            first, second = torch.stack(present).sum(0).tolist() if present else (0.0, 0.0)
+        return first, second
 
     def _decide(self) -> None:
         measurements = [self._store.get(self._key(rank)) for rank in range(self._hosts.ranks)]
@@ -85,5 +119,6 @@ class MeasurementWindows:
             with contextlib.suppress(RuntimeError):
                 self._store.delete_key(self._key(name, age=1))
         self._number += 1
-        self._round = 0
-        self._tell(self.policy)
+        self._round, self.method = 0, self.policy.method
+        self._on_policy()
+        self._messages.tell_policy(self.policy)

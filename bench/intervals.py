@@ -1,12 +1,10 @@
-"""What the benchmarks of the exchange share."""
+"""Confidence intervals for paired measurements."""
 
 from __future__ import annotations
 
 import math
 import statistics
-from typing import Any, Sequence
-
-import torch
+from typing import Sequence
 
 # Student's t for 95%, by degrees of freedom from 1.
 _T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14, 2.13)
@@ -21,12 +19,3 @@ def mean_and_margin(values: Sequence[float]) -> tuple[float, float]:
 def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> str:
     mean, margin = mean_and_margin([math.log(a / b) for a, b in zip(numerators, denominators)])
     return f"{math.exp(mean):.2f} ({math.exp(mean - margin):.2f} to {math.exp(mean + margin):.2f})"
-
-
-def stop_communication(ddp: Any) -> None:
-    def keep_own(_state: object, bucket: Any) -> Any:
-        future = torch.futures.Future()
-        future.set_result(bucket.buffer())
-        return future
-
-    torch.distributed._register_comm_hook(ddp.reducer, None, keep_own)
