@@ -58,8 +58,6 @@ def main(model: str, link: str, rounds: int, ways: list[str], folder: Path) -> N
             print(f"{way:16} {statistics.median(own) * 1000:6.0f}  {ratio(own, seconds['auto'])}")
         for way in (way for way in ways if f"{way} again" in ways):
             print(f"{way} against itself: {ratio(seconds[way], seconds[f'{way} again'])}")
-        if os.environ.get("SHOW_REPORT"):
-            print(jobs["auto"].log.read_text())
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import train_transformer
 from rivals import distribute
 from torch.utils.data import DataLoader, DistributedSampler
 
-TURN_SECONDS = 1.2
+TURN_SECONDS = 0.8
 
 
 def main(model: str, way: str) -> None:

@@ -18,8 +18,9 @@ constexpr int kLongestRest = 64;
 constexpr int kLongestRestAsAsked = 256;
 constexpr double kChangedStepShare = 0.2;
 constexpr double kTieMargin = 0.8;  // Of a worthwhile gain. A tie is less, so that noise does not swap two methods.
+constexpr double kMostLostInTie = 0.04;  // With the noise, so that a wild trial shows no tie.
 constexpr double kSmallestExploredGain = 0.01;
-constexpr double kLinkBoundShare = 0.1;  // With so much of the step exposed, more bits cannot be as fast.
+constexpr double kHiddenShare = 0.015;  // A shorter wait is mostly fixed costs, and says little of the link.
 
 // Trials take this share of a long run. One that promises much may borrow from the rounds to come.
 constexpr double kTrialShare = 0.012;
@@ -118,7 +119,9 @@ RoundSummary EndTrial(Policy& policy, std::span<const RoundSummary> rounds) {
   const Trial trial = std::exchange(policy.trial, {});
   const bool is_fewer = RowOf(trial.candidate) > RowOf(policy.method);
   const bool is_faster = gain > std::max(WorthwhileGain(policy.method), noise);
-  const bool is_as_fast = !is_fewer && policy.given_up - gain < kTieMargin * WorthwhileGain(trial.candidate);
+  const double loss = policy.given_up - gain;
+  const bool is_as_fast =
+      !is_fewer && loss < kTieMargin * WorthwhileGain(trial.candidate) && loss + noise < kMostLostInTie;
   const bool is_safe = ErrorShareOf(policy, trial.candidate) <= SpecOf(trial.candidate).largest_error_share;
   const bool wins = is_safe && (is_faster || is_as_fast);
   const RoundSummary kept = TypicalRound(turns[wins ? 1 : 0]);
@@ -145,19 +148,21 @@ RoundSummary EndTrial(Policy& policy, std::span<const RoundSummary> rounds) {
   return kept;
 }
 
-// The replay cannot see how much more a link could hide, nor a machine's own costs. So the neighbours get trials too.
-std::optional<Method> NeighbourToTry(const Policy& policy, const Outlook& outlook, MethodSet methods) {
+// The replay cannot see a machine's own costs, nor how much more a link could hide. So where it sees no clear gain,
+// the next method up and the fastest one down get trials too.
+std::optional<Method> AlternativeToTry(const Policy& policy, const Outlook& outlook, MethodSet methods) {
   if (!IsLossy(policy.method)) return std::nullopt;
-  const size_t own = RowOf(policy.method);
   std::optional<Method> more;
-  std::optional<Method> fewer;
+  Method fastest = policy.method;
   for (size_t row = 0; row < kMethods.size(); ++row) {
     if (!methods[row]) continue;
-    if (row < own) more = kMethods[row].id;
-    if (row > own && !fewer && outlook.GainOf(kMethods[row].id, policy.method) >= kSmallestExploredGain)
-      fewer = kMethods[row].id;
+    if (row < RowOf(policy.method)) more = kMethods[row].id;
+    if (row > RowOf(policy.method) && outlook.GainOf(kMethods[row].id, fastest) >= kSmallestExploredGain)
+      fastest = kMethods[row].id;
   }
-  if (outlook.round.exposed > kLinkBoundShare * outlook.round.seconds) more.reset();
+  std::optional<Method> fewer = fastest == policy.method ? std::nullopt : std::optional(fastest);
+  const bool shows_link = outlook.round.exposed > kHiddenShare * outlook.round.seconds;
+  if (more && shows_link && outlook.GainOf(fastest, *more) > WorthwhileGain(*more)) more.reset();
   if (!policy.has_changed) return more && (policy.last_tried_fewer || !fewer) ? more : fewer;
   if (more && policy.lost[RowOf(*more)]) more.reset();
   if (fewer && policy.lost[RowOf(*fewer)]) fewer.reset();
@@ -179,7 +184,7 @@ Policy Reconsider(Policy policy, const Outlook& outlook) {
   }
   const Method best = ChooseMethod(outlook.seconds, promising.set(RowOf(policy.method)));
   const bool is_news = best != policy.method && (IsLossy(policy.method) || RowOf(best) > RowOf(policy.method));
-  if (const std::optional<Method> candidate = is_news ? best : NeighbourToTry(policy, outlook, safe)) {
+  if (const std::optional<Method> candidate = is_news ? best : AlternativeToTry(policy, outlook, safe)) {
     const double gain = is_news ? outlook.GainOf(best, policy.method) : 0;
     const double debt = std::max(policy.has_changed ? kDebtAfterChange : 0, kDebtForWholeGain * std::min(gain, 1.0));
     // Only a clear gain is worth going on past the first steps with no rest.

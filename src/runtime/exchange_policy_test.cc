@@ -77,10 +77,6 @@ class Training {
     }
     const Method before = policy.method;
     policy = UpdatePolicy(policy, rounds, std::vector<ErrorSample>(job.ranks));
-    if (getenv("TR") && (policy.is_trial || policy.method != before))
-      printf("%g step %d m %d cand %d pairs %d credit %.1f given %.3f %s\n", job.exact_link_seconds, steps,
-             (int)policy.method, (int)policy.trial.candidate, policy.trial.pairs, policy.trial_credit, policy.given_up,
-             Announce(policy).c_str() + 30);  // TR
     if (policy.method != before) last_change = steps;
   }
 
@@ -94,9 +90,11 @@ Method Converged(const Job& job, Compression compression = Compression::kAuto) {
 TEST(Policy, TakesTheMostBitsThatAreAsFastAsAnyWithinThirtySteps) {
   for (const auto& [link, method] :
        {std::pair(0.05, kStock), {0.15, k16Bits}, {0.3, k8Bits}, {0.6, k4Bits}, {1.2, k2Bits}, {4, k1Bit}}) {
-    const Training training = Training({link}).Run({link});
+    Training training = Training({link}).Run({link}, 25);
     EXPECT_EQ(training.policy.method, method) << link;
     EXPECT_LE(training.last_change, 30) << link;
+    const int settled = training.last_change;
+    EXPECT_EQ(training.Run({link}, 500).last_change, settled) << link;
   }
   EXPECT_EQ(Training({0.05}).Run({0.05}).policy.reason, Reason::kHidden);
   EXPECT_EQ(Training({0.05}).Run({0.05}).trial_seconds, 0);
@@ -168,7 +166,7 @@ TEST(Policy, IgnoresRoundsThatOverflowed) {
 TEST(Policy, FollowsALinkThatChanges) {
   EXPECT_EQ(Training({0.05}).Run({0.05}).Run({4}, 100).policy.method, k1Bit);
   EXPECT_EQ(Training({0.3}).Run({0.3}).Run({4}, 100).policy.method, k1Bit);
-  EXPECT_EQ(Training({4}).Run({4}).Run({0.05}, 200).policy.method, kStock);
+  EXPECT_EQ(Training({8}).Run({8}).Run({0.05}, 200).policy.method, kStock);
 }
 
 TEST(Policy, KeepsTheBitsThatWereAskedForButWarns) {

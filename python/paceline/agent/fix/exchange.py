@@ -12,6 +12,7 @@ from .hosts import Hosts, backend_for
 from .messages import Messages
 from .policy import STOCK, Policy
 from .stages import Stages
+from .threads import new_threads_wait_their_turn
 from .transfer import ScratchPool, Transfer
 from .transports import JobsGroup, OwnGroups, Transport
 from .windows import MeasurementWindows
@@ -58,7 +59,8 @@ class Exchange:
 
     def connect(self) -> None:
         """All ranks call this together."""
-        self._transport.connect()
+        with new_threads_wait_their_turn(self.device):
+            self._transport.connect()
         hosts = self._hosts
         first = Policy.start(self._compress, hosts.count, hosts.ranks, self.device.type == "cpu")
         self._windows = MeasurementWindows(first, hosts, self._device, self._prefix, self._messages, self._pool.sweep)

@@ -10,6 +10,7 @@ import torch
 
 from .devices import Cpu
 from .stages import Stage
+from .threads import new_threads_wait_their_turn
 from .transfer import Transfer
 
 _LONGEST_JOIN_SECONDS = 1.0
@@ -59,8 +60,9 @@ class ThreadExecutor:
             threading.Thread(target=self._serve, args=(index,), name=f"paceline-{index}", daemon=True)
             for index in range(len(self._stages))
         ]
-        for thread in self._threads:
-            thread.start()
+        with new_threads_wait_their_turn(device.device):
+            for thread in self._threads:
+                thread.start()
 
     def start(self, transfer: Transfer) -> Any:
         self._device.follow_caller()

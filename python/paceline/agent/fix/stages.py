@@ -38,6 +38,8 @@ class Stages:
         return stripe_lengths(transfer.sizes, transfer.bits, self._hosts.count, self._transport.stripes)
 
     def _stripe(self, transfer: Transfer) -> Any:
+        if self._transport.stripes == 1:
+            return transfer.buffer
         lengths, stripe = self._lengths(transfer), self._transport.stripe
         return transfer.buffer[sum(lengths[:stripe]) : sum(lengths[: stripe + 1])]
 
