@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from support import BINARY, JOBS, ROOT, WARM_TORCHRUN, free_port
 
 ROUNDING = 1e-5  # What another order of summation may change.
-# The relative error of a gradient lies between these. Each two bits quarter it.
-ERROR_RANGES = {16: (ROUNDING, 2e-4), 8: (2e-3, 0.04), 4: (0.05, 0.7)}
+# The relative error of a gradient lies between these. From 4 bits up, each two quarter it.
+ERROR_RANGES = {16: (ROUNDING, 2e-4), 8: (2e-3, 0.04), 4: (0.05, 0.7), 2: (0.2, 0.7), 1: (0.45, 1.5)}
 
 
 @dataclass

@@ -105,5 +105,5 @@ def test_a_mistyped_command_is_named():
 
 
 def test_other_bits_are_refused():
-    done = paceline("run", "--compress", "2", "--", "true")
-    assert (done.returncode, done.stderr) == (2, b"paceline: --compress cannot be '2'. Give auto, 16, 8 or 4.\n")
+    done = paceline("run", "--compress", "3", "--", "true")
+    assert (done.returncode, done.stderr) == (2, b"paceline: --compress cannot be '3'. Give auto, 16, 8, 4, 2 or 1.\n")

@@ -27,7 +27,8 @@ OTHERS = ["overflow", "join", "join_by_active", "sparse", "own_hook", "own_hook_
     scope="module",
     params=[
         pytest.param(([1, 1], 4), marks=pytest.mark.any_stack, id="two hosts"),
-        pytest.param(([1, 1, 1], 8), id="three hosts"),
+        pytest.param(([1, 1], 1), marks=pytest.mark.any_stack, id="two hosts at 1 bit"),
+        pytest.param(([1, 1, 1, 1], 2), id="four hosts at 2 bits"),
         pytest.param(([2, 1], 8), id="uneven hosts"),
         pytest.param(([2, 2], 16), id="two by two"),
         pytest.param(([1, 2, 1], 4), marks=pytest.mark.any_stack, id="three uneven hosts"),
@@ -57,7 +58,9 @@ def test_an_overflow_skips_that_one_step_on_every_rank(job):
 @pytest.mark.parametrize("scenario", ["join", "join_by_active"])
 def test_join_divides_as_ddp_does(job, scenario):
     job.agreed(scenario, job.ranks)
-    assert max(line["error"] for line in job.results[scenario]) < min(0.3, ERROR_RANGES[job.bits][1])
+    assert max(line["error"] for line in job.results[scenario]) < (
+        min(0.3, ERROR_RANGES[job.bits][1]) if job.bits > 2 else 0.9
+    )
 
 
 def test_buckets_shrink_unless_the_script_has_set_them(job):
@@ -78,6 +81,12 @@ def test_what_cannot_be_compressed_stays_exact(job):
     assert max(job.agreed("own_group")["error"], job.agreed("float64")["error"]) < ROUNDING
     assert "since it has sparse gradients" in job.stderr[0]
     assert "a process group of its own is left as it is" in job.stderr[0]
+
+
+def test_halves_at_1_bit_from_a_script(tmp_path):
+    outcome = launch(tmp_path, [1, 2, 1], None, ["bfloat16", "float16"], JOB_ATTACH=1)
+    for scenario in ("bfloat16", "float16"):
+        assert ERROR_RANGES[1][0] < outcome.agreed(scenario, 4)["error"] < ERROR_RANGES[1][1]
 
 
 def test_halves_a_compiled_model_and_a_second_group(tmp_path):

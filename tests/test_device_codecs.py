@@ -68,9 +68,10 @@ def test_the_nvrtc_beside_torch_is_found():
 
 
 @pytest.mark.parametrize(
-    ("way", "ranks_by_host"), [("staged", [1, 1]), ("staged", [1, 1, 1]), ("chained", [1, 1]), ("chained", [2, 1, 1])]
+    ("way", "ranks_by_host", "bits"),
+    [("staged", [1, 1], 2), ("staged", [1, 1, 1], 8), ("chained", [1, 1], 8), ("chained", [2, 1, 1], 2)],
 )
-def test_the_ways_of_a_gpus_gradients_with_cpu_tensors(way, ranks_by_host, tmp_path):
-    outcome = launch(tmp_path, ranks_by_host, "--compress 8", SCENARIOS, JOB_STAND_IN=way)
+def test_the_ways_of_a_gpus_gradients_with_cpu_tensors(way, ranks_by_host, bits, tmp_path):
+    outcome = launch(tmp_path, ranks_by_host, f"--compress {bits}", SCENARIOS, JOB_STAND_IN=way)
     for scenario in SCENARIOS:
-        assert_compressed(outcome.agreed(scenario), 8)
+        assert_compressed(outcome.agreed(scenario), bits)

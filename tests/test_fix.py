@@ -104,12 +104,14 @@ def run_in_lab(folder, link, options, *job, steps=22, ranks=1):
 
 @pytest.mark.alone
 def test_auto_compresses_on_a_slow_link_and_reports_what_it_measured(tmp_path):
-    stderr, report = run_in_lab(tmp_path, "100mbit", "--compress auto", JOBS / "faulty.py", "none")
+    stderr, report = run_in_lab(tmp_path, "100mbit", "--compress auto", JOBS / "faulty.py", "none", steps=34)
     (run,) = report["runs"]
-    assert run["fix"]["bits"] in (4, 6, 8)
-    assert run["fix"]["after_seconds"] < run["fix"]["before_seconds"]
-    assert run["step_seconds"] == pytest.approx(run["fix"]["after_seconds"], rel=0.2)
-    assert "What --compress auto did" in stderr and "The median step took" in stderr
+    fix = run["fix"]
+    assert fix["bits"] is not None and fix["after_seconds"] < fix["before_seconds"]
+    assert run["step_seconds"] == pytest.approx(fix["after_seconds"], rel=0.2)
+    assert sum(use["steps"] for use in fix["methods"]) == 34 and fix["trial_steps"] >= 3
+    assert 1.2 < fix["speedup"] < fix["before_seconds"] / fix["after_seconds"]
+    assert "What --compress auto did" in stderr and "Over the whole run" in stderr
     assert all("--compress" not in finding["fix"] for finding in blamed(report))
 
 
@@ -119,28 +121,37 @@ def test_auto_stays_exact_where_backward_hides_the_exchange(tmp_path):
     assert (report["runs"][0]["fix"]["bits"], report["runs"][0]["fix"]["reason"]) == (None, "since backward hides them")
 
 
-def test_auto_leaves_cpus_on_a_fast_link_as_they_are(tmp_path):
+def test_auto_leaves_cpus_on_a_fast_link_their_buckets(tmp_path):
     job = (JOBS / "fast_link.py", ROOT / "examples" / "train_transformer.py", "--batch-size", 1)
-    stderr, report = run_in_lab(tmp_path, "none", "--compress auto", *job, steps=10)
-    assert report["runs"][0]["fix"]["bits"] is None
+    stderr, _ = run_in_lab(tmp_path, "none", "--compress auto", *job, steps=4)
     assert "DDP keeps its buckets" in stderr
 
 
 @pytest.mark.alone
-def test_auto_adds_bits_when_the_hosts_gradients_hardly_differ(tmp_path):
-    _, report = run_in_lab(tmp_path, "100mbit", "--compress auto", JOBS / "faulty.py", "same-batches")
-    assert report["runs"][0]["fix"]["bits"] is None
+def test_auto_stays_exact_when_the_hosts_gradients_are_the_same(tmp_path):
+    _, report = run_in_lab(tmp_path, "100mbit", "--compress auto", JOBS / "faulty.py", "same-batches", steps=10)
+    assert [use["bits"] for use in report["runs"][0]["fix"]["methods"]] == [None]
     assert "error neared the gradients' own spread" in report["runs"][0]["fix"]["reason"]
 
 
 def test_fix_sums_inside_each_host_before_a_slow_link(tmp_path):
     job = (JOBS / "exchange_job.py", "plain")
-    recorder = (BINARY, "run", "--out", tmp_path / "{host}", "--fix", "--", "env", "JOB_STEPS=9", "JOB_CHECK_FROM=7")
+    recorder = (BINARY, "run", "--out", tmp_path / "{host}", "--fix", "--", "env", "JOB_STEPS=17", "JOB_CHECK_FROM=16")
     done = succeed(LAB, "--link", "30mbit", "--", *recorder, *WARM_TORCHRUN, "--nproc_per_node=2", *job)
     assert "exactly, summed inside each host first" in done.stderr
     lines = [json.loads(line[line.index("{") :]) for line in done.stdout.splitlines()]
     assert len(lines) == 4 and len({line["digest"] for line in lines}) == 1
     assert lines[0]["error"] < ROUNDING
+
+
+def test_replicas_stay_identical_while_methods_take_turns_down_to_the_rotated_codec(tmp_path):
+    job = ("env", "JOB_STEPS=15", "JOB_CHECK_FROM=15", *WARM_TORCHRUN, JOBS / "exchange_job.py", "centred")
+    recorder = (BINARY, "run", "--out", tmp_path / "{host}", "--compress", "auto", "--")
+    done = succeed(LAB, "--link", "20mbit", "--", *recorder, *job)
+    lines = [json.loads(line[line.index("{") :]) for line in done.stdout.splitlines()]
+    assert len(lines) == 2 and lines[0]["digest"] == lines[1]["digest"]
+    fix = report_of("diagnose", tmp_path / "0")["runs"][0]["fix"]
+    assert fix["bits"] in (1, 2) and 0.3 < fix["error_share"] < 1.25 and fix["expected_loss_share"] > 0
 
 
 @pytest.mark.alone

@@ -87,6 +87,9 @@ def test_compression_is_planned_for_when_asked_and_offered_when_not():
     assert (stock["compress"], stock["bits"], sixteen["compress"], sixteen["bits"]) == (None, None, "16", 16)
     assert auto == offered and auto["bits"] < 8
     assert 0.45 < auto["step_seconds"] < 0.5 < sixteen["step_seconds"] < stock["step_seconds"] / 2
+    steps = [report_of(*job, "100mbit", "--compress", bits)["predictions"][0] for bits in (4, 2, 1)]
+    assert [each["bits"] for each in steps] == [4, 2, 1]
+    assert steps[0]["step_seconds"] > 1.5 * steps[1]["step_seconds"] > 2 * steps[2]["step_seconds"]
     assert report_of(*job, "100gbit", "--compress", "auto")["predictions"][0]["bits"] is None
 
 

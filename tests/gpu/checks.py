@@ -199,6 +199,11 @@ def compress_two_hosts(place):
 
 
 @check(needs_gpu=True, backends=("gloo", "nccl"))
+def compress_rotated(place):
+    return compress(place, [1, 1], 2)
+
+
+@check(needs_gpu=True, backends=("gloo", "nccl"))
 def compress_uneven_hosts(place):
     return compress(place, [2, 1, 1], 8)
 

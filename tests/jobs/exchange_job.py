@@ -136,6 +136,17 @@ def static_graph():
 
 
 @scenario
+def centred():
+    """Its gradients are mostly their batch's noise, as they are once a model has learnt the easy part."""
+    twins = Twins(network())
+    ddp = distribute(twins.model)
+    for step in range(STEPS):
+        (ddp(batch(step)) * batch(-1 - step)).mean().backward()
+        twins.step()
+    return twins.result()
+
+
+@scenario
 def compiled():
     twins = Twins(network())
     return train(twins, torch.compile(distribute(twins.model), backend="aot_eager"))

@@ -28,6 +28,7 @@ void MethodTally::Add(const StepRecord& step, Method method, Method chosen, bool
 }
 
 void MethodTally::Fill(AppliedFix& fix) const {
+  constexpr double kSmallestLossShare = 5e-4;  // The benchmark resolves no less.
   double steps = 0;
   double loss_steps = 0;
   for (const MethodSpec& spec : kMethods) {
@@ -40,7 +41,7 @@ void MethodTally::Fill(AppliedFix& fix) const {
   }
   fix.trial_steps = trial_steps_;
   if (has_other_steps_ && seconds_ > 0) fix.speedup = seconds_if_stock_ / seconds_;
-  if (loss_steps > 0) fix.expected_loss_share = loss_steps / steps;
+  if (loss_steps > kSmallestLossShare * steps) fix.expected_loss_share = loss_steps / steps;
 }
 
 }  // namespace paceline

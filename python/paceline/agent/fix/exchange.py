@@ -79,7 +79,7 @@ class Exchange:
             windows.on_first_bucket(module)
         method = windows.method
         sizes = _sizes_of(bucket, buffer) if method != STOCK or windows.is_timing else ()
-        on_done = windows.time_bucket(module, buffer, sizes) if windows.is_timing else None
+        on_done = windows.time_bucket(module, buffer, sizes, bool(self._compress)) if windows.is_timing else None
         if method == STOCK:
             return all_reduce(group, buffer, ranks, on_done)
 

@@ -22,12 +22,12 @@ from .spread import SpreadSample
 
 
 class _TimedBucket:
-    def __init__(self, module: int, buffer: Any, sizes: tuple[int, ...], device: Cpu) -> None:
+    def __init__(self, module: int, buffer: Any, sizes: tuple[int, ...], device: Cpu, samples: bool) -> None:
         can_shrink = buffer.dtype in VALUE_TYPES
         small = sum(size for size in sizes if size < library.SMALL_TENSOR_VALUES or not can_shrink)
         self.facts = (module, buffer.numel() * buffer.element_size(), buffer.numel(), small)
         self._device = device
-        self._sample = SpreadSample(buffer, sizes, device) if can_shrink else None
+        self._sample = SpreadSample(buffer, sizes, device) if samples and can_shrink else None
         self.products: Any = None
         self.ready = self.done = device.stamp()  # A backward that fails leaves its buckets with no end.
 
@@ -68,9 +68,9 @@ class MeasurementWindows:
             self._begin_round()
         self._modules.add(module)
 
-    def time_bucket(self, module: int, buffer: Any, sizes: tuple[int, ...]) -> Callable[[], None]:
-        """Returns a function to call when the bucket's exchange ends."""
-        self._timed[-1].append(_TimedBucket(module, buffer, sizes, self._device))
+    def time_bucket(self, module: int, buffer: Any, sizes: tuple[int, ...], samples: bool) -> Callable[[], None]:
+        """Returns a function to call when the bucket's exchange ends. Only a lossy option needs `samples`."""
+        self._timed[-1].append(_TimedBucket(module, buffer, sizes, self._device, samples))
         return self._timed[-1][-1].finish
 
     def _begin_round(self) -> None:
