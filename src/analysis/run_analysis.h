@@ -12,6 +12,7 @@
 #include "analysis/over_time/loop_time.h"
 #include "analysis/over_time/pause.h"
 #include "analysis/over_time/trends.h"
+#include "analysis/over_time/uneven_work.h"
 #include "analysis/stragglers.h"
 #include "analysis/traffic.h"
 #include "model/layout.h"

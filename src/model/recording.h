@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -61,6 +62,10 @@ struct Recording {
   std::vector<LoopLine> loop_lines;
   double loop_samples = 0;  // Those at the lines above, and those in waits.
 
+  const StepRecord* FindStep(double index) const {
+    const auto step = std::ranges::lower_bound(steps, index, {}, &StepRecord::index);
+    return step != steps.end() && step->index == index ? &*step : nullptr;
+  }
   // Otherwise its steps say no more than a log's timers, since a wait would pass for work.
   bool SeesAllWaits() const { return !unmeasured.contains(kDataTime) && !unmeasured.contains(kCommunicationTime); }
 };

@@ -9,16 +9,11 @@
 namespace paceline {
 namespace {
 
-const StepRecord* FindStep(const Recording& recording, double index) {
-  const auto step = std::ranges::lower_bound(recording.steps, index, {}, &StepRecord::index);
-  return step != recording.steps.end() && step->index == index ? &*step : nullptr;
-}
-
 // A cycle is the end of one step, after its backward, and the next step up to the end of its backward.
 bool AddRank(const Recording& recording, double index, size_t marks, Cycle& cycle) {
-  const StepRecord* step = FindStep(recording, index);
+  const StepRecord* step = recording.FindStep(index);
   if (step == nullptr || step->ready.size() != marks) return false;
-  const StepRecord* before = FindStep(recording, index - 1);
+  const StepRecord* before = recording.FindStep(index - 1);
   if (before == nullptr || before->ready.empty()) before = step;
   const double tail = before->wall - before->backward_end;
   const double last_ready = *std::ranges::max_element(step->ready);

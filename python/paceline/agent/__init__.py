@@ -56,8 +56,8 @@ def install() -> None:
         profile = watchers["profile"] = ProfileCapture(session)
         loop.on_count.append(profile.after_step)
         session.before_close.append(profile.close)
-    if limit := int(os.environ.get("PACELINE_STEPS", "0")):
-        loop.on_count.append(functools.partial(stop_after, session, limit))
+    if session.step_limit:
+        loop.on_count.append(functools.partial(stop_after, session, session.step_limit))
     if torch.distributed.is_available():
         watchers.update(collectives=Collectives(session), group=Group(session))
         if session.heartbeat is not None:

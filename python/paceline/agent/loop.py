@@ -130,8 +130,8 @@ class Loop:
         session.loop_functions = frames.calling_functions()
         note_rank(session)
         session.note({"option.compile": self._forward.compiles, **self._loaders.notes()})
-        if limit := int(os.environ.get("PACELINE_STEPS", "0")):
-            session.note({"step_limit": limit})
+        if session.step_limit:
+            session.note({"step_limit": session.step_limit})
         if session.fixes:
             session.note({"fix.asked": f"--compress {session.compress}" if session.compress else "--fix"})
         placed = trained_parameters(session)

@@ -32,6 +32,7 @@ class Session:
         self.before_close: list[Callable[[], None]] = []
         self.loop_functions: set[str] = set()  # The names of those that called the first backward.
         self.unmeasured: dict[str, str] = {}  # The reason for each measure.
+        self.step_limit = int(os.environ.get("PACELINE_STEPS", "0"))
         self.compress = os.environ.get("PACELINE_COMPRESS", "")
         self.fixes = bool(self.compress or os.environ.get("PACELINE_FIX"))
         heartbeat_folder = os.environ.get("PACELINE_HEARTBEATS")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "analysis/over_time/rank_histories.h"
 #include "analysis/run_analysis.h"
@@ -11,8 +12,6 @@ namespace paceline {
 namespace {
 
 using enum EpisodeKind;
-
-constexpr double kLongLossSeconds = 60;  // Other load on a host explains less without being worth a finding.
 
 constexpr size_t IndexOf(EpisodeKind kind) { return static_cast<size_t>(kind); }
 
@@ -74,11 +73,11 @@ void DropStallsOfWork(std::vector<Blamed>& all, size_t ranks, const History& his
   constexpr size_t kFewestLongBatches = 4;
   constexpr double kLongestBatchFactor = 20;
   const auto is_queued = [](const Blamed& blamed) {
-    return blamed.Cause().excess.queued > blamed.episode->seconds / 3;
+    return blamed.Cause().excess.queued > kQueuedShare * blamed.episode->seconds;
   };
   double queued_seconds = 0;
   std::vector<const Blamed*> batches;
-  std::map<int, size_t> by_rank;
+  std::set<int> culprits;
   for (const Blamed& blamed : all) {
     if (blamed.kind != kStall) continue;
     if (is_queued(blamed)) queued_seconds += blamed.episode->seconds;
@@ -86,18 +85,18 @@ void DropStallsOfWork(std::vector<Blamed>& all, size_t ranks, const History& his
         blamed.episode->seconds > kLongestBatchFactor * blamed.episode->usual_seconds)
       continue;
     batches.push_back(&blamed);
-    ++by_rank[blamed.culprits[0].first];
+    culprits.insert(blamed.culprits[0].first);
   }
   const double steps =
       history.stretches.back().index -
       (history.TotalOf(kStall).count > static_cast<double>(all.size()) && !all.empty() ? all[0].episode->step : 0);
   const bool is_work = batches.size() >= kFewestLongBatches &&
                        static_cast<double>(batches.size()) >= kFrequentShare * steps && !PeriodOf(batches) &&
-                       (ranks == 1 || by_rank.size() > 1);
+                       (ranks == 1 || culprits.size() > 1);
   for (Blamed& blamed : all) {
     if (blamed.kind != kStall) continue;
     if ((is_work && std::ranges::binary_search(batches, &blamed)) ||
-        (queued_seconds < kLongLossSeconds && is_queued(blamed)))
+        (queued_seconds < kLongQueuedLossSeconds && is_queued(blamed)))
       blamed.kind.reset();
   }
 }

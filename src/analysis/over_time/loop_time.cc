@@ -1,7 +1,6 @@
 #include "analysis/over_time/loop_time.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "analysis/over_time/rank_histories.h"
 #include "analysis/run_analysis.h"
@@ -10,7 +9,8 @@ namespace paceline {
 
 std::optional<LoopTime> LoopTimeOf(const RunAnalysis& run) {
   // A framework that splits the model does much of its own work between the phases.
-  if (RecordingsOf(run).empty() || run.parallelism.SplitsModel()) return std::nullopt;
+  const std::vector<const Fact<Recording>*> recordings = RecordingsOf(run);
+  if (recordings.empty() || run.parallelism.SplitsModel()) return std::nullopt;
   std::optional<LoopTime> least;
   for (const RankHistory& rank : HistoriesOf(run)) {
     if (rank.recording == nullptr) continue;
@@ -26,55 +26,8 @@ std::optional<LoopTime> LoopTimeOf(const RunAnalysis& run) {
     }
     if (!least || own.seconds < least->seconds) least = own;
   }
-  if (least) least->source = RecordingsOf(run)[0]->source;
+  if (least) least->source = recordings[0]->source;
   return least;
-}
-
-std::optional<UnevenWork> UnevenWorkOf(const RunAnalysis& run) {
-  constexpr size_t kFewestSteps = 20;
-  constexpr double kMostOfOneRank = 0.85;  // Of the lateness.
-  const std::vector<const Fact<Recording>*> ranks = RecordingsOf(run);
-  if (ranks.size() < 2 || ranks[0]->value.total.exchanges == 0 || run.parallelism.SplitsModel()) return std::nullopt;
-  UnevenWork found{.evidence = {ranks.front()->source, ranks.back()->source}};
-  std::vector<double> all_work;
-  std::vector<double> lateness(ranks.size());
-  size_t uneven_steps = 0;
-  for (const StepRecord& step : ranks[0]->value.steps) {
-    std::vector<double> work;
-    double queued = 0;
-    for (const Fact<Recording>* rank : ranks) {
-      const auto own = std::ranges::lower_bound(rank->value.steps, step.index, {}, &StepRecord::index);
-      if (own == rank->value.steps.end() || own->index != step.index || own->ready.empty()) break;
-      work.push_back(own->forward + own->backward);
-      queued = std::max(queued, own->queued);
-    }
-    if (work.size() < ranks.size()) continue;
-    const auto [least, most] = std::ranges::minmax_element(work);
-    const double mean = std::reduce(work.begin(), work.end()) / static_cast<double>(work.size());
-    // A rank that had to wait for a CPU is late with the same work.
-    const double lost = std::max(0.0, *most - mean - queued);
-    lateness[most - work.begin()] += lost;
-    uneven_steps += lost > 0.1 * *most;
-    found.lost_seconds += lost;
-    found.step_seconds += step.wall;
-    ++found.steps;
-    all_work.insert(all_work.end(), work.begin(), work.end());
-    if (*most - *least <= found.worst_seconds - found.least_seconds) continue;
-    found.worst_step = step.index + 1;
-    found.worst_rank = ranks[most - work.begin()]->scope.rank;
-    found.worst_seconds = *most;
-    found.least_seconds = *least;
-  }
-  // A few long steps are stalls.
-  if (found.steps < kFewestSteps || static_cast<double>(uneven_steps) < std::max(5.0, found.steps / 12) ||
-      std::ranges::max(lateness) > kMostOfOneRank * found.lost_seconds)
-    return std::nullopt;
-  found.lost_seconds /= found.steps;
-  found.step_seconds /= found.steps;
-  std::ranges::sort(all_work);
-  found.light_seconds = all_work[all_work.size() / 10];
-  found.heavy_seconds = all_work[all_work.size() - 1 - all_work.size() / 10];
-  return found;
 }
 
 }  // namespace paceline

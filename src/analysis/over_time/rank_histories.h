@@ -8,6 +8,10 @@
 
 namespace paceline {
 
+// Other load on a host explains a loss if waits for a CPU are this share of it. Only a long one is worth a finding.
+constexpr double kQueuedShare = 1.0 / 3;
+constexpr double kLongQueuedLossSeconds = 60;
+
 struct RankHistory {
   int rank = -1;
   const History* history = nullptr;

@@ -97,7 +97,7 @@ void Locate(const std::vector<RankHistory>& ranks, Windows windows, Slowing& fou
     if (own > worst_growth) std::tie(worst, worst_growth) = std::pair(&rank, own);
   }
   if (found.ranks.size() == ranks.size()) found.ranks.clear();
-  found.waits_for_cpu = queued > growth / 3;
+  found.waits_for_cpu = queued > kQueuedShare * growth;
   const auto of = [&](auto figure) { return GrowthOf(*worst, windows, figure); };
   const std::pair<double, std::string_view> phases[] = {
       {of(&StepRecord::data), "the wait for data"},  {of(&StepRecord::forward), "forward"},
@@ -175,8 +175,7 @@ std::optional<Slowing> FindSlowing(const RunAnalysis& run) {
   const double tokens = MeanOver(ranks[0].history->stretches, &StepRecord::tokens);
   const bool grows_by_design = GrowthOf(ranks[0], windows, &StepRecord::tokens) > tokens / 5 ||
                                GrowthOf(ranks[0], windows, &StepRecord::backwards) > 0.5;
-  constexpr double kLongLossSeconds = 60;
-  if (grows_by_design || (found->waits_for_cpu && lost < kLongLossSeconds)) return std::nullopt;
+  if (grows_by_design || (found->waits_for_cpu && lost < kLongQueuedLossSeconds)) return std::nullopt;
   return found;
 }
 

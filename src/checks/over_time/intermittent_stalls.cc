@@ -1,3 +1,4 @@
+#include "analysis/over_time/rank_histories.h"
 #include "checks/over_time/recurrence.h"
 #include "checks/registry.h"
 
@@ -34,7 +35,7 @@ Advice AdviceFor(const RunAnalysis& run, const Recurrence& stalls) {
   if (stalls.is_in_communication)
     return {"No recorded rank was late, so look for other traffic or lost packets. On each host:",
             {"ip -s link", "nstat -az TcpRetransSegs"}};
-  if (stalls.longest.excess.queued > stalls.longest.seconds / 3)
+  if (stalls.longest.excess.queued > kQueuedShare * stalls.longest.seconds)
     return {"The rank was waiting for a CPU. Look for other load on its host:", {"top"}};
   return {stalls.longest.sample
               ? "See what that line waits for. Do it less often, or on a thread of its own."
