@@ -2,7 +2,7 @@
 set(agent_folder ${PROJECT_BINARY_DIR}/lib/paceline)
 
 add_library(paceline_runtime_shared MODULE src/runtime/c_api.cc src/runtime/c_api_exchange.cc
-            src/runtime/c_api_heartbeat.cc)
+            src/runtime/c_api_heartbeat.cc src/runtime/c_api_shards.cc)
 target_link_libraries(paceline_runtime_shared PRIVATE paceline_runtime)
 # The job's environment may have an older libstdc++, and none of our symbols may meet torch's.
 target_link_options(paceline_runtime_shared PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed

@@ -85,9 +85,20 @@ build_sanitized() {
 
 conda_client() { command -v micromamba || command -v mamba || command -v conda || true; }
 
+pip_install() {
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action ignore --no-user "$@"
+}
+
+need_deepspeed() {
+  cmp -s requirements-deepspeed.txt .venv/deepspeed/requirements-deepspeed.txt && return
+  say "installing DeepSpeed into .venv/deepspeed"
+  rm -rf .venv/deepspeed
+  pip_install --no-deps --target .venv/deepspeed --requirement requirements-deepspeed.txt
+  cp requirements-deepspeed.txt .venv/deepspeed/
+}
+
 need_python_packages() {
-  local program install=(.venv/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action ignore
-    --no-user --prefix "$PWD/.venv")
+  local program install=(pip_install --prefix "$PWD/.venv")
   # Conda's Python would prefer what is in ~/.local.
   export PYTHONNOUSERSITE=1
   if ! cmp -s requirements-dev.txt .venv/requirements-dev.txt; then
@@ -158,7 +169,10 @@ set_up_fast_tests() {
 # Torch is installed while the compiler runs.
 set_up_tests() {
   export PYTHONNOUSERSITE=1 # A background job's own export is lost.
-  timed "installing Python's packages" need_python &
+  {
+    timed "installing Python's packages" need_python
+    need_deepspeed
+  } &
   timed "installing the system's packages" need_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" ccache \
     "${FAST_TEST_PROGRAMS[@]}" "${OTHER_TEST_PROGRAMS[@]}"
   timed building build_with_tests

@@ -59,6 +59,7 @@ def blamed_ids(report):
 
 LAB = ROOT / "scripts" / "lab"
 RECORDINGS = ROOT / "tests" / "recordings"
+DEEPSPEED = str(ROOT / ".venv" / "deepspeed")  # For PYTHONPATH.
 JOBS = ROOT / "tests" / "jobs"
 # The Python of the jobs, which scripts/test-old-stack replaces.
 PYTHON = os.environ.get("JOB_PYTHON", sys.executable)

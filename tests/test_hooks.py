@@ -10,6 +10,7 @@ from support import BINARY, JOBS, PYTHON, ROOT, WARM_PYTHON, WARM_TWO_RANKS, bla
 pytestmark = pytest.mark.needs_torch
 
 LOOPS = JOBS / "loops.py"
+FUNCTIONAL = "torch.distributed._functional_collectives"
 FIRST_RELEASES = {
     "torch.distributed:all_gather_into_tensor": (1, 13),
     "torch.distributed:reduce_scatter_tensor": (1, 13),
@@ -19,6 +20,10 @@ FIRST_RELEASES = {
     "torch.export:export": (2, 1),
     "torch.distributed:all_gather_single": (2, 13),
     "torch.distributed:reduce_scatter_single": (2, 13),
+    "torch.distributed:Work.wait": (1, 13),
+    **{f"{FUNCTIONAL}:{name}": (2, 1) for name in ("wait_tensor", "all_reduce", "all_to_all_single")},
+    **{f"{FUNCTIONAL}:{name}_tensor": (2, 1) for name in ("all_gather", "reduce_scatter")},
+    **{f"{FUNCTIONAL}:{name}_single": (2, 13) for name in ("all_gather", "reduce_scatter")},
 }
 
 

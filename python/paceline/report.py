@@ -87,6 +87,16 @@ class RunCollectives(TypedDict):
     bits_per_second: Optional[float]
 
 
+class Group(TypedDict):
+    purpose: Literal["weights", "gradients", "activations", "stages", "other"]
+    operation: str
+    ranks: int
+    calls: float
+    bytes: float
+    link_bytes: float
+    exposed_seconds: Optional[float]
+
+
 class MethodUse(TypedDict):
     bits: Optional[int]
     summed_inside_hosts: bool
@@ -193,6 +203,8 @@ class Run(Phases):
     time: Optional[TimeSpent]
     warm_up_steps: Optional[float]
     collectives: Optional[RunCollectives]
+    link_bytes: Optional[float]
+    groups: List[Group]
     fix: Optional[AppliedFix]
     ranks: List[Rank]
 
@@ -279,6 +291,7 @@ class Prediction(TypedDict):
     gpus_per_host: int
     bits_per_second: Optional[float]
     backend: str
+    fix: bool
     compress: Optional[str]
     bits: Optional[int]
     step_seconds: Optional[float]

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/run_analysis.h"
+#include "analysis/split/recorded_groups.h"
 #include "base/statistics.h"
 #include "simulator/exchange_cost.h"
 
@@ -43,6 +44,36 @@ Communication FromReplay(const RunAnalysis& run, const FittedReplay& replay) {
                             .lost_share = gain,
                             .bucket_megabytes = OverlapBucketBytes(gradients) / (1 << 20)};
   }
+  return found;
+}
+
+Communication FromSplitRecordings(const RunAnalysis& run) {
+  const std::vector<const Fact<Recording>*> recordings = RecordingsOf(run);
+  const SplitTraffic& traffic = *run.split_traffic;
+  const double step = *run.seconds[Phase::kStep];
+  Communication found{.step_seconds = step,
+                      .exposed_seconds = run.seconds[Phase::kCommunication].value_or(0),
+                      .evidence = {recordings.front()->source, recordings.back()->source}};
+  // Without the stages' own times, their waits for each other cannot be told from transfers.
+  if (run.parallelism.layout->pipeline > 1 && !run.pipeline) return found;
+  const bool links_stages =
+      run.pipeline && (!run.SpansHosts() || traffic.Sum(Purpose::kStages, &GroupTraffic::link_bytes) > 0);
+  const double seconds = std::min(step, LeastWaitSeconds(run) + (links_stages ? run.pipeline->TransferSeconds() : 0));
+  double calls = 0;
+  double bytes = 0;
+  for (const GroupTraffic& group : traffic.groups) {
+    calls += group.calls;
+    bytes += group.bytes;
+  }
+  found.link_bound_seconds = seconds;
+  found.transfer = {.seconds = seconds,
+                    .lost_share = seconds / step,
+                    .is_latency = bytes < kSmallCollectiveBytes * calls && seconds < kLongCollectiveSeconds * calls,
+                    .hosts_are_sure = true};
+  if (traffic.link_bytes > 0) found.transfer->link_bytes = traffic.link_bytes;
+  // A pipeline hides some of its transfers, so its waits give no rate.
+  if (traffic.link_bytes > 0 && seconds > 0 && !run.pipeline)
+    found.transfer->bits_per_second = 8 * traffic.link_bytes / seconds;
   return found;
 }
 
@@ -133,9 +164,8 @@ std::optional<Communication> FromTables(const Run& run) {
   return worst;
 }
 
-// A recording does not see the collectives that FSDP, DTensor and pipelines make.
 bool RecordingSeesCollectives(const RunAnalysis& run) {
-  return !RecordingsOf(run).empty() && !run.parallelism.SplitsModel();
+  return !RecordingsOf(run).empty() && (!run.parallelism.SplitsModel() || run.TimesSplitWaits());
 }
 
 }  // namespace
@@ -151,6 +181,7 @@ void DropUnseenCommunication(RunAnalysis& run) {
 
 std::optional<Communication> CommunicationOf(const RunAnalysis& run) {
   if (run.replay && run.seconds[Phase::kStep]) return FromReplay(run, *run.replay);
+  if (run.TimesSplitWaits() && run.seconds[Phase::kStep]) return FromSplitRecordings(run);
   if (!run.Traces().empty()) {
     // A recording's steps bear no profiler's overhead, so only traces that say more take its place.
     Communication traced = FromTraces(run);

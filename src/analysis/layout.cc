@@ -172,7 +172,8 @@ class LayoutFacts {
 
   Parallelism AsSharded(const std::optional<ParallelLayout>& layout) const {
     if (HasZero())
-      return {Strategy::kSharded, fmt::format("ZeRO stage {:.0f}", stage_->value.value), layout, stage_->source};
+      return {Strategy::kSharded, fmt::format("ZeRO stage {:.0f}", stage_->value.value), layout, stage_->source,
+              ToInt(stage_->value.value)};
     const std::string_view name = layout && layout->replicate > 1 ? kHybridSharding
                                   : sharding_ != nullptr          ? std::string_view(sharding_->value.value)
                                                                   : kFsdp;

@@ -81,15 +81,6 @@ std::optional<LinkRate> RateBeyondSockets(const Study& study, const RunAnalysis&
   return is_held_by_socket ? capacity : std::nullopt;
 }
 
-std::optional<double> ShardedLinkBytes(const RunAnalysis& run) {
-  const RankSteps* steps = run.MainSteps();
-  if (steps == nullptr || !steps->collectives_per_step || !run.SpansHosts() || !run.world_size) return std::nullopt;
-  const CollectiveTally& calls = *steps->collectives_per_step;
-  if (calls.sharded_bytes <= calls.reduced_bytes || calls.smallest_group <= *run.world_size / run.hosts.value_or(2))
-    return std::nullopt;
-  return calls.sent_bytes;
-}
-
 bool UsesNoNccl(const RunAnalysis& run) {
   if (run.facts.Has(EventKind::kNcclActive) || run.facts.Has(EventKind::kNcclError)) return false;
   if (const std::string_view backend = run.facts.Value(kBackend); !backend.empty()) return !Contains(backend, "nccl");

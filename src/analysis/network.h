@@ -28,9 +28,6 @@ std::optional<LinkRate> RateBetweenHosts(const Study& study, const RunAnalysis& 
 // card.
 std::optional<LinkRate> RateBeyondSockets(const Study& study, const RunAnalysis& run, double bits_per_second);
 
-// What a step's logged collectives send out of each host, where they shard the model over groups that must span hosts.
-std::optional<double> ShardedLinkBytes(const RunAnalysis& run);
-
 // Then advice about NCCL is of no use.
 bool UsesNoNccl(const RunAnalysis& run);
 

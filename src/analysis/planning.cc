@@ -8,9 +8,36 @@
 #include "analysis/nccl_algorithm.h"
 #include "analysis/network.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "simulator/exchange_cost.h"
 
 namespace paceline {
+namespace {
+
+Forecast ForecastForSplit(const RunAnalysis& run, const Plan& plan) {
+  const auto withhold = [&](const std::string& why) {
+    return Withhold(plan, "The job uses " + run.parallelism.name + ", " + why);
+  };
+  if (Contains(run.parallelism.name, "pipeline")) return withhold("which predictions do not cover.");
+  if (!run.split_traffic || run.split_traffic->groups.empty())
+    return withhold("and nothing shows what its collectives send. A recording of every rank counts that.");
+  const CollectiveTransfer* transfer =
+      run.communication && run.communication->transfer ? &*run.communication->transfer : nullptr;
+  if (run.SpansHosts() && transfer == nullptr)
+    return withhold("and its steps include an unknown wait for the network. Give a run on one host, or a profile.");
+  const double step = *run.seconds[Phase::kStep];
+  return MakeForecast(KnownSplitRun{.name = run.parallelism.name,
+                                    .groups = run.split_traffic->groups,
+                                    .step_seconds = step,
+                                    .transfer_seconds = transfer == nullptr ? 0 : transfer->lost_share * step,
+                                    .ranks = *run.world_size,
+                                    .hosts = run.hosts.value_or(1),
+                                    .may_overlap = !run.facts.Has(EventKind::kUsesCpu),
+                                    .model = run.split_traffic->model},
+                      plan);
+}
+
+}  // namespace
 
 const RunAnalysis* RunToPlanFrom(const Study& study) {
   const RunAnalysis* chosen = nullptr;
@@ -25,10 +52,7 @@ const RunAnalysis* RunToPlanFrom(const Study& study) {
 }
 
 Forecast ForecastFor(const RunAnalysis& run, const Plan& plan) {
-  if (run.parallelism.SplitsModel()) {
-    return Withhold(plan,
-                    "The job uses " + run.parallelism.name + ", which predictions do not cover: they model only DDP.");
-  }
+  if (run.parallelism.SplitsModel()) return ForecastForSplit(run, plan);
   KnownRun known{.ranks = run.world_size.value_or(1),
                  .hosts = run.hosts.value_or(1),
                  .bucket_bytes = BucketBytesOf(run),

@@ -27,6 +27,8 @@ RunAnalysis Analyze(Run observed) {
   run.outcome = ExtractOutcome(run);
   run.parallelism = LayoutOf(run);
   CountSharedBatchesOnce(run.parallelism, run);
+  run.split_traffic = SplitTrafficOf(run);
+  run.pipeline = PipelineOf(run);
   DropUnseenCommunication(run);
   run.hang = FindHang(run);
   run.matched = MatchRanks(run.Traces());

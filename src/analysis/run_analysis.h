@@ -13,6 +13,8 @@
 #include "analysis/over_time/pause.h"
 #include "analysis/over_time/trends.h"
 #include "analysis/over_time/uneven_work.h"
+#include "analysis/split/pipeline.h"
+#include "analysis/split/traffic.h"
 #include "analysis/stragglers.h"
 #include "analysis/traffic.h"
 #include "model/layout.h"
@@ -45,6 +47,8 @@ struct RunAnalysis : Run {
   std::optional<MatchedRanks> matched;
   std::optional<FittedReplay> replay;
   std::optional<Traffic> traffic;
+  std::optional<SplitTraffic> split_traffic;
+  std::optional<Pipeline> pipeline;
   std::vector<RankCosts> costs;
   std::vector<DataWait> data_waits;
   std::optional<Communication> communication;
@@ -72,6 +76,7 @@ struct RunAnalysis : Run {
   bool DiffersByNoise() const {
     return timed_by_profile && comparison != nullptr && comparison->changes && comparison->changes->is_noise == true;
   }
+  bool TimesSplitWaits() const { return split_traffic && split_traffic->TimesWaits(); }
   // The share of the step that a change would win back, by replay.
   std::optional<double> GainOf(Change change) const {
     return replay ? std::optional(replay->GainOf(change)) : std::nullopt;

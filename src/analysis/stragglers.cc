@@ -91,6 +91,45 @@ std::optional<Stragglers> FromOwnWork(const RunAnalysis& run, const std::vector<
   return found;
 }
 
+// Where the model is split, a rank is held against those that have the same layers.
+std::optional<Stragglers> FromSplitWork(const RunAnalysis& run, const std::vector<const Fact<Recording>*>& recordings) {
+  std::vector<Pipeline::Stage> stages = run.pipeline ? run.pipeline->stages : std::vector<Pipeline::Stage>(1);
+  for (size_t rank = 0; !run.pipeline && rank < recordings.size(); ++rank)
+    stages[0].ranks.push_back(static_cast<int>(rank));
+  Lags lags(recordings.size());
+  Lags usual(recordings.size());
+  for (const Pipeline::Stage& stage : stages) {
+    for (const StepRecord& first : recordings[stage.ranks[0]]->value.steps) {
+      std::vector<double> work;
+      for (const int rank : stage.ranks) {
+        if (const StepRecord* own = recordings[rank]->value.FindStep(first.index))
+          work.push_back(own->OwnWork() - own->queued);
+      }
+      if (work.size() < stage.ranks.size()) continue;
+      const double median = LowerMedian(work);
+      for (size_t i = 0; i < work.size(); ++i) {
+        lags[stage.ranks[i]].push_back(work[i] - median);
+        usual[stage.ranks[i]].push_back(median);
+      }
+    }
+  }
+  const double step = *run.seconds[Phase::kStep];
+  std::vector<size_t> late = FindLagging(lags, step);
+  std::erase_if(late, [&](size_t rank) { return Median(lags[rank]) < (kMinLagFactor - 1) * Median(usual[rank]); });
+  if (late.empty()) return std::nullopt;
+  const Fact<Recording>& slowest = *recordings[late[0]];
+  const double lag = Median(lags[late[0]]);
+  return Stragglers{.ranks = {late.begin(), late.end()},
+                    .slowest = slowest.scope.rank,
+                    .host = slowest.scope.host,
+                    .activity = "on its own work",
+                    .own_seconds = Median(usual[late[0]]) + lag,
+                    .usual_seconds = Median(usual[late[0]]),
+                    .largest_work = FindLargestWork(run, slowest.scope.rank, lag),
+                    .lost_share = lag / step,
+                    .evidence = {slowest.source}};
+}
+
 std::optional<Stragglers> FromMatchedCollectives(const RunAnalysis& run, const MatchedRanks& matched) {
   // In a single step, a rank may only have started its profiler later.
   if (matched.steps < 2) return std::nullopt;
@@ -223,8 +262,9 @@ std::optional<Stragglers> FromTimers(const RunAnalysis& run) {
 std::optional<Stragglers> FromBestSource(const RunAnalysis& run) {
   // The stages of a pipeline rightly differ in their work, and wait for each other by design.
   const Parallelism& split = run.parallelism;
-  if (Contains(split.name, "pipeline")) return std::nullopt;
+  if (Contains(split.name, "pipeline") && !run.pipeline) return std::nullopt;
   const std::vector<const Fact<Recording>*> recordings = RecordingsOf(run);
+  if (run.TimesSplitWaits() && run.seconds[Phase::kStep]) return FromSplitWork(run, recordings);
   if (!recordings.empty() && recordings[0]->value.total.exchanges > 0 && !split.SplitsModel()) {
     std::optional<Stragglers> found = run.replay ? FromOwnWork(run, recordings, run.replay->workload())
                                                  : FromOwnWork(run, recordings, WorkloadOf(run));

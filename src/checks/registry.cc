@@ -43,6 +43,8 @@ const std::vector<Check>& AllChecks() {
       InputBoundCheck(),
       SlowRankCheck(),
       UnevenWorkCheck(),
+      PipelineBubbleCheck(),
+      ShardedAcrossHostsCheck(),
       SlowNetworkCheck(),
       GlooOnGpusCheck(),
       NotDistributedCheck(),

@@ -48,6 +48,8 @@ Check OffloadBoundCheck();
 Check SerialGpusCheck();
 Check SlowRankCheck();
 Check GlooOnGpusCheck();
+Check PipelineBubbleCheck();
+Check ShardedAcrossHostsCheck();
 Check SlowNetworkCheck();
 Check NotDistributedCheck();
 Check NoDistributedSamplerCheck();

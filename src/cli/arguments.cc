@@ -160,6 +160,7 @@ CLI::App& AddPredict(CLI::App& app, std::vector<std::string>& paths, PredictOpti
   CLI::App& predict = *app.add_subcommand("predict", "Say what more hosts or a faster link would give");
   predict.add_option("PATH", paths, "A recording or a log; or give --params and --step")->type_name("");
   AddSharingOptions(predict, output);
+  predict.add_flag("--fix", options.fixes, "Plan for `paceline run --fix`");
   AddCompress(predict, options.compression, "Plan for `paceline run --compress`");
   predict.add_option("--hosts", options.hosts, "Hosts to plan for")->type_name("2")->check(is_count);
   predict.add_option("--gpus-per-host", options.ranks_per_host, "Ranks on each; by default as in the input")

@@ -32,6 +32,7 @@ struct PredictOptions {
   int hosts = 2;
   int ranks_per_host = 0;  // 0 for as many as the known run has.
   Compression compression = Compression::kNone;
+  bool fixes = false;
 };
 
 struct ProbeRequest {

@@ -23,6 +23,7 @@ Plan MakePlan(const Study& study, const RunAnalysis& run, const PredictOptions& 
                                   ? options.ranks_per_host
                                   : std::max(1, run.world_size.value_or(1) / run.hosts.value_or(1))};
   plan.compression = options.compression;
+  plan.fixes = options.fixes || options.compression != Compression::kNone;
   plan.backend = flags.Value(kBackend).empty() ? run.facts.Value(kBackend) : flags.Value(kBackend);
   if (plan.backend.empty()) plan.backend = run.facts.Has(EventKind::kUsesCpu) ? "gloo" : "nccl";
   if (!flags.Of<Link>().empty()) {
@@ -53,7 +54,7 @@ int PredictCommand(const std::vector<std::string>& paths, const PredictOptions& 
   report.headline = HeadlineOf(*report.forecast);
   report.runs = {Summarize(run)};
   report.next_steps = {{"Is it so?", {"Record the job on the new set-up:", {RecordCommand(run)}}}};
-  if (!report.forecast->withheld && run.world_size > 1 && !run.parallelism.IsDataParallel()) {
+  if (!report.forecast->withheld && run.world_size > 1 && run.parallelism.strategy == Strategy::kUnknown) {
     report.next_steps.push_back(
         {"Is the job plain data-parallel? The input does not say, and the figures hold only if it is.",
          {"A recording shows how the job is split."}});

@@ -140,6 +140,7 @@ void AddPredicted(const RunAnalysis& known, Plan plan, ChartData& charts) {
   for (const Compression compression :
        {Compression::kNone, plan.compression == Compression::kNone ? Compression::kAuto : plan.compression}) {
     plan.compression = compression;
+    plan.fixes = compression != Compression::kNone;
     Curve curve{compression == Compression::kNone ? "predicted at " + link : "with --compress " + NameOf(compression),
                 {},
                 true};

@@ -68,6 +68,8 @@ RunSummary Summarize(const RunAnalysis& run) {
     summary.is_recorded = true;
   }
   AddTokens(run, summary);
+  summary.link_bytes = LinkBytesOf(run);
+  if (run.split_traffic && run.split_traffic->is_counted) summary.groups = run.split_traffic->groups;
   summary.time = run.time;
   summary.outcome = run.outcome;
   summary.parallelism = run.parallelism;

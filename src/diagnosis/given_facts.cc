@@ -28,7 +28,8 @@ constexpr const char* kRanks = "the number of ranks (--gpus)";
 
 // The bytes over the rate, against the step.
 Obstacle ForArithmetic(const Study& study, const RunAnalysis& run, bool is_link) {
-  if (run.parallelism.SplitsModel() && !(is_link && ShardedLinkBytes(run)))
+  const bool is_sharded = run.parallelism.strategy == Strategy::kSharded;
+  if (run.parallelism.SplitsModel() && !(run.split_traffic ? is_link || !run.split_traffic->is_counted : is_sharded))
     return {.reason =
                 fmt::format("The job uses {}, whose bytes do not follow from the model's size.", run.parallelism.name)};
   if (is_link && run.communication && run.communication->transfer)
@@ -43,7 +44,9 @@ Obstacle ForArithmetic(const Study& study, const RunAnalysis& run, bool is_link)
       .Need(run.SpansHosts(), "the number of hosts (--hosts)")
       .Need(RateBetweenHosts(study, run).has_value() || (run.communication && run.communication->transfer),
             "the link's rate (--link)")
-      .Need(run.traffic || ShardedLinkBytes(run), "the trainable parameters (--params)")
+      .Need(run.traffic || run.split_traffic,
+            is_sharded ? "the kind of sharding, the ranks (--gpus) and the model's size (--params)"
+                       : "the trainable parameters (--params)")
       .Need(run.seconds[Phase::kStep].has_value(), kStep);
 }
 

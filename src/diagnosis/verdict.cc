@@ -114,16 +114,20 @@ void NoteWhatIsNotMeasured(const Recording& recording, Report& report) {
   }
 }
 
+bool NeedsProfileOfSplit(const RunAnalysis& run) {
+  return run.parallelism.SplitsModel() && !run.TimesSplitWaits() && run.Traces().empty() &&
+         run.facts.Of<Profile>().empty() && run.IsTimed() && !run.Failed();
+}
+
 void NoteWhatIsNotSeen(const Study& study, Report& report) {
   for (const RunAnalysis& run : study.runs) {
     const std::vector<Fact<Recording>>& recordings = run.facts.Of<Recording>();
     if (!run.Traces().empty() && recordings.empty()) NoteWhatTracesLack(run, report);
-    if (run.parallelism.SplitsModel() && run.Traces().empty() && run.facts.Of<Profile>().empty() && run.IsTimed() &&
-        !run.Failed() && report.verdict != Verdict::kHealthy) {
-      Ask({fmt::format("How long do the collectives take? The job uses {}, whose communication is not covered by "
-                       "Paceline's arithmetic or timers.",
+    if (NeedsProfileOfSplit(run) && report.verdict != Verdict::kHealthy &&
+        (report.findings.empty() || report.findings[0].confidence != Confidence::kCause)) {
+      Ask({fmt::format("How long do the collectives take? The job uses {}, and nothing here times them.",
                        run.parallelism.name),
-           {"A profile shows them:", {RunCommandWith(run, "--steps 20 --profile")}}},
+           {"A recording with a profile shows them:", {RunCommandWith(run, "--steps 20 --profile")}}},
           report);
     }
     for (const Fact<Recording>& recording : recordings) NoteWhatIsNotMeasured(recording.value, report);
@@ -215,8 +219,7 @@ void LeaveOpen(const Study& study, Report& report) {
   if (!is_timed && run.HasGroup()) {
     report.next_steps.push_back({"If it hangs, where?", {kWatchAdvice, {kWatchCommand}}});
   }
-  if (run.IsTimed() && run.parallelism.SplitsModel() && run.facts.Of<Profile>().empty() && !run.Failed())
-    return;  // NoteWhatIsNotSeen asks for a profile.
+  if (NeedsProfileOfSplit(run)) return;  // NoteWhatIsNotSeen asks for a profile.
   if (RecordingsOf(run).empty() && run.IsTimed() && !run.facts.Of<Recording>().empty())
     return;  // NoteWhatIsNotMeasured says why another recording would show no more.
   const bool has_one_rank = run.world_size == 1 || std::ranges::any_of(study.runs, [](const RunAnalysis& other) {

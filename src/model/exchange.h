@@ -40,9 +40,9 @@ constexpr std::array<MethodSpec, 8> kMethods = {{
     {Method::k16Bits, CodecId::kRounding, 16.25, 1 / 5e9, 1.5e-9, 0.5, std::nullopt, true},
     {Method::k8Bits, CodecId::kRounding, 8.25, 1 / 5e9, 1e-4, 0.5, std::nullopt, true},
     {Method::k6Bits, CodecId::kRounding, 6.25, 1 / 5e9, 1.6e-3, 0.5},
-    {Method::k4Bits, CodecId::kRounding, 4.25, 1 / 5e9, 0.03, 0.5, 0.002, true},
-    {Method::k2Bits, CodecId::kRotation, 2.0625, 1 / 3e9, 0.133, 0.9, 0.005, true},
-    {Method::k1Bit, CodecId::kRotation, 1.0625, 1 / 3e9, 0.571, 1.25, 0.015, true},
+    {Method::k4Bits, CodecId::kRounding, 4.25, 1 / 5e9, 0.03, 0.5, 0.0016, true},
+    {Method::k2Bits, CodecId::kRotation, 2.0625, 1 / 3e9, 0.133, 0.9, 0.0084, true},
+    {Method::k1Bit, CodecId::kRotation, 1.0625, 1 / 3e9, 0.571, 1.25, 0.0253, true},
 }};
 
 // Advice counts on no fewer bits, since only a run shows whether `auto` may go there.

@@ -34,6 +34,7 @@ enum class Measure {
   kRanksPerHost,
   kParameters,
   kTrainableParameters,  // Beside kParameters, where its source says that it leaves out frozen ones.
+  kAllParameters,        // Where its source says that it counts frozen ones.
   kGlobalBatch,
   kRankBatch,
   kBatch,  // Global or for each rank: its source does not say.

@@ -14,11 +14,12 @@ struct Prediction {
   double bits_per_second = 0;
   std::string backend;
   Compression compression = Compression::kNone;
+  bool fixes = false;              // Under `--fix`, which `--compress` implies.
   Method method = Method::kStock;  // What that would come to.
   std::optional<double> step_seconds;
   std::optional<double> speedup;  // Over the known run.
   std::optional<double> efficiency;
-  // The range of the step, where the moments of the gradients had to be assumed.
+  // The range of the step, where it is not known how much of the transfer hides behind computing.
   std::optional<double> shortest_seconds;
   std::optional<double> longest_seconds;
 };
@@ -26,6 +27,7 @@ struct Prediction {
 struct Forecast {
   std::vector<Prediction> predictions;  // The set-up asked for, then alternatives.
   std::optional<std::string> withheld;  // Why there are no figures.
+  std::string split;                    // How the job shards or splits its model, if it does.
   int known_ranks = 1;
   std::optional<double> known_step_seconds;
   std::optional<double> gradient_bytes;

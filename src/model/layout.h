@@ -33,6 +33,7 @@ struct Parallelism {
   std::string name;  // Completes "the job uses ...": `FSDP`, `tensor and pipeline parallelism`.
   std::optional<ParallelLayout> layout;
   std::optional<Source> source;
+  int zero_stage = 0;
 
   bool IsDataParallel() const { return strategy == Strategy::kDataParallel; }
   // Then nothing that is worked out for DDP holds.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/exchange.h"
+#include "model/group_traffic.h"
 #include "model/history.h"
 #include "model/step_record.h"
 
@@ -48,6 +49,8 @@ struct Recording {
   Method method = Method::kStock;  // That of the steps below.
   double value_bytes = 4;          // Of one gradient value.
 
+  double own_parameters = 0;        // The trained values that this rank holds.
+  std::vector<CollectiveUse> uses;  // In the order of a step's.
   GradientLayout layout;
   std::vector<StepRecord> steps;  // The latest single steps after warm-up.
   StepRecord total{.count = 0};   // Of all steps after warm-up.

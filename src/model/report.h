@@ -9,6 +9,7 @@
 #include "model/fact.h"
 #include "model/forecast.h"
 #include "model/gate.h"
+#include "model/group_traffic.h"
 #include "model/layout.h"
 #include "model/outcome.h"
 #include "model/trace.h"
@@ -83,6 +84,8 @@ struct RunSummary {
   std::optional<TimeSpent> time;
   std::optional<double> tokens_per_second;
   std::optional<double> flops_per_second;
+  std::optional<double> link_bytes;
+  std::vector<GroupTraffic> groups;  // Only those that were counted.
 };
 
 struct Difference {

@@ -1,11 +1,20 @@
 #pragma once
 
-#include <cstdint>
+#include <cstddef>
 #include <vector>
 
 #include "model/progress.h"
 
 namespace paceline {
+
+// Of one CollectiveUse. Its seconds are those in its calls and in the waits for them.
+struct UseCost {
+  double calls = 0;
+  double bytes = 0;
+  double seconds = 0;
+};
+
+constexpr size_t kMostUses = 64;
 
 // One step of one rank, from the end of an optimizer step to the end of the next; or the sums of `count` such steps.
 // Times are seconds. The phases do not overlap, and what they leave of `wall` is the rest.
@@ -38,6 +47,7 @@ struct StepRecord {
   double queued = 0;       // The training thread was ready to run, and had no CPU. It is part of the phases.
   double tokens = 0;
   double nan_losses = 0;
+  std::vector<UseCost> uses;  // Where the model is split: the parts of `calls`, `bytes` and `collectives`.
 
   // Of a single step only, from its start: when its last backward ended, and when each marked gradient was ready.
   double backward_end = 0;

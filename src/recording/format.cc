@@ -12,11 +12,13 @@ constexpr double kMilliseconds = 1000;
 constexpr double kLargestNumber = 1e18;
 constexpr size_t kUsualFields = 16;
 
-struct StepField {
+template <typename Of>
+struct Field {
   std::string_view key;
-  double StepRecord::*member;
+  double Of::*member;
   double scale;
 };
+using StepField = Field<StepRecord>;
 
 constexpr StepField kSummedFields[] = {
     {"count", &StepRecord::count, 1},
@@ -44,6 +46,12 @@ constexpr StepField kSummedFields[] = {
     {"queued_ms", &StepRecord::queued, kMilliseconds},
     {"tokens", &StepRecord::tokens, 1},
     {"nan_losses", &StepRecord::nan_losses, 1},
+};
+
+constexpr Field<UseCost> kUseFields[] = {
+    {"use_calls", &UseCost::calls, 1},
+    {"use_bytes", &UseCost::bytes, 1},
+    {"use_ms", &UseCost::seconds, kMilliseconds},
 };
 
 constexpr std::pair<std::string_view, double ProcessStatus::*> kStatusFields[] = {
@@ -90,6 +98,25 @@ std::vector<double> ParseList(std::string_view text, double scale) {
   std::vector<double> values;
   while (!text.empty()) values.push_back(ParseDecimal(TakeUntil(text, ',')) / scale);
   return values;
+}
+
+void AddUses(const std::vector<UseCost>& uses, Record& record) {
+  std::vector<double> values(uses.size());
+  for (const auto& field : kUseFields) {
+    std::ranges::transform(uses, values.begin(), field.member);
+    record.Add(field.key, FormatList(values, field.scale));
+  }
+}
+
+std::vector<UseCost> ReadUses(const Record& record) {
+  std::vector<UseCost> uses;
+  for (const auto& field : kUseFields) {
+    const std::vector<double> values = ParseList(record.Text(field.key), field.scale);
+    if (values.empty()) break;
+    uses.resize(std::min(values.size(), kMostUses));
+    for (size_t i = 0; i < uses.size(); ++i) uses[i].*field.member = values[i];
+  }
+  return uses;
 }
 
 void AppendEscaped(std::string_view text, std::string& out) {
@@ -178,6 +205,7 @@ Record ToRecord(const StepRecord& step) {
     const double usual = field.member == &StepRecord::count ? 1 : 0;
     if (step.*field.member != usual) record.Add(field.key, step.*field.member * field.scale);
   }
+  if (!step.uses.empty()) AddUses(step.uses, record);
   if (step.ready.empty()) return record;
   return record.Add("backward_end_ms", step.backward_end * kMilliseconds)
       .Add("ready_ms", FormatList(step.ready, kMilliseconds));
@@ -190,6 +218,7 @@ StepRecord ToStep(const Record& record) {
     if (field != std::end(kSummedFields)) step.*field->member = ParseDecimal(value) / field->scale;
   }
   step.count = std::max(1.0, step.count);
+  step.uses = ReadUses(record);
   step.backward_end = record.Number("backward_end_ms") / kMilliseconds;
   step.ready = ParseList(record.Text("ready_ms"), kMilliseconds);
   return step;
@@ -238,6 +267,10 @@ StackSample ToSample(const Record& record) {
 void Accumulate(const StepRecord& step, StepRecord& sum, double factor) {
   sum.index = step.index;
   for (const StepField& field : kSummedFields) sum.*field.member += factor * step.*field.member;
+  if (sum.uses.size() < step.uses.size()) sum.uses.resize(step.uses.size());
+  for (size_t i = 0; i < step.uses.size(); ++i) {
+    for (const auto& field : kUseFields) sum.uses[i].*field.member += factor * step.uses[i].*field.member;
+  }
 }
 
 }  // namespace paceline

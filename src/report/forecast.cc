@@ -12,7 +12,7 @@ namespace paceline {
 namespace {
 
 std::string DescribeCompression(const Prediction& prediction) {
-  if (prediction.compression == Compression::kNone || prediction.hosts < 2) return "";
+  if (!prediction.fixes || prediction.hosts < 2) return "";
   return IsLossy(prediction.method) ? std::to_string(BitsOf(prediction.method)) : "exact";
 }
 
@@ -21,11 +21,13 @@ std::string DescribeCompression(const Prediction& prediction) {
 std::string HeadlineOf(const Forecast& forecast) {
   if (forecast.withheld) return "No prediction. " + *forecast.withheld;
   const Prediction& asked = forecast.predictions[0];
-  return fmt::format(
-      "{} of {}{}{} would give {:.2f}x the throughput of {}.", Plural(asked.hosts, "host"),
-      Plural(asked.ranks_per_host, "rank"), asked.hosts > 1 ? " at " + FormatBitsPerSecond(asked.bits_per_second) : "",
-      asked.compression == Compression::kNone ? "" : ", with --compress " + NameOf(asked.compression) + ",",
-      asked.speedup.value_or(0), Plural(forecast.known_ranks, "rank"));
+  return fmt::format("{} of {}{}{} would give {:.2f}x the throughput of {}.", Plural(asked.hosts, "host"),
+                     Plural(asked.ranks_per_host, "rank"),
+                     asked.hosts > 1 ? " at " + FormatBitsPerSecond(asked.bits_per_second) : "",
+                     asked.compression != Compression::kNone ? ", with --compress " + NameOf(asked.compression) + ","
+                     : asked.fixes                           ? ", with --fix,"
+                                                             : "",
+                     asked.speedup.value_or(0), Plural(forecast.known_ranks, "rank"));
 }
 
 void WriteForecast(const Forecast& forecast, Page& page) {
@@ -49,7 +51,14 @@ void WriteForecast(const Forecast& forecast, Page& page) {
   page.Blank();
   page.Table(std::move(rows), 1);
   page.Blank();
-  page.Paragraph("Rows with bits are under `paceline run --compress`.");
+  const auto is_only_fixed = [](const Prediction& each) {
+    return each.fixes && each.compression == Compression::kNone;
+  };
+  if (std::ranges::any_of(forecast.predictions, is_only_fixed)) {
+    page.Paragraph("Exact rows are under `paceline run --fix`, and rows with bits under `--compress`.");
+  } else if (std::ranges::any_of(forecast.predictions, &Prediction::fixes)) {
+    page.Paragraph("Rows with bits are under `paceline run --compress`.");
+  }
   if (std::ranges::any_of(forecast.predictions, [](const Prediction& prediction) {
         return prediction.compression == Compression::kAuto && SpecOf(prediction.method).codec == CodecId::kRotation;
       }))
@@ -57,6 +66,13 @@ void WriteForecast(const Forecast& forecast, Page& page) {
   if (forecast.break_even_bits_per_second) {
     page.Paragraph(fmt::format("Host number {} starts to pay at {}.", forecast.break_even_hosts,
                                FormatBitsPerSecond(*forecast.break_even_bits_per_second)));
+  }
+  if (!forecast.split.empty()) {
+    page.Paragraph(fmt::format("From a step of {} under {}, over {}, with the same batch on each rank.{}",
+                               FormatSeconds(forecast.known_step_seconds.value_or(0)), forecast.split,
+                               forecast.predictions[0].backend,
+                               has_range ? " The range is for how much of the transfer hides behind computing." : ""));
+    return;
   }
   page.Paragraph(fmt::format("From a step of {} with {} of gradients, over {}, with the same batch on each rank.",
                              FormatSeconds(forecast.known_step_seconds.value_or(0)),

@@ -103,6 +103,16 @@ Json FromMatch(const MatchedRanks& matched) {
           {"bits_per_second", Number(matched.bits_per_second)}};
 }
 
+Json FromGroup(const GroupTraffic& group) {
+  return {{"purpose", NameOf(group.purpose)},
+          {"operation", Text(group.operation)},
+          {"ranks", group.group.count},
+          {"calls", Number(group.calls)},
+          {"bytes", Number(group.bytes)},
+          {"link_bytes", Number(group.link_bytes)},
+          {"exposed_seconds", Number(group.exposed_seconds)}};
+}
+
 Json FromChange(const WorkChange& change) {
   return {{"kind", NameOf(change.kind)},
           {"name", Text(change.name)},
@@ -231,6 +241,8 @@ Json FromRun(const RunSummary& run) {
   object["time"] = run.time ? FromTime(*run.time) : Json();
   object["warm_up_steps"] = run.time ? Number(run.time->warm_up_steps) : Json();
   object["collectives"] = run.matched ? FromMatch(*run.matched) : Json();
+  object["link_bytes"] = Number(run.link_bytes);
+  object["groups"] = Array(run.groups, FromGroup);
   object["fix"] = run.fix ? FromFix(*run.fix) : Json();
   object["ranks"] = Array(run.ranks, FromRank);
   return object;
@@ -286,6 +298,7 @@ Json FromPrediction(const Prediction& prediction) {
           {"gpus_per_host", prediction.ranks_per_host},
           {"bits_per_second", Number(prediction.bits_per_second)},
           {"backend", prediction.backend},
+          {"fix", prediction.fixes},
           {"compress", TextOrNull(std::string_view(NameOf(prediction.compression)))},
           {"bits", IsLossy(prediction.method) ? Json(BitsOf(prediction.method)) : Json()},
           {"step_seconds", Number(prediction.step_seconds)},

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "report/applied_fix.h"
 #include "report/forecast.h"
+#include "report/groups.h"
 #include "report/hosts.h"
 #include "report/traces.h"
 #include "report/whole_run.h"
@@ -144,6 +145,7 @@ void WriteRanks(const Report& report, Page& page) {
     AddPhaseCells(rank.seconds, rows.emplace_back(std::vector{std::to_string(rank.rank), rank.host}));
   page.Section("Where a step goes", "milliseconds");
   WriteTable(std::move(rows), 2, page);
+  WriteGroups(run, page);
   WriteWholeRun(run, page);
 }
 

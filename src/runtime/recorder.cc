@@ -9,6 +9,7 @@
 #include <chrono>
 #include <cmath>
 #include <csignal>
+#include <cstdlib>
 #include <utility>
 
 #include "host/host_facts.h"
@@ -101,7 +102,8 @@ double Recorder::Age() const {
 void Recorder::AddMarks(std::span<const double> marks) {
   const std::lock_guard lock(mutex_);
   for (; marks.size() >= 3; marks = marks.subspan(3)) {
-    if (std::optional<StepRecord> step = builder_.Add(static_cast<Mark>(marks[0]), marks[1], marks[2]))
+    const auto [use, kind] = std::div(static_cast<int>(marks[0]), kMarkKinds);
+    if (std::optional<StepRecord> step = builder_.Add(static_cast<Mark>(kind), marks[1], marks[2], use))
       AddStep(std::move(*step));
   }
   if (buffer_.size() > kLargestBufferBytes) error_ = ETIMEDOUT;

@@ -18,7 +18,7 @@ void StepBuilder::SetGradientBytes(std::vector<double> bytes) {
   ready_.assign(gradient_bytes_.size(), -1);
 }
 
-std::optional<StepRecord> StepBuilder::Add(Mark mark, double seconds, double value) {
+std::optional<StepRecord> StepBuilder::Add(Mark mark, double seconds, double value, size_t use) {
   Advance(seconds);
   switch (mark) {
     case Mark::kDataBegin:
@@ -60,10 +60,20 @@ std::optional<StepRecord> StepBuilder::Add(Mark mark, double seconds, double val
       ++step_.norm_calls;
       step_.norm_bytes += value;
       [[fallthrough]];
-    case Mark::kCollectiveBegin: in_collective_ = true; [[fallthrough]];
+    case Mark::kCollectiveBegin:
+      in_collective_ = true;
+      open_use_ = use;
+      [[fallthrough]];
     case Mark::kCollectiveCounted:
       ++step_.calls;
       step_.bytes += value;
+      [[fallthrough]];
+    case Mark::kLinkBytes:
+      if (UseCost* cost = CostOf(use)) *cost = {cost->calls + 1, cost->bytes + value, cost->seconds};
+      break;
+    case Mark::kWaitBegin:
+      in_collective_ = true;
+      open_use_ = use;
       break;
     case Mark::kCollectiveEnd: in_collective_ = in_norm_ = false; break;
     case Mark::kDiscardStep: discard_ = true; break;
@@ -93,6 +103,7 @@ void StepBuilder::Advance(double seconds) {
   if (in_collective_) {
     step_.collectives += elapsed;
     if (in_norm_) step_.norm += elapsed;
+    if (UseCost* cost = CostOf(open_use_)) cost->seconds += elapsed;
   } else if (in_save_) {
     step_.save += elapsed;
   } else if (in_data_) {
@@ -106,6 +117,12 @@ void StepBuilder::Advance(double seconds) {
   } else {
     unclaimed_ += elapsed;
   }
+}
+
+UseCost* StepBuilder::CostOf(size_t use) {
+  if (use == 0 || use > kMostUses) return nullptr;
+  if (step_.uses.size() < use) step_.uses.resize(use);
+  return &step_.uses[use - 1];
 }
 
 // A batch of validation is taken out of the step whole, and only its time is kept.

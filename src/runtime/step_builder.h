@@ -29,7 +29,12 @@ enum class Mark {
   kSaveBegin = 15,
   kSaveEnd = 16,
   kNanLoss = 17,
+  kWaitBegin = 18,  // For a collective that was counted before. kCollectiveEnd ends it.
+  kLinkBytes = 19,  // Of a collective that `--fix` carried, those that left the host.
 };
+
+// The agent adds this times the number of a collective's use, which counts from 1.
+constexpr int kMarkKinds = 32;
 
 // Turns marks into steps. The time between two marks goes to the innermost phase that is open. Two things are known
 // only later: what preceded a backward was forward, if no mark said where forward began; and a batch that no backward
@@ -37,7 +42,7 @@ enum class Mark {
 class StepBuilder {
  public:
   // Returns the step that the mark ends, if any.
-  std::optional<StepRecord> Add(Mark mark, double seconds, double value);
+  std::optional<StepRecord> Add(Mark mark, double seconds, double value, size_t use = 0);
 
   // What has happened since the last step.
   StepRecord Tail();
@@ -50,6 +55,7 @@ class StepBuilder {
 
  private:
   void Advance(double seconds);
+  UseCost* CostOf(size_t use);
   void ClassifyBatch();
   void BeginBackward(bool exchanges);
   void EndBackward();
@@ -68,6 +74,7 @@ class StepBuilder {
   bool in_backward_ = false;
   bool in_optimizer_ = false;
   bool in_collective_ = false;
+  size_t open_use_ = 0;
   bool in_norm_ = false;
   bool in_save_ = false;
   bool exchanges_ = false;

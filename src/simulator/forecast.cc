@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <numeric>
 #include <tuple>
 
 #include "base/statistics.h"
 #include "base/units.h"
 #include "simulator/exchange_cost.h"
 #include "simulator/exchange_method.h"
+#include "simulator/split_cost.h"
 
 namespace paceline {
 namespace {
@@ -22,6 +25,12 @@ constexpr double kNcclBytesPerSecond = 10e9;  // Over PCIe; NVLink is faster sti
 constexpr double kSlowestLink = 1e6;
 constexpr double kFastestLink = 1e12;
 
+using Predictor = std::function<Prediction(const Plan&)>;
+
+double LeastSecondsPerByte(const Plan& plan) {
+  return 1 / (plan.backend == "gloo" ? kGlooBytesPerSecond : kNcclBytesPerSecond);
+}
+
 class Forecaster {
  public:
   Forecaster(const KnownRun& known, const std::optional<Calibration>& calibration)
@@ -29,9 +38,10 @@ class Forecaster {
 
   Prediction Predict(const Plan& plan) const {
     const int ranks = plan.hosts * plan.ranks_per_host;
-    Prediction prediction{plan.hosts, plan.ranks_per_host, plan.bits_per_second, plan.backend, plan.compression};
+    Prediction prediction{plan.hosts,   plan.ranks_per_host, plan.bits_per_second,
+                          plan.backend, plan.compression,    plan.fixes};
     Cluster cluster = ClusterOf(plan);
-    if (plan.compression != Compression::kNone) {
+    if (plan.fixes) {
       const JobShape shape{plan.hosts, ranks, known_.value_bytes,
                            SmallShare(known_.workload.layout, known_.value_bytes)};
       std::tie(prediction.method, cluster) = UnderFix(plan.compression, known_.workload, cluster, shape);
@@ -48,29 +58,10 @@ class Forecaster {
     return prediction;
   }
 
-  // The rate from which the plan's last host adds throughput. Empty if it does at any rate, or at none.
-  std::optional<double> BreakEven(Plan plan) const {
-    constexpr int kBisections = 30;
-    const auto pays = [&](double bits_per_second) {
-      plan.bits_per_second = bits_per_second;
-      Plan fewer = plan;
-      --fewer.hosts;
-      return Predict(plan).speedup > Predict(fewer).speedup;
-    };
-    double low = kSlowestLink;
-    double high = kFastestLink;
-    if (pays(low) || !pays(high)) return std::nullopt;
-    for (int i = 0; i < kBisections; ++i) {
-      const double middle = std::sqrt(low * high);
-      (pays(middle) ? high : low) = middle;
-    }
-    return high;
-  }
-
  private:
   Cluster ClusterOf(const Plan& plan) const {
     const int ranks = plan.hosts * plan.ranks_per_host;
-    double seconds_per_ring_byte = 1 / (plan.backend == "gloo" ? kGlooBytesPerSecond : kNcclBytesPerSecond);
+    double seconds_per_ring_byte = LeastSecondsPerByte(plan);
     // Several ranks recorded on one host have measured the path inside it.
     if (calibration_ && known_.hosts == 1 && known_.ranks > 1 && plan.ranks_per_host > 1) {
       seconds_per_ring_byte = calibration_->cluster.seconds_per_byte / RingBytes(1, known_.ranks);
@@ -90,26 +81,127 @@ class Forecaster {
   const std::optional<Calibration>& calibration_;
 };
 
-std::vector<Plan> AlternativesTo(const Plan& plan) {
+// The outermost axis takes the ranks that are added, if it is one of data. Empty if the ranks do not fit the axes.
+std::optional<std::vector<GroupTraffic>> GroupsAmong(const KnownSplitRun& known, int ranks) {
+  std::vector<GroupTraffic> groups = known.groups;
+  for (GroupTraffic& traffic : groups) {
+    RankSet& group = traffic.group;
+    const bool grows = group.stride * group.count == known.ranks && traffic.purpose != Purpose::kActivations;
+    if (ranks % std::max(1, grows ? group.stride : group.stride * group.count) != 0) return std::nullopt;
+    if (grows) group.count = ranks / group.stride;
+  }
+  const bool has_data_axis = std::ranges::find(groups, Purpose::kGradients, &GroupTraffic::purpose) != groups.end();
+  return has_data_axis || ranks == known.ranks ? std::optional(groups) : std::nullopt;
+}
+
+double StockTransferSeconds(const KnownSplitRun& known, const std::vector<GroupTraffic>& groups, const Plan& plan) {
+  const bool is_gloo = plan.backend == "gloo";
+  double transfer = 0;
+  for (const GroupTraffic& traffic : groups) {
+    const double share = RingShare(traffic.operation, traffic.group.count, is_gloo);
+    const double link_bytes = plan.hosts > 1 ? LinkBytes(traffic, plan.ranks_per_host, is_gloo) : 0;
+    const double hops = link_bytes > 0 ? traffic.calls * share * traffic.group.count : 0;
+    // A step of one host already holds the time inside it.
+    const double inside = known.hosts > 1 ? share * traffic.bytes * LeastSecondsPerByte(plan) : 0;
+    const double link = link_bytes > 0 ? TransferSeconds(link_bytes, EthernetGoodput(plan.bits_per_second)) : 0;
+    transfer += std::max(inside, link) + hops * kHopSeconds;
+  }
+  return known.hosts == 1 ? std::max(transfer, known.transfer_seconds) : transfer;
+}
+
+// The two levels of a collective follow each other, so their times add up.
+double FixedTransferSeconds(const KnownSplitRun& known, const Plan& plan, const ShardPlan& shards) {
+  double inside = 0;
+  double calls = 0;
+  for (const GroupTraffic& traffic : known.groups) {
+    inside += RingBytes(traffic.bytes / 2, plan.ranks_per_host) * LeastSecondsPerByte(plan);
+    calls += traffic.calls;
+  }
+  return std::max(inside, known.hosts == 1 ? known.transfer_seconds : 0) + 2 * calls * kHopSeconds +
+         TransferSeconds(LinkBytes(shards, *known.model, plan.hosts), EthernetGoodput(plan.bits_per_second));
+}
+
+Prediction PredictSplit(const KnownSplitRun& known, const Plan& plan) {
+  const int ranks = plan.hosts * plan.ranks_per_host;
+  Prediction prediction{plan.hosts,   plan.ranks_per_host, plan.bits_per_second,
+                        plan.backend, plan.compression,    plan.fixes};
+  const std::optional<std::vector<GroupTraffic>> groups = GroupsAmong(known, ranks);
+  if (!groups || (plan.fixes && !known.model)) return prediction;
+  const ShardPlan shards = plan.fixes && plan.hosts > 1
+                               ? PlanShards({plan.compression, plan.ranks_per_host, known.may_overlap ? 0 : 1,
+                                             EthernetGoodput(plan.bits_per_second) / 8})
+                               : ShardPlan();
+  prediction.method = shards.gradients;
+  const double transfer = shards.gradients == Method::kStock ? StockTransferSeconds(known, *groups, plan)
+                                                             : FixedTransferSeconds(known, plan, shards);
+  const double work = known.step_seconds - known.transfer_seconds;
+  prediction.step_seconds = work + transfer;
+  if (known.may_overlap) {
+    prediction.longest_seconds = prediction.step_seconds;
+    prediction.shortest_seconds = std::max({work, transfer, known.hosts == 1 ? known.step_seconds : 0});
+    prediction.step_seconds = std::midpoint(*prediction.shortest_seconds, *prediction.longest_seconds);
+  }
+  prediction.efficiency = known.step_seconds / *prediction.step_seconds;
+  prediction.speedup = *prediction.efficiency * ranks / known.ranks;
+  return prediction;
+}
+
+// The rate from which the plan's last host adds throughput. Empty if it does at any rate, or at none.
+std::optional<double> BreakEven(const Predictor& predict, Plan plan) {
+  constexpr int kBisections = 30;
+  const auto pays = [&](double bits_per_second) {
+    plan.bits_per_second = bits_per_second;
+    Plan fewer = plan;
+    --fewer.hosts;
+    return predict(plan).speedup > predict(fewer).speedup;
+  };
+  double low = kSlowestLink;
+  double high = kFastestLink;
+  if (pays(low) || !pays(high)) return std::nullopt;
+  for (int i = 0; i < kBisections; ++i) {
+    const double middle = std::sqrt(low * high);
+    (pays(middle) ? high : low) = middle;
+  }
+  return high;
+}
+
+std::vector<Plan> AlternativesTo(const Plan& plan, bool offers_fix) {
   std::vector<Plan> plans;
+  const auto add = [&](int hosts, double rate, Compression compression, bool fixes) {
+    plans.push_back({hosts, plan.ranks_per_host, rate, plan.backend, compression, fixes});
+  };
   for (const int hosts : {1, 2, 4, 2 * plan.hosts}) {
     const bool is_listed = std::ranges::find(plans, hosts, &Plan::hosts) != plans.end();
-    if (hosts != plan.hosts && !is_listed)
-      plans.push_back({hosts, plan.ranks_per_host, plan.bits_per_second, plan.backend, plan.compression});
+    if (hosts != plan.hosts && !is_listed) add(hosts, plan.bits_per_second, plan.compression, plan.fixes);
   }
+  const int several = std::max(2, plan.hosts);
   for (const double rate : {1e9, 2.5e9, 10e9, 25e9, 100e9}) {
-    if (!Near(rate, plan.bits_per_second, 0.01))
-      plans.push_back({std::max(2, plan.hosts), plan.ranks_per_host, rate, plan.backend, plan.compression});
+    if (!Near(rate, plan.bits_per_second, 0.01)) add(several, rate, plan.compression, plan.fixes);
   }
-  const Compression other = plan.compression == Compression::kNone ? Compression::kAuto : Compression::kNone;
-  plans.push_back({std::max(2, plan.hosts), plan.ranks_per_host, plan.bits_per_second, plan.backend, other});
+  const bool compresses = plan.compression != Compression::kNone;
+  if (plan.fixes) add(several, plan.bits_per_second, Compression::kNone, false);
+  if (offers_fix && (compresses || !plan.fixes)) add(several, plan.bits_per_second, Compression::kNone, true);
+  if (!compresses) add(several, plan.bits_per_second, Compression::kAuto, true);
   return plans;
+}
+
+Forecast Survey(const Predictor& predict, const Plan& plan, bool offers_fix) {
+  Forecast forecast{.predictions = {predict(plan)}};
+  for (const Plan& alternative : AlternativesTo(plan, offers_fix)) {
+    if (Prediction prediction = predict(alternative); prediction.step_seconds)
+      forecast.predictions.push_back(std::move(prediction));
+  }
+  Plan several = plan;
+  forecast.break_even_hosts = several.hosts = std::max(2, plan.hosts);
+  forecast.break_even_bits_per_second = BreakEven(predict, several);
+  return forecast;
 }
 
 }  // namespace
 
 Forecast Withhold(const Plan& plan, std::string reason) {
-  return {.predictions = {{plan.hosts, plan.ranks_per_host, plan.bits_per_second, plan.backend, plan.compression}},
+  return {.predictions = {{plan.hosts, plan.ranks_per_host, plan.bits_per_second, plan.backend, plan.compression,
+                           plan.fixes}},
           .withheld = std::move(reason)};
 }
 
@@ -127,17 +219,30 @@ Forecast MakeForecast(const KnownRun& known, const Plan& plan) {
                   FormatPercent(calibration->error)));
   } else {
     const Forecaster forecaster(known, calibration);
-    forecast.predictions.push_back(forecaster.Predict(plan));
-    for (const Plan& alternative : AlternativesTo(plan))
-      forecast.predictions.push_back(forecaster.Predict(alternative));
-    Plan several = plan;
-    forecast.break_even_hosts = several.hosts = std::max(2, plan.hosts);
-    forecast.break_even_bits_per_second = forecaster.BreakEven(several);
+    forecast = Survey([&](const Plan& each) { return forecaster.Predict(each); }, plan, false);
   }
   forecast.known_ranks = known.ranks;
   forecast.known_step_seconds = known.workload.MeanMeasuredSeconds();
   forecast.gradient_bytes = known.workload.GradientBytes();
   if (calibration) forecast.replay_error = calibration->error;
+  return forecast;
+}
+
+Forecast MakeForecast(const KnownSplitRun& known, const Plan& plan) {
+  if (plan.fixes && !known.model) {
+    return Withhold(plan, fmt::format("The job uses {}, and --fix and --compress cover only a model of known size that "
+                                      "is sharded over all ranks.",
+                                      known.name));
+  }
+  if (!GroupsAmong(known, plan.hosts * plan.ranks_per_host)) {
+    return Withhold(plan,
+                    fmt::format("The job uses {} on {} ranks, and {} would need another layout. Give --gpus-per-host.",
+                                known.name, known.ranks, plan.hosts * plan.ranks_per_host));
+  }
+  Forecast forecast = Survey([&](const Plan& each) { return PredictSplit(known, each); }, plan, true);
+  forecast.split = known.name;
+  forecast.known_ranks = known.ranks;
+  forecast.known_step_seconds = known.step_seconds;
   return forecast;
 }
 

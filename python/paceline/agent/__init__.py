@@ -42,6 +42,14 @@ def _fixer() -> Fixer:
     return fixer
 
 
+def _watch_split_job(collectives: Collectives, forward: ForwardHook) -> None:
+    collectives.tell_uses_apart()
+    _hooks.add(split=collectives)
+    # A compiled graph does not call these, and would be compiled again if they changed.
+    if not forward.compiles:
+        _hooks.add(functional=collectives)
+
+
 def install() -> None:
     """For `paceline run`."""
     global _session
@@ -60,6 +68,7 @@ def install() -> None:
         loop.on_count.append(functools.partial(stop_after, session, session.step_limit))
     if torch.distributed.is_available():
         watchers.update(collectives=Collectives(session), group=Group(session))
+        loop.on_split.append(functools.partial(_watch_split_job, watchers["collectives"], forward))
         if session.heartbeat is not None:
             watchers["calls"] = Calls(session, session.heartbeat)
             session.heartbeat.on_sample_request = functools.partial(take_sample, session, session.heartbeat)
@@ -67,7 +76,16 @@ def install() -> None:
     for measure, reason in _hooks.missing.items():
         session.go_without(measure, reason)
     if session.fixes and torch.distributed.is_available():
-        _hooks.add(fix=_fixer())
+        _install_fixes(session, loop)
+
+
+def _install_fixes(session: Session, loop: Loop) -> None:
+    from .fix.sharded.fixer import ShardFixer
+
+    fixer = _fixer()
+    shards = ShardFixer(session.compress, fixer.messages, fixer.may_vote, _hooks.add)
+    loop.on_split.append(lambda: session.after_step.append(shards.after_split_step))
+    _hooks.add(fix=fixer, shards=shards)
 
 
 def attach(ddp: Any, compress: str) -> None:

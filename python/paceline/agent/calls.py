@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
 import multiprocessing
 import os
-import sys
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, Sequence
 
 import torch
 import torch.distributed as dist
 
 from . import frames, torch_compat
 from .errors import is_the_jobs
-from .group import launched_place, master_of
+from .group import as_progression, launched_place, master_of
 from .heartbeat import RING_SLOTS, RINGS, Heartbeat, escaped
 from .objects import IdentityMap, attributes_of, is_a
-from .patching import Around, Call, Function
+from .patching import Around, Call
 from .session import Session
 
 _SIZED = ("all_reduce", "broadcast", "reduce")  # All ranks must pass the same number of bytes.
@@ -28,26 +25,14 @@ _POINT_TO_POINT = ("batch_isend_irecv", "recv", "send")
 _TORCH = str(Path(torch.__file__).parent) + os.sep
 
 
-@functools.lru_cache(maxsize=None)
-def _group_position(function: Function) -> int:
-    names = list(inspect.signature(function).parameters)
-    return names.index("group") if "group" in names else sys.maxsize
-
-
 class _Ring:
     """The slots of one group's latest calls."""
 
-    def __init__(self, number: int, name: str, members: list[int] | None = None) -> None:
+    def __init__(self, number: int, name: str, members: Sequence[int] = ()) -> None:
         self.first_slot = number * RING_SLOTS
         self.used = 0
         self.is_counted = True
-        listed = ",".join(map(str, members or ()))
-        if (
-            members
-            and len(members) > 2
-            and members == list(range(members[0], members[-1] + 1, members[1] - members[0]))
-        ):
-            listed = f"{members[0]}:{members[1] - members[0]}:{len(members)}"
+        listed = (as_progression(members) if len(members) > 2 else "") or ",".join(map(str, members))
         if len(listed) > 200:
             self.is_counted, listed = False, ""
         self.fields = f"group={escaped(name)}" + (f"\tmembers={listed}" if listed else "")
@@ -75,7 +60,7 @@ class Calls:
     def _ring_of(self, group: Any) -> _Ring:
         ring = self._rings.get(group)
         if ring is None and self._next_ring < RINGS:
-            members = None if group is dist.group.WORLD else torch_compat.ranks_of_group(group)
+            members = () if group is dist.group.WORLD else torch_compat.ranks_of_group(group)
             ring = self._rings.put(group, _Ring(self._next_ring, torch_compat.name_of_group(group), members))
             self._next_ring += 1
         return ring or self._other_ring
@@ -132,8 +117,6 @@ class Calls:
         if self._session.in_backward or not self._watches():
             return None
         name, arguments, options = call.name, call.arguments, call.options
-        position = _group_position(call.function)
-        group = arguments[position] if position < len(arguments) else options.get("group")
         details = "\tasync=1" if options.get("async_op") else ""
         tensor: Any = arguments[0] if arguments else options.get("tensor")
         if name in _SIZED and type(tensor) is torch.Tensor and not tensor.is_sparse:
@@ -143,7 +126,7 @@ class Calls:
             and type(end := arguments[1] if len(arguments) > 1 else options.get(_OTHER_END[name])) is int
         ):
             details += f"\t{_OTHER_END[name]}={end}"
-        return self._write(call, name, group, details)
+        return self._write(call, name, call.argument("group"), details)
 
     def build_ddp(self, call: Call) -> Around | None:
         return self._write(call, "DDP's constructor", call.given().get("process_group")) if self._watches() else None

@@ -31,6 +31,7 @@ def describe_process(parameters: list[Any]) -> dict[str, object]:
             notes["version." + name.replace("_", "-")] = version
     if parameters:
         notes["parameters"] = sum(map(torch.Tensor.numel, parameters))
+        notes["own_parameters"] = sum(torch.Tensor.numel(torch_compat.local_part_of(each)) for each in parameters)
         notes["device"] = torch_compat.device_of(parameters[0])
         notes["option.parameter_type"] = str(torch_compat.dtype_of(parameters[0])).split(".")[-1]
     return notes

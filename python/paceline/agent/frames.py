@@ -29,20 +29,25 @@ def _frames_by_thread() -> dict[int, FrameType]:
         gc.enable()
 
 
-def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+def outwards(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
 
 
+def outside_agent(frame: FrameType) -> FrameType:
+    while frame.f_code.co_filename.startswith(_AGENT) and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
+
+
 def calling_module() -> object:
     """The name of the module that called a patched function."""
-    frame = next(frame for frame in _outwards(sys._getframe()) if not frame.f_code.co_filename.startswith(_AGENT))
-    return frame.f_globals.get("__name__")
+    return outside_agent(sys._getframe()).f_globals.get("__name__")
 
 
 def calling_functions() -> set[str]:
-    return {frame.f_code.co_name for frame in _outwards(sys._getframe())}
+    return {frame.f_code.co_name for frame in outwards(sys._getframe())}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -93,7 +98,7 @@ def _calls_native_wait(frame: FrameType) -> bool:
 
 def _in_collective(frames: dict[int, FrameType]) -> FrameType | None:
     for frame in frames.values():
-        if _is_in(frame, "/distributed_c10d.py") and not any(_is_in(each, "/agent/fix/") for each in _outwards(frame)):
+        if _is_in(frame, "/distributed_c10d.py") and not any(_is_in(each, "/agent/fix/") for each in outwards(frame)):
             return frame
     return None
 
@@ -106,8 +111,8 @@ def stack_of(thread: int) -> str:
         return ""
     # The thread may be waiting for a collective that another thread runs.
     helper = _in_collective(frames) if _is_in(top, "/threading.py") else None
-    lines = ["Awaits\n"] if _calls_native_wait(top) else []
-    for frame in (*_outwards(helper), *_outwards(top)):
+    lines = ["Awaits\n"] if _calls_native_wait(outside_agent(top)) else []
+    for frame in (*outwards(helper), *outwards(top)):
         lines.append(f'  File "{frame.f_code.co_filename}", line {frame.f_lineno} in {frame.f_code.co_name}\n')
     return "".join(lines)
 
@@ -123,8 +128,9 @@ def frames_of(thread: int) -> tuple[list[Frame], str]:
     top = _frames_by_thread().get(thread)
     if top is None:
         return [], ""
+    top = outside_agent(top)
     code, offset = top.f_code, top.f_lasti
-    found = [Frame(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name) for frame in _outwards(top)]
+    found = [Frame(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name) for frame in outwards(top)]
     del top  # Or this thread might be the one to free its locals.
     return [frame for frame in found if not frame.file.startswith(_AGENT)], _called_method(code, offset)
 
@@ -132,7 +138,7 @@ def frames_of(thread: int) -> tuple[list[Frame], str]:
 def _place_of_forward(thread: int, module_call: str) -> tuple[tuple[int, int], ...]:
     """Where the innermost module was called from; empty outside a forward."""
     place: list[tuple[int, int]] = []
-    for frame in _outwards(_frames_by_thread().get(thread)):
+    for frame in outwards(_frames_by_thread().get(thread)):
         if place or (frame.f_code.co_name == module_call and _is_in(frame, "torch/nn/")):
             place.append((id(frame.f_code), 0 if frame.f_code.co_name == module_call else frame.f_lasti))
     return tuple(place)

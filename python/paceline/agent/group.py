@@ -9,7 +9,7 @@ import os
 import socket
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, Sequence
 
 import torch
 
@@ -43,6 +43,12 @@ def launched_place() -> tuple[str, str] | None:
         if rank in os.environ and size in os.environ and not is_batch_script:
             return os.environ[rank], os.environ[size]
     return None
+
+
+def as_progression(ranks: Sequence[int]) -> str:
+    """`first:step:count`, or nothing if the ranks are not evenly spaced."""
+    step = ranks[1] - ranks[0] if len(ranks) > 1 else 1
+    return f"{ranks[0]}:{step}:{len(ranks)}" if list(ranks) == list(range(ranks[0], ranks[-1] + 1, step)) else ""
 
 
 def master_of(given: dict[str, Any]) -> str:

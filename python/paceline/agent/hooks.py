@@ -22,12 +22,17 @@ class Hook(NamedTuple):
     inside_compiler: bool = False
 
 
-_COLLECTIVES = (
+# Those that FSDP and ZeRO move their shards with.
+_SHARDING = (
     "all_gather",
     "all_gather_into_tensor",
-    "all_gather_object",
     "all_gather_single",
     "all_reduce",
+    "reduce_scatter_single",
+    "reduce_scatter_tensor",
+)
+_COLLECTIVES = (
+    "all_gather_object",
     "all_to_all",
     "all_to_all_single",
     "barrier",
@@ -37,9 +42,22 @@ _COLLECTIVES = (
     "gather_object",
     "reduce",
     "reduce_scatter",
+    "scatter",
+)
+_FUNCTIONAL = (
+    "all_gather_single",
+    "all_gather_tensor",
+    "all_reduce",
+    "all_to_all_single",
     "reduce_scatter_single",
     "reduce_scatter_tensor",
-    "scatter",
+)
+_OWN_GRADIENT = (
+    "get_fp32_grad_partitions",
+    "get_local_fp32_grad_for_param",
+    "set_fp32_grad_for_param",
+    "set_local_grad_for_param",
+    "update_fp32_grad_for_param_vectorized",
 )
 _COLLECTIVE = ("collectives.call", "calls.collective")
 # Each optimizer class has its own, which is wrapped when the first instance is made.
@@ -65,10 +83,17 @@ HOOKS = (
     Hook(torch_compat.DDP_INIT, ("fix.build", "group.adopt", "calls.build_ddp"), COMMUNICATION),
     Hook(torch_compat.DDP_BROADCAST, ("collectives.call", "calls.broadcast_buffers"), COMMUNICATION),
     Hook(torch_compat.FLAT_ALL_GATHER, _COLLECTIVE),
+    *(Hook(f"torch.distributed:{name}", ("shards.collective", *_COLLECTIVE)) for name in _SHARDING),
     *(Hook(f"torch.distributed:{name}", _COLLECTIVE) for name in _COLLECTIVES),
-    Hook("torch.distributed:send", ("calls.collective",)),
-    Hook("torch.distributed:recv", ("calls.collective",)),
-    Hook("torch.distributed:batch_isend_irecv", ("calls.collective",)),
+    Hook("torch.distributed:send", ("collectives.point_to_point", "calls.collective")),
+    Hook("torch.distributed:recv", ("collectives.point_to_point", "calls.collective")),
+    # P2POp knows these two by identity, so they are patched before a script can bind them.
+    Hook("torch.distributed:isend", ("collectives.point_to_point",)),
+    Hook("torch.distributed:irecv", ("collectives.point_to_point",)),
+    Hook("torch.distributed:batch_isend_irecv", ("collectives.batch", "calls.collective")),
+    Hook("torch.distributed:Work.wait", ("split.wait",)),
+    Hook(f"{torch_compat.FUNCTIONAL_COLLECTIVES}:wait_tensor", ("functional.wait",)),
+    *(Hook(f"{torch_compat.FUNCTIONAL_COLLECTIVES}:{name}", ("functional.functional",)) for name in _FUNCTIONAL),
     Hook("torch.distributed:monitored_barrier", ("calls.collective",)),
     Hook(torch_compat.PREPARE_PROFILER, ("profile.give_way",), PROFILE),
     Hook(torch_compat.ENABLE_PROFILER, ("profile.give_way",), PROFILE),
@@ -77,6 +102,11 @@ HOOKS = (
     Hook(torch_compat.REGISTER_COMM_HOOK, ("adapters.register_hook",)),
     Hook(torch_compat.REGISTER_BUILTIN_COMM_HOOK, ("adapters.register_builtin_hook",)),
     Hook("torch.distributed.algorithms.join:Join.notify_join_context", ("adapters.count_ranks_present",)),
+    Hook(f"{torch_compat.ZERO_2}.independent_gradient_partition_epilogue", ("zero.end_backward_2",)),
+    Hook(f"{torch_compat.ZERO_3}.independent_gradient_partition_epilogue", ("zero.end_backward_3",)),
+    Hook(f"{torch_compat.ZERO_3}._pre_step", ("zero.step_3",)),
+    Hook(f"{torch_compat.ZERO_3}.get_fp32_grad_for_param", ("zero.read_together",)),
+    *(Hook(f"{torch_compat.ZERO_3}.{name}", ("zero.read_alone",)) for name in _OWN_GRADIENT),
 )
 
 

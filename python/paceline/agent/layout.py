@@ -178,6 +178,11 @@ def _read_sizes(session: Session, parameters: list[Any], found: Objects) -> Size
     return sizes
 
 
+def splits_model(notes: dict[str, object]) -> bool:
+    sizes = dict(part.split(":") for part in str(notes.get("layout", "")).split(",") if part)
+    return "sharding" in notes or any(sizes.get(axis, "1") != "1" for axis in ("tensor", "pipeline"))
+
+
 def describe_layout(session: Session, parameters: list[Any]) -> dict[str, object]:
     """The notes `layout`, and `sharding` if a framework exchanges the gradients in its own way."""
     notes: dict[str, object] = {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from typing import Callable
+from typing import Any, Callable
 
 import torch
 
@@ -12,7 +12,7 @@ from . import describe, frames, marks, measures, torch_compat
 from .forward import ForwardHook
 from .gradients import GradientHooks
 from .group import note_rank
-from .layout import describe_layout, has_plain_gradients
+from .layout import describe_layout, has_plain_gradients, splits_model
 from .loaders import Loaders
 from .parameters import trained_parameters
 from .patching import Around, Call
@@ -31,6 +31,7 @@ class Loop:
         self._last_iterator = 0  # The id of the one that gave the latest fetch its batch.
         # Called after each optimizer step with the number of steps so far, which is the same on every rank.
         self.on_count: list[Callable[[int], None]] = []
+        self.on_split: list[Callable[[], None]] = []  # Called once, if the job shards or splits its model.
         self._described_in: int | None = None  # A pid.
         self._gradients: GradientHooks | None = None
         self._autograd_runs = 0  # On all threads.
@@ -138,7 +139,7 @@ class Loop:
         parameters = [parameter for _, parameter in placed]
         session.measure(measures.SETTINGS, lambda: session.note(describe.describe_process(parameters)))
         session.note(describe.describe_ddp(session.ddp_modules.alive()))
-        session.note(layout := describe_layout(session, parameters))
+        layout = self._note_layout(parameters)
         device = torch_compat.device_of(parameters[0]) if parameters else torch.device("cpu")
         if device.type == "cuda":
             session.measure(measures.SETTINGS, lambda: session.note(describe.describe_gpu(device)))
@@ -149,6 +150,12 @@ class Loop:
         session.time_on(device)
         is_plain = parameters and "sharding" not in layout and has_plain_gradients(parameters)
         self._gradients = GradientHooks(session, placed) if is_plain else None
+
+    def _note_layout(self, parameters: list[Any]) -> dict[str, object]:
+        self._session.note(notes := describe_layout(self._session, parameters))
+        while self.on_split and splits_model(notes):
+            self.on_split.pop()()
+        return notes
 
     def adopt(self, call: Call) -> Around:
         yield
@@ -182,7 +189,7 @@ class Loop:
         session.flush()
         # Some pipeline schedules never call backward. The first update may still be part of a framework's set-up.
         if self._described_in is None and self._steps.count == 2:
-            session.note(describe_layout(session, [parameter for _, parameter in trained_parameters(session)]))
+            self._note_layout([parameter for _, parameter in trained_parameters(session)])
         if self._steps.count == _STEPS_TO_SHOW_TOKENS:
             self._tokens.settle()
         if self._gradients is not None:

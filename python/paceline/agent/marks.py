@@ -18,3 +18,8 @@ TOKENS = 14
 SAVE_BEGIN = 15
 SAVE_END = 16
 NAN_LOSS = 17
+WAIT_BEGIN = 18
+LINK_BYTES = 19
+
+# A collective's mark adds this times the number of its use, if it has one.
+KINDS = 32

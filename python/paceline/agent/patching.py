@@ -42,20 +42,34 @@ def aside(action: Function, /, *arguments: Any) -> Any:
 never_compile(aside.__code__)
 
 
+@functools.lru_cache(maxsize=None)
+def _position_of(function: Function, name: str) -> int:
+    names = list(inspect.signature(function).parameters)
+    return names.index(name) if name in names else sys.maxsize
+
+
 class Call:
-    """Only `fix` may change `function` or `arguments`."""
+    """Only `fix` may change what the call does, through `function` or `arguments`."""
 
     result: Any = None
     raised: type | None = None
+    # Set if `fix` carries this collective. It returns the bytes sent to other hosts since it last did.
+    link_bytes: Callable[[], int] | None = None
 
     def __init__(self, name: str, function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
         self.name, self.function, self.arguments, self.options = name, function, arguments, options
+        self._original = function
         self.waiting: list[tuple[Around, OnError]] = []
+
+    def argument(self, name: str) -> Any:
+        """None if it is not given."""
+        position = _position_of(self._original, name)
+        return self.arguments[position] if position < len(self.arguments) else self.options.get(name)
 
     def given(self) -> dict[str, Any]:
         """The arguments by name; none if they do not fit, which the function itself will say."""
         try:
-            return dict(inspect.signature(self.function).bind(*self.arguments, **self.options).arguments)
+            return dict(inspect.signature(self._original).bind(*self.arguments, **self.options).arguments)
         except TypeError:
             return {}
 

@@ -23,6 +23,7 @@ _PHASE_AFTER = {
     marks.OPTIMIZER_BEGIN: "optimizer",
     marks.COLLECTIVE_BEGIN: "wait",
     marks.NORM_COLLECTIVE_BEGIN: "wait",
+    marks.WAIT_BEGIN: "wait",
     marks.SAVE_BEGIN: "save",
 }
 

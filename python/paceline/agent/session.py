@@ -14,6 +14,7 @@ from .cuda_clock import CudaClock
 from .errors import is_the_jobs, own_errors_ignored, summary_of, warn
 from .heartbeat import Heartbeat
 from .last_error import last_error_notes
+from .marks import KINDS
 from .native import Recorder
 from .objects import IdentityMap, attributes_of
 from .patching import aside
@@ -72,7 +73,7 @@ class Session:
     def last_mark(self) -> int:
         """Its kind, or -1 just after a step. Any thread may call this."""
         latest = self._marks[-3:]
-        return int(latest[0]) if latest else -1
+        return int(latest[0]) % KINDS if latest else -1
 
     def is_watched(self) -> bool:
         return self.active and threading.get_ident() == self.thread

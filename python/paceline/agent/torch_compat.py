@@ -22,6 +22,7 @@ LOADER_NEXT = "torch.utils.data.dataloader:_BaseDataLoaderIter.__next__"
 DDP_INIT = f"{_DDP}.__init__"
 DDP_BROADCAST = f"{_DDP}._distributed_broadcast_coalesced"
 FLAT_ALL_GATHER = "torch.distributed:_all_gather_base"
+FUNCTIONAL_COLLECTIVES = "torch.distributed._functional_collectives"
 REGISTER_COMM_HOOK = "torch.distributed:_register_comm_hook"
 REGISTER_BUILTIN_COMM_HOOK = "torch.distributed:_register_builtin_comm_hook"
 COMPILING_CONTEXT = "torch._dynamo.eval_frame:OptimizeContext.__init__"
@@ -29,6 +30,8 @@ START_OF_TRACING = "torch._dynamo.symbolic_convert:InstructionTranslator.__init_
 PREPARE_PROFILER = "torch.autograd:_prepare_profiler"
 ENABLE_PROFILER = "torch.autograd:_enable_profiler"
 ENABLE_LEGACY_PROFILER = "torch.autograd:_enable_profiler_legacy"
+ZERO_2 = "deepspeed.runtime.zero.stage_1_and_2:DeepSpeedZeroOptimizer"
+ZERO_3 = "deepspeed.runtime.zero.stage3:DeepSpeedZeroOptimizer_Stage3"
 
 NATIVE_MODULES = "torch._C"
 PARAMETERS = "_parameters"
@@ -79,6 +82,10 @@ def script_alike(original: object, wrapper: object) -> None:
 def without_dispatch_modes() -> Any:
     modes = sys.modules.get("torch.utils._python_dispatch")
     return getattr(modes, "_disable_current_modes", contextlib.nullcontext)()
+
+
+def without_autocast() -> Any:
+    return torch._C._DisableAutocast()
 
 
 def record_operators(records: bool) -> None:
@@ -162,6 +169,16 @@ def ranks_of_group(group: Any) -> list[int]:
     return sorted(dist.distributed_c10d._pg_group_ranks[group])
 
 
+def is_whole_world(group: Any) -> bool:
+    """Whether it has all ranks, in their order."""
+    places = dist.distributed_c10d._pg_group_ranks.get(group, {})
+    return len(places) == dist.get_world_size() and all(rank == place for rank, place in places.items())
+
+
+def work_of_future(future: Any) -> Any:
+    return torch._C._distributed_c10d._create_work_from_future(future)
+
+
 def collectives_begun(group: Any) -> int:
     return int(dist.ProcessGroup._get_sequence_number_for_group(group))
 
@@ -241,8 +258,42 @@ MEGATRON_GROUPS = {
 }
 
 
+# Their words in a recording, with the modules that call collectives for each.
+CALLERS_OF_COLLECTIVES = {
+    "fsdp": ("torch.distributed.fsdp", "torch.distributed._composable.fsdp"),
+    "deepspeed": ("deepspeed.",),
+    "tensor": (
+        "torch.distributed.tensor",
+        "torch.distributed._tensor",
+        "megatron.core.tensor_parallel",
+        "megatron.mpu",
+    ),
+}
+
+
+def version_named(package: str) -> str:
+    return str(version_of(sys.modules[package]))
+
+
+def versions_of_sharding() -> list[str]:
+    return [f"{package} {version_named(package)}" for package in ("torch", "deepspeed") if package in sys.modules]
+
+
+def group_of_functional(given: Any) -> Any:
+    """A functional collective also takes a mesh, a mesh and one of its dimensions, or a group's name."""
+    if type(given) is tuple:
+        return given[0].get_group(given[1])
+    if type(given) is str:
+        return dist.distributed_c10d._resolve_process_group(given)
+    return given.get_group() if type(given).__name__ == "DeviceMesh" else given
+
+
 def is_dtensor(parameter: Any) -> bool:
     return type(parameter).__name__ == "DTensor"
+
+
+def local_part_of(parameter: Any) -> Any:
+    return parameter._local_tensor if is_dtensor(parameter) else parameter
 
 
 def is_flattened(parameter: Any) -> bool:

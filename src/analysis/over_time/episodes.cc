@@ -144,7 +144,8 @@ std::optional<Episodes> EpisodesOf(const RunAnalysis& run) {
   Episodes found{.is_recorded = ranks[0].recording != nullptr};
   std::vector<Blamed> all;
   all.reserve(first.episodes.size());
-  for (const Episode& episode : first.episodes) all.push_back(Blame(episode, ranks, run.parallelism.SplitsModel()));
+  for (const Episode& episode : first.episodes)
+    all.push_back(Blame(episode, ranks, run.parallelism.SplitsModel() && !run.TimesSplitWaits()));
   DropStallsOfWork(all, ranks.size(), first);
 
   // Episodes that are no longer kept are taken to be like those that are.

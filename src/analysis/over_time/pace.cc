@@ -14,6 +14,9 @@ using Steps = std::span<const StepRecord>;
 constexpr size_t kBlocks = 10;
 constexpr size_t kFewestBlocks = 4;
 constexpr size_t kFewestPaces = 20;
+// A CPU whose speed varies within a run also drifts between runs, by this share of the mean step's lead over the
+// fastest.
+constexpr double kDriftShare = 0.2;
 constexpr size_t kFastPercent = 5;  // The percentile that stands for the fastest steps.
 
 Steps CountedSteps(const RankHistory& rank) {
@@ -76,7 +79,8 @@ WholePace WholePaceOf(const RunAnalysis& run) {
     const Steps counted = CountedSteps(rank);
     queued = std::max(queued, MeanOver(counted, &StepRecord::queued));
     std::vector<double> own = UnqueuedPaces(counted);
-    if (own.size() >= kFewestPaces && (fastest.empty() || Percentile(own, kFastPercent) < Percentile(fastest, kFastPercent)))
+    if (own.size() >= kFewestPaces &&
+        (fastest.empty() || Percentile(own, kFastPercent) < Percentile(fastest, kFastPercent)))
       fastest = std::move(own);
   }
   const double unqueued = std::max(ordinary / 100, ordinary - queued) + episodes;
@@ -85,7 +89,8 @@ WholePace WholePaceOf(const RunAnalysis& run) {
   if (!fastest.empty() && Percentile(fastest, kFastPercent) > 0) {
     // Chance moves this percentile of 90 steps by two points if they are independent, and by more as they are not.
     const double seconds = Percentile(fastest, kFastPercent) + episodes;
-    const double spread = (Percentile(fastest, 10) - Percentile(fastest, 3)) / 2 / seconds;
+    const double by_chance = (Percentile(fastest, 10) - Percentile(fastest, 3)) / 2;
+    const double spread = std::hypot(by_chance, kDriftShare * (unqueued - seconds)) / seconds;
     pace.fastest = {seconds / step, Noise{spread * spread * 90 / static_cast<double>(fastest.size()), kBlocks - 1.0}};
   }
   // Stalls that keep no period might as well have been fewer or more.

@@ -118,7 +118,8 @@ void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
 
 Check InputBoundCheck() {
   return {.explanation = kExplanation,
-          .explains = {"slow-rank", "gpu-starved", "slow-network", "slow-gpu-link", "poor-overlap"},
+          .explains = {"slow-rank", "gpu-starved", "slow-network", "sharded-across-hosts", "slow-gpu-link",
+                       "poor-overlap", "pipeline-bubble"},
           .check_run = CheckRun};
 }
 

@@ -112,7 +112,8 @@ void CheckStudy(const Study& study, Findings& out) {
 
 Check NotDistributedCheck() {
   return {.explanation = kExplanation,
-          .explains = {"slow-network", "gloo-on-gpus", "no-distributed-sampler", "socket-fallback", "slow-gpu-link"},
+          .explains = {"slow-network", "sharded-across-hosts", "gloo-on-gpus", "no-distributed-sampler",
+                       "socket-fallback", "slow-gpu-link"},
           .check_run = CheckRun,
           .check_study = CheckStudy};
 }

@@ -1,6 +1,7 @@
 #include "analysis/network.h"
 #include "checks/registry.h"
 #include "checks/slows/slow_network_probed.h"
+#include "checks/split/cures.h"
 #include "simulator/exchange_cost.h"
 
 namespace paceline {
@@ -13,7 +14,7 @@ constexpr Explanation kExplanation = {
     .detects =
         "The gradients' bytes over the link's rate come near the step time. A ring all-reduce of S bytes among n ranks "
         "sends 2(n-1)/n x S out of each host; no method sends less than S, which is what NCCL_ALGO=Tree sends between "
-        "two hosts. In a probe, also a link that is far slower "
+        "two hosts. A tensor-parallel group that spans hosts counts too. In a probe, also a link that is far slower "
         "than the others.",
     .why = "Every step waits until all gradients have crossed the link, however fast the GPUs are.",
     .fix =
@@ -22,8 +23,7 @@ constexpr Explanation kExplanation = {
     .not_when =
         "One rank's collectives are short, so that it is a straggler and the link is idle; or the run scales well in "
         "spite of "
-        "the arithmetic. The arithmetic is not used for a job that shards or splits its model, unless NCCL logs its "
-        "collectives.",
+        "the arithmetic. A model that is sharded across the hosts is sharded-across-hosts.",
 };
 
 constexpr double kLargeShare = 0.25;
@@ -35,21 +35,6 @@ constexpr double kSlowLinkBitsPerSecond = 2.5e9;
 // Inside a host, gloo on busy cores and NCCL on one lane of PCIe are still faster than these.
 constexpr double kSlowestLoopbackBitsPerSecond = 1.2e9;
 constexpr double kSlowestBusBitsPerSecond = 3e9;
-
-// Empty unless NCCL leaves most of the link unused.
-std::string AdviseOnSockets(const Study& study, const RunAnalysis& run, std::optional<double> bits_per_second) {
-  const std::optional<LinkRate> capacity =
-      bits_per_second ? RateBeyondSockets(study, run, *bits_per_second) : std::nullopt;
-  if (!capacity) return "";
-  const bool has_threads =
-      run.facts.Find(kSocketThreads) != nullptr || run.facts.Find("NCCL_SOCKET_NTHREADS") != nullptr;
-  return fmt::format("The job gets {} of the {} that the link can carry. {}",
-                     FormatPercent(*bits_per_second / capacity->bits_per_second),
-                     FormatBitsPerSecond(capacity->bits_per_second),
-                     has_threads ? "Raise NCCL_SOCKET_NTHREADS and NCCL_NSOCKS_PERTHREAD, up to a product of 64."
-                                 : "NCCL's TCP takes one socket unless told otherwise: set NCCL_SOCKET_NTHREADS=4 and "
-                                   "NCCL_NSOCKS_PERTHREAD=4 on each host.");
-}
 
 std::string AdviseOnHardware(const Study& study, const RunAnalysis& run) {
   for (const RunAnalysis& other : study.PeersOf(run)) {
@@ -65,6 +50,10 @@ std::string AdviseOnHardware(const Study& study, const RunAnalysis& run) {
 // Adds the offer of `--compress auto` to the advice, with what it would gain.
 void Advise(const RunAnalysis& run, const std::string& advice, const std::optional<CompressionEstimate>& estimate,
             FindingBuilder& finding) {
+  if (const std::string placement = AdviseOnPlacement(run); !placement.empty()) {
+    finding.Fix(placement);
+    return;
+  }
   if (!estimate) {
     finding.Fix(advice + (run.parallelism.SplitsModel()
                               ? fmt::format(" `paceline run --compress` does not cover {}.", run.parallelism.name)
@@ -198,37 +187,52 @@ void CheckTransfer(const Study& study, const RunAnalysis& run, const Communicati
          finding.Because(summary).Costs(transfer.lost_share).Cite(measured.evidence));
 }
 
-// NCCL's own lines give the bytes, so the layout need not be known.
-void CheckLoggedBytes(const Study& study, const RunAnalysis& run, double bytes, Findings& out) {
+void CheckSplitTraffic(const Study& study, const RunAnalysis& run, const SplitTraffic& traffic, Findings& out) {
   constexpr double kDecidingShare = 0.75;  // Below this, prefetching may hide the transfer.
   constexpr double kLargestShare = 1.1;    // Above this, the bytes take other links too.
   const std::optional<LinkRate> link = RateBetweenHosts(study, run);
   if (!link) return AskForLinkRate(study, run, out);
   const double step = *run.seconds[Phase::kStep];
-  const double seconds = TransferSeconds(bytes, link->bits_per_second);
+  const double seconds = TransferSeconds(traffic.link_bytes, link->bits_per_second);
   if (seconds < kSmallestTransferShare * step || seconds > kLargestShare * step) return;
-  const bool decides = seconds >= kDecidingShare * step;
+  const bool decides = seconds >= kDecidingShare * step && !traffic.is_assumed;
   const std::string on_sockets = AdviseOnSockets(study, run, link->bits_per_second);
   out.Add(&run, decides, Headline(run, decides))
-      .Because(fmt::format(
-          "The logged all-gathers and reductions put {} on the link each step. At {} that takes {} of the {} step.",
-          FormatBytes(bytes), FormatBitsPerSecond(link->bits_per_second), FormatSeconds(seconds), FormatSeconds(step)))
+      .Because(fmt::format("{} put {} on the link each step. At {} that takes {} of the {} step.", traffic.origin,
+                           FormatBytes(traffic.link_bytes), FormatBitsPerSecond(link->bits_per_second),
+                           FormatSeconds(seconds), FormatSeconds(step)))
       .Cite(link->source)
-      .Cite(run.first_collective_call)
+      .Cite(traffic.source)
       .Cite(run.timing_source)
       .Fix((on_sockets.empty() ? AdviseOnHardware(study, run) + "." : on_sockets) +
-           " If the model fits on one host, shard inside each host and replicate across them.");
+           (traffic.groups.empty() ? " If the model fits on one host, shard inside each host and replicate across them."
+                                   : " Accumulating gradients under no_sync() exchanges less often."));
+}
+
+// A log gives neither the activations' size nor their time, so only a measured loss makes such a group a suspect.
+void CheckTensorGroup(const RunAnalysis& run, Findings& out) {
+  const std::optional<Contrast>& loss = run.scaling_loss;
+  const std::string placement = AdviseOnPlacement(run);
+  if (placement.empty() || !loss || loss->reference->SpansHosts() || 1 - loss->lost_share > kPoorEfficiency) return;
+  out.Add(&run, false, Headline(run, false))
+      .Because(fmt::format("The loss comes with the second host: {}.", DescribePaces(run, *loss)))
+      .Costs(loss->lost_share)
+      .Cite(run.parallelism.source)
+      .Cite(loss->reference->timing_source)
+      .Cite(run.timing_source)
+      .Fix(placement);
 }
 
 void CheckRun(const Study& study, const RunAnalysis& run, Findings& out) {
   const std::optional<Communication>& measured = run.communication;
+  if (ShardsAcrossHosts(run)) return;
   if (measured && measured->transfer) return CheckTransfer(study, run, *measured, out);
   // No arithmetic may overrule collectives that were timed.
   if (measured && measured->link_bound_seconds && *measured->link_bound_seconds < kLargeShare * measured->step_seconds)
     return;
-  if (const std::optional<double> bytes = ShardedLinkBytes(run); bytes && run.seconds[Phase::kStep])
-    return CheckLoggedBytes(study, run, *bytes, out);
-  if (!run.SpansHosts() || !run.IsTimed() || run.parallelism.SplitsModel()) return;
+  if (!run.SpansHosts() || !run.IsTimed()) return;
+  if (run.split_traffic && run.seconds[Phase::kStep]) return CheckSplitTraffic(study, run, *run.split_traffic, out);
+  if (run.parallelism.SplitsModel()) return CheckTensorGroup(run, out);
   const std::optional<Contrast>& loss = run.scaling_loss;
   if (loss && 1 - loss->lost_share > 0.75) return;
   const std::optional<LinkRate> link = RateBetweenHosts(study, run);

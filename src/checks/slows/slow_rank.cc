@@ -44,7 +44,7 @@ void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
 
 Check SlowRankCheck() {
   return {.explanation = kExplanation,
-          .explains = {"slow-network", "slow-gpu-link", "poor-overlap"},
+          .explains = {"slow-network", "sharded-across-hosts", "slow-gpu-link", "poor-overlap"},
           .check_run = CheckRun};
 }
 

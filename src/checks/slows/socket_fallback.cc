@@ -129,7 +129,10 @@ void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
 }  // namespace
 
 Check SocketFallbackCheck() {
-  return {.explanation = kExplanation, .explains = {"slow-network"}, .check_run = CheckRun, .check_probe = CheckProbe};
+  return {.explanation = kExplanation,
+          .explains = {"slow-network", "sharded-across-hosts"},
+          .check_run = CheckRun,
+          .check_probe = CheckProbe};
 }
 
 }  // namespace paceline

@@ -202,7 +202,7 @@ void CheckProbe(const Study& /*study*/, const Probe& probe, Findings& out) {
 
 Check WrongInterfaceCheck() {
   return {.explanation = kExplanation,
-          .explains = {"firewall-blocked", "slow-network", "stuck-rank", "socket-fallback"},
+          .explains = {"firewall-blocked", "slow-network", "sharded-across-hosts", "stuck-rank", "socket-fallback"},
           .check_run = CheckRun,
           .check_probe = CheckProbe};
 }

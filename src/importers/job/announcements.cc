@@ -162,6 +162,7 @@ constexpr Row kRows[] = {
     {"transformers", R"((?:Will use (?:torch_)?dtype=|model under default dtype )torch\.(b?float\d+))", "",
      ParameterType},
     {"peft", R"(\|\| trainable%: \d?\d\.)", "", Mark<EventKind::kModelPartlyFrozen>},
+    {"peft", R"(\|\| all params: ([\d,]+))", "", Count<kAllParameters>},
     {"llama-factory", "Fine-tuning method: [LD]oRA", "", Mark<EventKind::kModelPartlyFrozen>},
     {"llama-factory", "Upcasting trainable params to (float32)", "", ParameterType},
     {"ms-swift", R"(Params \(([\d.]+M) Trainable )", "", TrainableParameters},

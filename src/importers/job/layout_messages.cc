@@ -98,11 +98,19 @@ void Frame(const Line& line, const Match& /*match*/) {
 }
 
 // Advice and questions say nothing of this job.
-template <const std::string_view& kName>
-void Sentence(const Line& line, const Match& /*match*/) {
+bool IsStatement(const Line& line) {
   static const Pattern doubt(
       R"((?i)\b(?:not|no|if|when|consider|try|recommend\w*|incompatible|instead|should|would|can|only)\b|n't|\?)");
-  if (!doubt.Matches(line.text)) EmitParallelism(line, kName, Basis::kStated);
+  return !doubt.Matches(line.text);
+}
+
+template <const std::string_view& kName>
+void Sentence(const Line& line, const Match& /*match*/) {
+  if (IsStatement(line)) EmitParallelism(line, kName, Basis::kStated);
+}
+
+void StatedZeroStage(const Line& line, const Match& match) {
+  if (IsStatement(line)) line.Emit(kZeroStage, match.Number(1), Basis::kStated);
 }
 
 void ZeroStage(const Line& line, const Match& match) { line.Emit(kZeroStage, match.Number(1)); }
@@ -157,8 +165,8 @@ constexpr Row kRows[] = {
     {"deepspeed", "runtime/zero/", R"(runtime/zero/stage\w+\.py(?:", line|:\d+\)))", Frame<kZero>},
     {"megatron", "p2p_communication", R"(p2p_communication\.py(?:", line|:\d+\)))", Frame<kPipelineParallelism>},
     {"prose", "FSDP", R"((?:[Ww]ith|[Uu]sing|[Uu]nder|use) (?:PyTorch )?FSDP)", Sentence<kFsdp>},
-    {"prose", "ZeRO", R"((?:[Ww]ith|[Uu]sing|[Uu]nder|use) (?:DeepSpeed )?ZeRO[- ]?(?:[Ss]tage[- ]?)?[123]\b)",
-     Sentence<kZero>},
+    {"prose", "ZeRO", R"((?:[Ww]ith|[Uu]sing|[Uu]nder|use) (?:DeepSpeed )?ZeRO[- ]?(?:[Ss]tage[- ]?)?([123])\b)",
+     StatedZeroStage},
     {"prose", "tensor parallel", R"((?:[Ww]ith|[Uu]sing|use) tensor parallel)", Sentence<kTensorParallelism>},
     {"prose", "pipeline parallel", R"((?:[Ww]ith|[Uu]sing|use) pipeline parallel)", Sentence<kPipelineParallelism>},
 };

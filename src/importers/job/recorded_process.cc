@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/pattern.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "importers/job/layout_options.h"
@@ -23,6 +24,16 @@ std::optional<Method> MethodNamed(std::string_view id) {
     if (id == std::to_string(static_cast<int>(spec.id))) return spec.id;
   }
   return std::nullopt;
+}
+
+// `all_gather fsdp 0:1:4`
+CollectiveUse ParseUse(std::string_view text) {
+  constexpr int kMostRanks = 1 << 15;  // So that no product of two overflows.
+  static const Pattern parts(R"(^([a-z_]{1,20}) ([a-z]{1,20}) (?:(\d{1,5}):([1-9]\d{0,4}):(\d{1,5}))?(?: (\d))?$)");
+  const std::optional<Match> match = parts.Find(text);
+  if (!match) return {};
+  const auto number = [&](int group) { return std::min(ParseInt((*match)[group]).value_or(0), kMostRanks); };
+  return {match->Text(1), match->Text(2), {number(3), number(4), number(5)}, number(6)};
 }
 
 }  // namespace
@@ -68,11 +79,14 @@ void RecordedProcess::Complete() {
   EmitLayout();
   const Line last = Scoped(*(last_step_.empty() ? header_ : last_step_));
   end_.Emit(last);
+  for (size_t use = 1; use <= recording_.total.uses.size(); ++use)
+    recording_.uses.push_back(ParseUse(Text("use." + std::to_string(use))));
   recording_.job = Text("job");
   recording_.master = Text("master");
   recording_.dataset_digest = Text("dataset_digest");
   recording_.on_gpu = Text("device").starts_with("cuda");
   recording_.value_bytes = IsOneOf(Text("option.parameter_type"), {"float16", "bfloat16"}) ? 2 : 4;
+  recording_.own_parameters = Number("own_parameters").value_or(0);
   recording_.group_size = ToInt(Number("group_size").value_or(0));
   recording_.ddp_modules = ToInt(Number("ddp_modules").value_or(0));
   recording_.cpus = Number("cpus").value_or(0);

@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kLongestHeadingBytes = 110;
 constexpr size_t kLongestIntroductionBytes = 300;
-enum Trigger { kRunName, kLinkRate, kGlooBackend };
+enum Trigger { kRunName, kLinkRate, kGlooBackend, kLoneTiming };
 
 bool ReadLinkRate(const Line& line) {
   static const Pattern topic(R"((?i)iperf|bandwidth|ethernet|network|\blink|\bLAN\b|\bNICs?\b|switch|connected|GbE)");
@@ -74,43 +74,79 @@ bool ReadHeading(const Line& line) {
   return true;
 }
 
-bool ReadRuns(const Line& line) {
-  const std::vector<TypedRun> runs = ReadSentences(line.text);
-  if (runs.size() < 2 && ReadTiming(line)) return true;
-  if (runs.size() < 2 && ReadHeading(line)) return true;
-  for (const TypedRun& run : runs) {
-    const Line own = line.Quoting(run.sentence);
-    own.Emit(RunLabel{run.description, true, line.origin.line, true});
-    own.Emit(run.speed, Basis::kStated);
-    EmitRunDescription(own, run.description);
-    own.Emit(RunLabel{});
-  }
-  return !runs.empty();
+// `It crawls across two machines.`, which introduces the log below it.
+bool ReadHostsOfLog(const Line& line) {
+  static const Pattern sentence(R"((?i)^[A-Z][^?:]*\b(?:on|across|over) (\w+ (?:nodes|machines|hosts|servers))\.$)");
+  static const Pattern other_size(
+      R"((?i)\b(?:single|one|1)[ -](?:node|machine|host|server|gpu)|\b(?:not|if|when)\b|n't)");
+  const std::string_view text = Trim(line.text);
+  const std::vector<Quantity> scale = ReadScale(sentence.Capture(text));
+  if (scale.empty() || IsHearsay(text) || other_size.Matches(text)) return false;
+  line.Emit(scale[0], Basis::kStated);
+  return true;
 }
 
-std::string_view Read(const Line& line, const Triggered& triggered) {
-  bool found = false;
-  for (const int trigger : triggered) {
-    if (trigger == kRunName) found |= ReadRuns(line);
-    if (trigger == kLinkRate) found |= ReadLinkRate(line);
-    if (trigger == kGlooBackend) {
-      found |= EmitOption(line, kBackend, "gloo", Basis::kStated);
-      if (Contains(line.text, "GPU")) line.Emit(EventKind::kUsesGpu, Basis::kStated);
-    }
+class ProseImporter : public Importer {
+ public:
+  std::vector<std::string> Triggers() const override {
+    return {
+        R"((?i)(?:\d|single|dual|one|two|three|four|six|eight)[ -]?(?:gpu|node|machine|host|server|card)|\d ?[x*] ?(?:RTX|[AHVT]\d))"
+        R"(|(?:\d|single|one|two|four|eight) (?:RTX|GTX|TITAN|[AHV][1-8]00|[1-5]0[89]0\b)|with(?:out)? (?:cpu )?offload)"
+        R"(|torch ?[=v]*\d\.\d|^\W*(?:with|without|before|after) )",
+        R"((?i)\d ?[MG]b(?:it|ps|/s|E)|gigabit)",
+        R"((?i)(?:with|us(?:e|ed|ing)(?: the)?) (?:backend ['"`]?gloo|['"`]?gloo['"`]? backend))",
+        "(?:step|iteration|epoch) (?:takes|took|needs) "};
   }
-  return found ? "prose" : kNotMine;
-}
+  bool IsFallback() const override { return true; }
+
+  std::string_view Read(const Line& line, const Triggered& triggered) override {
+    bool found = false;
+    for (const int trigger : triggered) {
+      if (trigger == kRunName) found |= ReadRuns(line);
+      if (trigger == kLinkRate) found |= ReadLinkRate(line);
+      if (trigger == kLoneTiming && !found) found = ReadTimingUnderHeading(line);
+      if (trigger == kGlooBackend) {
+        found |= EmitOption(line, kBackend, "gloo", Basis::kStated);
+        if (Contains(line.text, "GPU")) line.Emit(EventKind::kUsesGpu, Basis::kStated);
+      }
+    }
+    return found ? "prose" : kNotMine;
+  }
+
+ private:
+  bool ReadRuns(const Line& line) {
+    const std::vector<TypedRun> runs = ReadSentences(line.text);
+    if (runs.size() < 2 && ReadTiming(line)) return true;
+    if (runs.size() < 2 && ReadHeading(line)) {
+      heading_ = {line.origin.line, std::string(Trim(line.text, " #=-*:"))};
+      return true;
+    }
+    for (const TypedRun& run : runs) {
+      const Line own = line.Quoting(run.sentence);
+      own.Emit(RunLabel{run.description, true, line.origin.line, true});
+      own.Emit(run.speed, Basis::kStated);
+      EmitRunDescription(own, run.description);
+      own.Emit(RunLabel{});
+    }
+    return !runs.empty() || ReadHostsOfLog(line);
+  }
+
+  // The heading gives the condition that such a sentence lacks.
+  bool ReadTimingUnderHeading(const Line& line) const {
+    constexpr int64_t kFarthestLines = 2;
+    if (heading_.second.empty() || line.origin.line - heading_.first > kFarthestLines || !ReadScale(line.text).empty())
+      return false;
+    const std::string sentence = heading_.second + " " + std::string(Before(line.text, ", of which"));
+    const std::vector<TypedRun> runs = ReadSentences(sentence);
+    if (runs.size() == 1) line.Emit(runs[0].speed, Basis::kStated);
+    return runs.size() == 1;
+  }
+
+  std::pair<int64_t, std::string> heading_;  // The latest, with its line.
+};
 
 }  // namespace
 
-std::unique_ptr<Importer> MakeProseImporter() {
-  return MakeFallbackImporter(
-      {R"((?i)(?:\d|single|dual|one|two|three|four|six|eight)[ -]?(?:gpu|node|machine|host|server|card)|\d ?[x*] ?(?:RTX|[AHVT]\d))"
-       R"(|(?:\d|single|one|two|four|eight) (?:RTX|GTX|TITAN|[AHV][1-8]00|[1-5]0[89]0\b)|with(?:out)? (?:cpu )?offload)"
-       R"(|torch ?[=v]*\d\.\d|^\W*(?:with|without|before|after) )",
-       R"((?i)\d ?[MG]b(?:it|ps|/s|E)|gigabit)",
-       R"((?i)(?:with|us(?:e|ed|ing)(?: the)?) (?:backend ['"`]?gloo|['"`]?gloo['"`]? backend))"},
-      Read);
-}
+std::unique_ptr<Importer> MakeProseImporter() { return std::make_unique<ProseImporter>(); }
 
 }  // namespace paceline

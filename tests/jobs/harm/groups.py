@@ -1,6 +1,7 @@
 """Scripts of two ranks."""
 
 import copy
+import datetime
 import io
 import os
 import time
@@ -142,3 +143,27 @@ def a_store_of_the_scripts_own():
     model = trained(DistributedDataParallel(network()))
     print(sorted(SEEN.items()), len(store.values))
     return model
+
+
+@scenario(since=(2, 6), ranks=2)
+def a_sharded_job_waits_in_its_own_ways():
+    from torch.distributed import isend
+    from torch.distributed._functional_collectives import all_reduce
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.fsdp import fully_shard
+
+    class Counted(dist.Work):
+        def wait(self, *arguments):
+            try:
+                return super().wait(*arguments)
+            except RuntimeError as error:
+                print("no such work" if "timed out" in str(error) else repr(error))
+
+    rank = join()
+    train_together(fully_shard(network(), mesh=init_device_mesh("cpu", (2,))), rank, steps=3)
+    value = torch.tensor([rank + 1.0])
+    for work in dist.batch_isend_irecv([dist.P2POp(dist.irecv if rank else isend, value, 1 - rank)]):
+        print(work.wait(), value, all_reduce(value, "sum", dist.group.WORLD) + 0)
+    Counted().wait(datetime.timedelta(milliseconds=1))
+    dist.barrier()
+    return network()

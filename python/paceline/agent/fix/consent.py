@@ -13,6 +13,7 @@ from typing import Iterator
 from ..errors import is_the_jobs, reason_of
 from .agreement import Agreement, Disagreement, option_name
 from .ddp_adapter import DdpAdapter
+from .devices import wait_for
 from .exchange_group import ExchangeGroup
 from .messages import Messages
 from .reducer import timeout_of
@@ -79,7 +80,7 @@ class Consent:
                 finally:
                     self._occasions["step"] += 1
                 yield
-                adapter.wait_for_device()
+                wait_for(adapter.device)
                 if earlier is not None:
                     earlier.withdraw()
                 self._compare(agreement, adapter, are_all_posted=True)

@@ -102,10 +102,6 @@ class DdpAdapter:
         self._steps = steps
         return None
 
-    def wait_for_device(self) -> None:
-        """NCCL's collectives only order streams, so the host may be ahead of the last one."""
-        torch.zeros(1, device=self.device).item()
-
     def _inspect(self) -> None:
         """Raises Disagreement if the module must be left alone.
 

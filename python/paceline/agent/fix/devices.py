@@ -92,3 +92,8 @@ class Accelerator(Cpu):
 
 def device_for(device: Any) -> Cpu:
     return Cpu() if device.type == "cpu" else Accelerator(device)
+
+
+def wait_for(device: Any) -> None:
+    """NCCL's collectives only order streams, so the host may be ahead of the last one."""
+    torch.zeros(1, device=device).item()

@@ -27,12 +27,12 @@ class Fixer:
         self._consents: weakref.WeakKeyDictionary[Any, Consent] = weakref.WeakKeyDictionary()  # By default group.
         self._adapters: dict[int, DdpAdapter] = {}  # By their module's id, since a subclass may define equality.
         self._compress = session.compress if session else ""
-        self._messages = Messages(session)
+        self.messages = Messages(session)
         self._numbers = itertools.count()
         self._sets_own_threads = self._has_own_store = False
 
     def fail(self, error: Exception) -> None:
-        self._messages.say(f"A DDP module is left as it is, since Paceline failed: {reason_of(error)}.")
+        self.messages.say(f"A DDP module is left as it is, since Paceline failed: {reason_of(error)}.")
 
     def attach(self, ddp: Any, compress: str) -> None:
         try:
@@ -43,17 +43,20 @@ class Fixer:
                 raise
             self.fail(error)
 
+    def may_vote(self) -> bool:
+        return not self._has_own_store
+
     def set_threads(self, _call: Call) -> None:
         self._sets_own_threads = True
 
     def start(self, call: Call) -> None:
         self._has_own_store = not is_torchs_store(call.given().get("store"))
         with own_errors_ignored():  # The job then starts as it would have.
-            fix_interfaces(call.given(), self._messages)
+            fix_interfaces(call.given(), self.messages)
 
     def build(self, call: Call) -> Around:
         if self._has_own_store:
-            self._messages.say("Nothing is changed, since the ranks would have to vote through the script's own store.")
+            self.messages.say("Nothing is changed, since the ranks would have to vote through the script's own store.")
             return
         given = call.given() if dist.is_initialized() else {}
         group, syncs = given.get("process_group"), given.get("init_sync", True)
@@ -72,17 +75,17 @@ class Fixer:
 
     def _consent(self) -> Consent:
         if dist.group.WORLD not in self._consents:
-            consent = self._consents[dist.group.WORLD] = Consent(self._messages)
+            consent = self._consents[dist.group.WORLD] = Consent(self.messages)
             weakref.finalize(dist.group.WORLD, consent.close)
         return self._consents[dist.group.WORLD]
 
     def _adapter(self, ddp: Any, sets_buckets: bool) -> DdpAdapter | None:
         if attributes_of(ddp)["process_group"] is not dist.group.WORLD:
-            self._messages.say("A DDP module with a process group of its own is left as it is.")
+            self.messages.say("A DDP module with a process group of its own is left as it is.")
             return None
         if id(ddp) not in self._adapters:
             has_own_buckets = sets_buckets or not has_default_buckets(ddp)
-            self._adapters[id(ddp)] = DdpAdapter(ddp, next(self._numbers), self._messages, has_own_buckets)
+            self._adapters[id(ddp)] = DdpAdapter(ddp, next(self._numbers), self.messages, has_own_buckets)
             weakref.finalize(ddp, self._adapters.pop, id(ddp)).atexit = False
         return self._adapters[id(ddp)]
 

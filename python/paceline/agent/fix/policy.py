@@ -13,6 +13,10 @@ _COMPRESSIONS = {"": 0, "auto": -1}  # The others are their numbers.
 _ERROR_SAMPLE = struct.Struct("dd")
 
 
+def number_of_compression(compress: str) -> int:
+    return int(_COMPRESSIONS.get(compress, compress))
+
+
 def _aligned(data: bytes) -> ctypes.Array[ctypes.c_double]:
     return (ctypes.c_double * (len(data) // 8)).from_buffer_copy(data)
 
@@ -43,7 +47,7 @@ class Policy:
     @classmethod
     def start(cls, compress: str, hosts: int, ranks: int, computes_on_cpus: bool) -> Policy:
         state = _aligned(bytes(library.POLICY_BYTES))
-        library.start_policy(int(_COMPRESSIONS.get(compress, compress)), hosts, ranks, computes_on_cpus, state)
+        library.start_policy(number_of_compression(compress), hosts, ranks, computes_on_cpus, state)
         return cls(bytes(state))
 
     def updated(self, measurements: Sequence[bytes]) -> Policy:
