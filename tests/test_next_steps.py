@@ -36,7 +36,11 @@ def test_a_link_that_is_fast_enough_is_answered_with_the_arithmetic():
         (STEPS, "--params 25M", "(--hosts) and the link's rate (--link)"),
         ("torchrun --nnodes=2 --nproc_per_node=1 train.py\n", "--link 1gbit --params 25M", "(--step)"),
         (ONE_HOST + STEPS, "--link 1gbit", "paceline predict"),
-        ("Applied FSDP to the model\n" + STEPS, "--link 1gbit --hosts 2", "uses FSDP"),
+        (
+            "Applied FSDP to the model\n" + STEPS,
+            "--link 1gbit --hosts 2",
+            "(--gpus) and the trainable parameters (--params)",
+        ),
         (STEPS, "--batch 32", "(--gpus)"),
         (ONE_HOST + STEPS, "--examples 50k --batch 32", "the steps of an epoch"),
         (ONE_HOST + STEPS, "--cpus 8", "loader workers"),

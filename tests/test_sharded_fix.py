@@ -1,17 +1,16 @@
 """`--fix` and `--compress` on real FSDP and DeepSpeed: fewer bytes cross, and the job never trains on stale data."""
 
-import json
 import os
 import re
 import subprocess
 
 import pytest
+from sharded_support import assert_as_stock
 from support import BINARY, DEEPSPEED, JOBS, LAB, WARM_TORCHRUN, WARM_TWO_RANKS, record, report_of, succeed
 
 pytestmark = pytest.mark.needs_torch
 
 SPLIT = JOBS / "split.py"
-IN_BF16 = ("bf16", "overflow", "after overflow")
 TRAINED_BYTES = 4 * 104_000  # Of the model in sharded_ways.py.
 
 
@@ -38,14 +37,7 @@ def compare_with_stock(folder, ways, flags=("--fix",), tolerance=1e-5, variables
     """Returns what a host sent in a plain step of each way, and all that Paceline said."""
     command = in_lab(folder, flags, JOBS / "stale.py", folder, *ways, **lab)
     done = succeed(*command, env=environment(**variables or {}), timeout=420)
-    results = json.loads((folder / "results.json").read_text())
-    for way in ways:
-        for stock, fixed in zip(results["stock"][way]["seen"], results["fixed"][way]["seen"]):
-            for event, figures in stock.items():
-                within = max(tolerance, 5e-3 if event in IN_BF16 else 0)
-                assert fixed[event] == pytest.approx(figures, rel=within, nan_ok=True), (way, event)
-            assert fixed["overflow"][-1] == 0 and fixed["after overflow"][-1] == 1
-    return {way: results["fixed"][way]["sent"] for way in ways}, done.stderr
+    return assert_as_stock(folder, tolerance), done.stderr
 
 
 def test_two_hosts_of_two_ranks_train_as_stock_does(tmp_path):
@@ -94,7 +86,7 @@ def test_one_host_is_left_alone(tmp_path):
 
 
 def test_an_unknown_release_runs_as_stock(tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['torch'].__version__ = '3.1.0'\n")
+    (tmp_path / "sitecustomize.py").write_text("import torch\ntorch.__version__ = '3.1.0'\n")
     options = {"flags": ("--fix",), "env": environment(PYTHONPATH=str(tmp_path))}
     done, _ = record(tmp_path, *WARM_TWO_RANKS, SPLIT, "fsdp1", "--steps", 4, **options)
     assert done.stderr.count("paceline: FSDP's collectives stay as they are") == 1

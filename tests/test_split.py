@@ -43,7 +43,7 @@ def test_fsdp_across_hosts_is_told_to_shard_inside_them(tmp_path):
     report = run_in_lab(tmp_path, 2, "fsdp2", "--accumulate", 2, "--steps", 6)
     first = blamed(report)[0]
     assert (first["id"], first["confidence"]) == ("sharded-across-hosts", "cause")
-    assert "a mesh of shape (2, 2)" in first["fix"] and first["fix"].count("sends 2.1 MB a step") == 2
+    assert "a mesh of shape (2, 2)" in first["fix"] and first["fix"].count("sends 2.11 MB a step") == 2
     assert first["fix"].startswith("Start the same command with `paceline run --fix`")
     assert purposes_on_link(report) == {"weights", "gradients"}
 
@@ -67,7 +67,7 @@ def test_zero_3_is_told_to_lower_its_stage(tmp_path):
     report = run_in_lab(tmp_path, 1, "zero3", "--accumulate", 2, "--steps", 6)
     first = blamed(report)[0]
     assert (first["id"], report["runs"][0]["layout"]["shard"]) == ("sharded-across-hosts", 2)
-    assert "since the model fits in the free memory, set ZeRO's stage to 1. A host then sends 3.2 MB" in first["fix"]
+    assert "since the model fits in the free memory, set ZeRO's stage to 1. A host then sends 3.16 MB" in first["fix"]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_zero_3_is_told_to_lower_its_stage(tmp_path):
     [("tensor", 1, "Lower its size to 1"), ("tensor_outside", 2, "the last of the")],
 )
 def test_a_tensor_group_across_hosts_is_a_slow_network(way, ranks_per_host, advice, tmp_path):
-    report = run_in_lab(tmp_path, ranks_per_host, way, "--batch", 512, "--steps", 6)
+    report = run_in_lab(tmp_path, ranks_per_host, way, "--batch", 512, "--steps", 6, link="20mbit")
     first = blamed(report)[0]
     assert (first["id"], first["confidence"]) == ("slow-network", "cause") and advice in first["fix"]
     assert purposes_on_link(report) == {"activations"}

@@ -101,14 +101,17 @@ std::optional<Stragglers> FromSplitWork(const RunAnalysis& run, const std::vecto
   for (const Pipeline::Stage& stage : stages) {
     for (const StepRecord& first : recordings[stage.ranks[0]]->value.steps) {
       std::vector<double> work;
+      std::vector<double> queued;  // It may have fallen in the rank's work, or in its waits.
       for (const int rank : stage.ranks) {
-        if (const StepRecord* own = recordings[rank]->value.FindStep(first.index))
-          work.push_back(own->OwnWork() - own->queued);
+        if (const StepRecord* own = recordings[rank]->value.FindStep(first.index)) {
+          work.push_back(own->OwnWork());
+          queued.push_back(own->queued);
+        }
       }
       if (work.size() < stage.ranks.size()) continue;
       const double median = LowerMedian(work);
       for (size_t i = 0; i < work.size(); ++i) {
-        lags[stage.ranks[i]].push_back(work[i] - median);
+        lags[stage.ranks[i]].push_back(work[i] - queued[i] - median);
         usual[stage.ranks[i]].push_back(median);
       }
     }

@@ -7,6 +7,7 @@
 
 #include "analysis/network.h"
 #include "base/text.h"
+#include "model/layout_facts.h"
 
 namespace paceline {
 namespace {
@@ -44,9 +45,10 @@ Obstacle ForArithmetic(const Study& study, const RunAnalysis& run, bool is_link)
       .Need(run.SpansHosts(), "the number of hosts (--hosts)")
       .Need(RateBetweenHosts(study, run).has_value() || (run.communication && run.communication->transfer),
             "the link's rate (--link)")
-      .Need(run.traffic || run.split_traffic,
-            is_sharded ? "the kind of sharding, the ranks (--gpus) and the model's size (--params)"
-                       : "the trainable parameters (--params)")
+      .Need(!is_sharded || run.split_traffic || run.parallelism.name == kFsdp || run.parallelism.zero_stage > 0,
+            "the kind of sharding")
+      .Need(!is_sharded || run.split_traffic || run.world_size, kRanks)
+      .Need(run.traffic || run.split_traffic, "the trainable parameters (--params)")
       .Need(run.seconds[Phase::kStep].has_value(), kStep);
 }
 

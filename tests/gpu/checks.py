@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from exchange_support import ROUNDING, assert_compressed, launch
-from support import BINARY, PYTHON, TORCHRUN, blamed, free_port, recorded_steps, succeed
+from sharded_support import assert_as_stock
+from support import BINARY, DEEPSPEED, PYTHON, TORCHRUN, blamed, free_port, recorded_steps, succeed
 
 JOB = Path(__file__).with_name("job.py")
 BUSY_MS = {"forward_ms": 20, "backward_ms": 30, "optimizer_ms": 40}
@@ -222,6 +223,30 @@ def compress_auto(place):
     outcome = launch(place.folder, [1, 1], "--compress auto", ["plain"], TORCHRUN, JOB_STEPS=60, **place.variables)
     print(*outcome.stderr, sep="\n")
     return {"error": outcome.agreed("plain")["error"]}
+
+
+def sharded(place, ranks_by_host, options, ways, tolerance):
+    variables = {"PRETEND_SLOW_LINK": 1, "PYTHONPATH": DEEPSPEED, **place.variables}
+    outcome = launch(place.folder, ranks_by_host, options, [place.folder, *ways], TORCHRUN, "stale.py", **variables)
+    print(*outcome.stderr, sep="\n")
+    assert "only when they change" in outcome.stderr[0]
+    assert_as_stock(place.folder, tolerance)
+
+
+@check(needs_gpu=True, backends=("gloo", "nccl"))
+def fix_fsdp(place):
+    sharded(place, [2, 2], "--fix", ["fsdp1", "fsdp2"], 1e-5)
+
+
+@check(needs_gpu=True, backends=("nccl",))
+def compress_fsdp(place):
+    sharded(place, [1, 1], "--compress 8", ["fsdp1", "fsdp2"], 2e-3)
+
+
+@check(needs_gpu=True, backends=("nccl",))
+def fix_zero(place):
+    """It needs the DeepSpeed that scripts/test installs, or that release in this Python."""
+    sharded(place, [2, 2], "--fix", ["zero2", "zero3"], 1e-5)
 
 
 @check(needs_gpu=True, is_timed=True)

@@ -9,6 +9,7 @@ import torch.distributed as dist
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+DEVICE = torch.device(os.environ.get("JOB_DEVICE", "cpu"))
 TOKENS, WIDTH = 31, 71  # No number of ranks divides these, so shards are padded.
 
 
@@ -51,18 +52,18 @@ class Fsdp:
         from torch.distributed import fsdp
         from torch.distributed.device_mesh import init_device_mesh
 
-        self.net = self.model = Model()
+        self.net = self.model = Model().to(DEVICE)
         self.is_flat = way == "fsdp1"
         if self.is_flat:
             self.model = fsdp.FullyShardedDataParallel(
                 self.net,
                 auto_wrap_policy=fsdp.wrap.ModuleWrapPolicy({Block}),
-                device_id="cpu",
+                device_id=DEVICE,
                 use_orig_params=True,
                 mixed_precision=fsdp.MixedPrecision(dtype, dtype),
             )
         else:
-            mesh = init_device_mesh("cpu", (dist.get_world_size(),))
+            mesh = init_device_mesh(DEVICE.type, (dist.get_world_size(),))
             for module in (*self.net.blocks, self.net):
                 fsdp.fully_shard(module, mesh=mesh, mp_policy=fsdp.MixedPrecisionPolicy(dtype))
         self.parameters = list(self.model.parameters())
@@ -88,7 +89,7 @@ class Fsdp:
 
     def step(self):
         """Clips by hand, and skips an overflow."""
-        square = sum((each.float().square().sum() for each in self.own_gradients()), torch.zeros(()))
+        square = sum((each.float().square().sum() for each in self.own_gradients()), torch.zeros((), device=DEVICE))
         dist.all_reduce(square)
         if square.isfinite():
             for each in self.own_gradients():
@@ -123,7 +124,7 @@ class Fsdp:
 
 class Zero:
     def __init__(self, way, dtype=None):
-        os.environ["DS_ACCELERATOR"] = "cpu"
+        os.environ.update(DS_ACCELERATOR=DEVICE.type, LOCAL_RANK="0")
         with contextlib.redirect_stdout(sys.stderr):
             import deepspeed
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False

@@ -15,7 +15,7 @@ import tiny
 import torch
 import torch.distributed as dist
 from _paceline_agent import _hooks, hooks, patching
-from sharded_ways import TOKENS, build
+from sharded_ways import DEVICE, TOKENS, build
 from split import sent_bytes
 
 
@@ -51,13 +51,20 @@ def pretend_nccl():
     peers.Peers.swap = lambda self, group, *rounds: swap(self, GroupLikeNccl(group), *rounds)
 
 
+def pretend_slow_link():
+    from _paceline_agent.fix.sharded.peers import Peers
+
+    measure = Peers.measure_link
+    Peers.measure_link = lambda self, group: min(1e8, measure(self, group))
+
+
 class Script:
     def __init__(self, way, dtype=None):
         self.job, self.seen = build(way, dtype), {}
         self.random = torch.Generator().manual_seed(dist.get_rank())
 
     def batch(self):
-        return torch.randint(TOKENS, (8,), generator=self.random)
+        return torch.randint(TOKENS, (8,), generator=self.random).to(DEVICE)
 
     def step(self, name, uses=(True, True, True), between=lambda: None, after=lambda: None, scale=1, announces=True):
         job, seen = self.job, self.seen.setdefault(name, [])
@@ -123,8 +130,8 @@ def run(way, folder):
     script.step("edited in forward")
     script.job.net.midway = lambda: None
     script.step("short", uses=(True, True))
-    script.step("unused at last", uses=(True, True, False))
     script.step("unused at first", uses=(False, True, True))
+    script.step("unused at last", uses=(True, True, False))
     script.evaluate("evaluation")
     script.averaged_weights()
     script.checkpoints(folder)
@@ -141,7 +148,12 @@ def run(way, folder):
 
 
 def main(folder, *ways):
-    dist.init_process_group("gloo")
+    if DEVICE.type == "cuda":
+        os.environ["NCCL_HOSTID"] = f"host-{os.environ['RANK']}"  # Or NCCL refuses two ranks on one card.
+        torch.cuda.set_device(DEVICE)
+    dist.init_process_group(os.environ.get("JOB_BACKEND", "gloo"))
+    if "PRETEND_SLOW_LINK" in os.environ:
+        pretend_slow_link()
     if "PRETEND_NCCL" in os.environ:
         pretend_nccl()
     with without_exchange():

@@ -112,7 +112,10 @@ class Collectives:
     def point_to_point(self, call: Call) -> Around:
         if self._uses is None or not (self._is_outermost() and self._holds_up_training()):
             return
-        peer = call.argument("dst" if "send" in call.name else "src")
+        end = "dst" if "send" in call.name else "src"
+        peer, place = call.argument(end), call.argument(f"group_{end}")
+        if type(place) is int:
+            peer = dist.get_global_rank(call.argument("group") or dist.group.WORLD, place)
         use = self._uses.of_peer(call.name, frames.calling_module(), peer)
         yield from self._mark(marks.COLLECTIVE_BEGIN + use, _largest_bytes(call))
         if call.name.startswith("i"):

@@ -166,6 +166,7 @@ double LeastWaitSeconds(const RunAnalysis& run) {
   const bool spans_hosts = run.SpansHosts();
   Placement placement(ranks);
   double least = std::numeric_limits<double>::max();
+  double idle = *run.seconds[Phase::kStep];  // At least this long, no rank works.
   for (const Fact<Recording>* rank : ranks) {
     const Recording& own = rank->value;
     // Ranks that take turns on a CPU each wait for the other's turn.
@@ -177,8 +178,9 @@ double LeastWaitSeconds(const RunAnalysis& run) {
       if (counts) seconds += own.total.uses[i].seconds;
     }
     least = std::min(least, seconds / own.total.count);
+    idle -= (own.total.wall - seconds - own.total.queued) / own.total.count;
   }
-  return std::max(0.0, least);
+  return std::max({0.0, least, idle});
 }
 
 }  // namespace paceline

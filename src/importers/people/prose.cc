@@ -16,6 +16,14 @@ constexpr size_t kLongestHeadingBytes = 110;
 constexpr size_t kLongestIntroductionBytes = 300;
 enum Trigger { kRunName, kLinkRate, kGlooBackend, kLoneTiming };
 
+bool EmitTiming(const Line& line, std::string_view description, const Quantity& speed) {
+  line.Emit(RunLabel{.name = std::string(Trim(description)), .is_table_row = true, .is_sentence = true});
+  line.Emit(speed, Basis::kStated);
+  EmitRunDescription(line, description);
+  line.Emit(RunLabel{});
+  return true;
+}
+
 bool ReadLinkRate(const Line& line) {
   static const Pattern topic(R"((?i)iperf|bandwidth|ethernet|network|\blink|\bLAN\b|\bNICs?\b|switch|connected|GbE)");
   static const Pattern rate(R"((?i)\b\d+(?:\.\d+)? ?[MG](?:bits?(?:/s(?:ec)?)?|bps|(?-i:b)/s|bE)\b|\bgigabit\b)");
@@ -38,15 +46,11 @@ bool ReadTiming(const Line& line) {
   if (many.Matches((*match)[1]) || IsHearsay(line.text) || CountTimings((*match)[2]) > 1) return false;
   std::optional<Quantity> speed = ReadSpeed((*match)[2]);
   const std::string_view figure = Trim((*match)[2], " .~");
-  if (!speed && !ParseNumber(figure) && !ReadScale((*match)[1]).empty()) {
+  static const Pattern not_epoch(R"((?i)\b(?:steps?|iter(?:ation)?s?|(?:a|each|one|per) batch|forward|backward)\b)");
+  if (!speed && !ParseNumber(figure) && !ReadScale((*match)[1]).empty() && !not_epoch.Matches((*match)[1])) {
     if (const auto seconds = ParseSeconds(figure); seconds > 0) speed = Quantity{Measure::kEpochSeconds, *seconds};
   }
-  if (!speed) return false;
-  line.Emit(RunLabel{.name = std::string(Trim((*match)[1])), .is_table_row = true, .is_sentence = true});
-  line.Emit(*speed, Basis::kStated);
-  EmitRunDescription(line, (*match)[1]);
-  line.Emit(RunLabel{});
-  return true;
+  return speed && EmitTiming(line, (*match)[1], *speed);
 }
 
 // `2 GPUs`, `single node (DDP)`: nothing but a size and a remark.
@@ -138,8 +142,7 @@ class ProseImporter : public Importer {
       return false;
     const std::string sentence = heading_.second + " " + std::string(Before(line.text, ", of which"));
     const std::vector<TypedRun> runs = ReadSentences(sentence);
-    if (runs.size() == 1) line.Emit(runs[0].speed, Basis::kStated);
-    return runs.size() == 1;
+    return runs.size() == 1 && EmitTiming(line, heading_.second, runs[0].speed);
   }
 
   std::pair<int64_t, std::string> heading_;  // The latest, with its line.

@@ -16,6 +16,7 @@ from ...objects import IdentityMap
 from ...patching import Call
 from ..devices import wait_for
 from ..messages import Messages
+from .callers import number_of
 from .requests import Piece, Reduce
 
 if TYPE_CHECKING:
@@ -99,8 +100,16 @@ class Settler:
 
     def end_backward_2(self, call: Call) -> None:
         optimizer = call.arguments[0]
+
+        def finish() -> None:
+            if optimizer.cpu_offload:  # DeepSpeed then drops what the last micro-batch does not add to.
+                unsettled = deferral_of(optimizer).unsettled
+                self._exchange.gradients.discard({(number_of(optimizer), number) for number in unsettled})
+                unsettled.clear()
+            self._decide(optimizer, was_read=False)
+
         if optimizer.is_gradient_accumulation_boundary():
-            _extend(call, lambda: self._add_zeros(optimizer), lambda: self._decide(optimizer, was_read=False))
+            _extend(call, None if optimizer.cpu_offload else lambda: self._add_zeros(optimizer), finish)
 
     def end_backward_3(self, call: Call) -> None:
         if call.arguments[0].is_gradient_accumulation_boundary():

@@ -94,7 +94,7 @@ class ShardExchange:
         budget = self._budget = Budget(peers, plan.budget_bytes)
         changes, gradients = (Encoder(self._codec, peers, bits) for bits in (plan.weight_bits, plan.gradient_bits))
         self._weights = WeightGatherer(peers, budget, changes, plan.largest_change_share)
-        self._gradients = GradientReducer(peers, budget, gradients, self._weights.is_frozen)
+        self.gradients = GradientReducer(peers, budget, gradients, self._weights.is_frozen)
         return bytes(plan)
 
     def _start_executors(self) -> None:
@@ -139,7 +139,7 @@ class ShardExchange:
             if isinstance(request, Gather):
                 self._weights.gather(request, swap)
             else:
-                self._gradients.reduce(request, swap)
+                self.gradients.reduce(request, swap)
         self._sent_bytes[type(request)] += self.peers.sent_bytes - before
 
     def sent_bytes(self, kind: type) -> int:

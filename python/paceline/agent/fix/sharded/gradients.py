@@ -45,6 +45,9 @@ class GradientReducer:
         for result, values in zip(request.results, own.split(lengths_of(request.results)) if request.results else ()):
             result.copy_(values)
 
+    def discard(self, keys: set[Hashable]) -> None:
+        self._waiting = {each for each in self._waiting if each[0] not in keys}
+
     def _sum_inside(self, request: Reduce, swap: Swap) -> None:
         peers = self._peers
         by_host = [[request.rows[rank] for rank in members] for members in peers.hosts.members if peers.neighbours]
