@@ -14,7 +14,7 @@ from typing import Any
 
 from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainingArguments
 
-MODEL = Path("build/distilgpt2")  # bench/quality downloads it, since the lab's hosts reach nothing.
+MODEL = Path("build/distilgpt2")  # scripts/lib.sh downloads it.
 CONTEXT = 64
 HELD_OUT = 64
 

@@ -35,7 +35,8 @@ def train(way: str, number: int, given: argparse.Namespace) -> tuple[list[Curve]
 def describe(curves: list[Curve], stock: list[Curve], is_loss: bool) -> str:
     pairs = [(own[-1][1], exact[-1][1]) for own, exact in zip(curves, stock)]
     changes = [100 * (own / exact - 1) if is_loss else own - exact for own, exact in pairs]
-    text = f"{statistics.mean(own for own, _ in pairs):.4f}, {statistics.mean(changes):+.2f}{'%' if is_loss else ' points'}"
+    unit = "%" if is_loss else " points"
+    text = f"{statistics.mean(own for own, _ in pairs):.4f}, {statistics.mean(changes):+.2f}{unit}"
     margin = f" +- {mean_and_margin(changes)[1]:.2f}" if len(changes) > 1 else ""
     return f"{text}{margin}, in {statistics.mean(curve[-1][0] for curve in curves):.0f} s"
 
@@ -56,7 +57,7 @@ def plot(curves: dict[str, list[Curve]], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", choices=("transformer", "cnn", "distilgpt2"))
+    parser.add_argument("model", choices=("transformer", "cnn", "fsdp", "distilgpt2"))
     parser.add_argument("ways", nargs="+", help="beside stock")
     parser.add_argument("--seeds", default="5")
     parser.add_argument("--length", default="800", help="steps; or seconds, as in 40s")

@@ -12,7 +12,7 @@ import time
 
 import torch
 import torch.distributed as dist
-from quality_tasks import PatchTask, TextTask
+from quality_tasks import PatchTask, ShardedTextTask, TextTask
 from rivals import distribute
 
 WARM_UP_SHARE = 0.05
@@ -32,7 +32,8 @@ def held_out_score(task: TextTask | PatchTask, network: torch.nn.Module) -> floa
 def train(task: TextTask | PatchTask, way: str, seed: int, length: str) -> list[tuple[float, float]]:
     torch.manual_seed(seed)
     network, optimizer = task.build()
-    ddp = distribute(network, way)
+    is_sharded = isinstance(task, ShardedTextTask)
+    ddp = network if is_sharded else distribute(network, way)
     if way == "nudged":  # This shows how far two exact runs drift apart by themselves.
         for parameter in network.parameters():
             parameter.data.mul_(1 + 1e-6)
@@ -56,14 +57,14 @@ def train(task: TextTask | PatchTask, way: str, seed: int, length: str) -> list[
         seconds = float(clock)
         done = seconds / float(length[:-1]) if is_timed else steps / int(length)
         if done * (SCORES_OF_TIMED_RUN if is_timed else 1) >= len(scores) + 1:
-            scores.append((seconds, held_out_score(task, network) if dist.get_rank() == 0 else 0))
+            scores.append((seconds, held_out_score(task, network) if dist.get_rank() == 0 or is_sharded else 0))
             dist.barrier()
     return scores
 
 
 def main(model: str, way: str, seeds: str, length: str) -> None:
     dist.init_process_group("gloo")
-    task = PatchTask(24, 1) if model == "cnn" else TextTask(128, 4)
+    task = PatchTask(24, 1) if model == "cnn" else (ShardedTextTask if model == "fsdp" else TextTask)(128, 4)
     for seed in range(int(seeds)):
         print(json.dumps(train(task, way, seed, length)), flush=True)
     dist.destroy_process_group()

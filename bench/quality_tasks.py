@@ -10,6 +10,8 @@ from typing import Any
 import torch
 import train_cnn
 import train_transformer
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
 
 LINES_OF_FILE = 100  # Few enough for the CNN to converge, without which two exact runs differ by a point.
 
@@ -39,6 +41,15 @@ class TextTask:
 
     def score(self, logits: Any, targets: Any) -> float:
         return float(torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten()))
+
+
+class ShardedTextTask(TextTask):
+    def build(self) -> tuple[Any, Any]:
+        network = train_transformer.Transformer(*self._size)
+        mesh = init_device_mesh("cpu", (torch.distributed.get_world_size(),))
+        for module in (*network.blocks, network):
+            fully_shard(module, mesh=mesh)
+        return network, torch.optim.AdamW(network.parameters(), lr=1e-3)
 
 
 class PatchTask:

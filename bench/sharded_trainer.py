@@ -26,7 +26,7 @@ class Meter(TrainerCallback):
     def __init__(self) -> None:
         self.readings: list[tuple[int, float]] = []
 
-    def on_step_end(self, _arguments: Any, state: Any, _control: Any, **_options: Any) -> None:
+    def on_step_end(self, args: Any, state: Any, control: Any, **_options: Any) -> None:
         if state.global_step in (SETTLING_STEPS, STEPS):
             self.readings.append((sent_bytes(), time.perf_counter()))
 

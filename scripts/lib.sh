@@ -97,6 +97,12 @@ need_deepspeed() {
   cp requirements-deepspeed.txt .venv/deepspeed/
 }
 
+# For benchmarks, since the lab's hosts reach nothing.
+need_distilgpt2() {
+  .venv/bin/python -c 'import huggingface_hub as hub
+hub.snapshot_download("distilbert/distilgpt2", local_dir="build/distilgpt2", allow_patterns=["*.json", "*.txt", "model.safetensors"])'
+}
+
 need_python_packages() {
   local program install=(pip_install --prefix "$PWD/.venv")
   # Conda's Python would prefer what is in ~/.local.

@@ -55,13 +55,12 @@ def test_torch_compile_sees_the_same_graphs(tmp_path):
     assert report["runs"][0]["forward_seconds"] > 0
 
 
-def test_fsdp_has_its_phases_and_says_what_is_not_seen(tmp_path):
+def test_fsdp_has_its_phases_and_its_collectives(tmp_path):
     _, report = record(tmp_path, *TWO_RANKS, LOOPS, "sharded")
     assert report["runs"][0]["backward_seconds"] > 0
     assert "not-distributed" not in blamed_ids(report)
     assert report["runs"][0]["layout"]["shard"] == 2
-    assert any("The job uses FSDP" in step for step in report["next_steps"])
-    assert "FSDP" in report_of("predict", tmp_path / "out", "--link", "1gbit")["forecast"]["withheld"]
+    assert {"weights", "gradients"} <= {group["purpose"] for group in report["runs"][0]["groups"]}
 
 
 @pytest.mark.any_stack

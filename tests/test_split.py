@@ -64,7 +64,7 @@ def test_hsdp_sends_only_gradients_between_hosts(tmp_path):
 
 
 def test_zero_3_is_told_to_lower_its_stage(tmp_path):
-    report = run_in_lab(tmp_path, 1, "zero3", "--accumulate", 2, "--steps", 6)
+    report = run_in_lab(tmp_path, 1, "zero3", "--accumulate", 2, "--steps", 6, link="20mbit")
     first = blamed(report)[0]
     assert (first["id"], report["runs"][0]["layout"]["shard"]) == ("sharded-across-hosts", 2)
     assert "since the model fits in the free memory, set ZeRO's stage to 1. A host then sends 3.16 MB" in first["fix"]

@@ -23,7 +23,7 @@ def _caller_of(module: object) -> str:
     for caller, packages in torch_compat.CALLERS_OF_COLLECTIVES.items():
         if type(module) is str and module.startswith(packages):
             return caller
-    return module if module is FIXED or module is LINK else "other"  # type: ignore[return-value]
+    return module if module is FIXED or module is LINK else "other"
 
 
 class CollectiveUses:

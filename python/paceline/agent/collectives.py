@@ -38,7 +38,7 @@ def _value_bytes(call: Call) -> int:
 
 
 def _as_method(native: Function) -> Function:
-    """A Python subclass of Work would be called back for ever, unless pybind11 finds a frame of this name and `self`."""
+    """A Python subclass of Work would be called for ever, unless pybind11 finds a frame of this name and `self`."""
 
     def wait(self: Any, *arguments: Any, **options: Any) -> Any:
         return native(self, *arguments, **options)

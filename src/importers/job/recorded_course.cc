@@ -17,7 +17,8 @@ void RecordedCourse::AddStep(const StepRecord& step, std::optional<Source> sourc
   idle_seconds_ = 0;
   if (!late_samples_.empty()) waiting_samples_ = std::exchange(late_samples_, {});
   if (step.index == 0) return;  // It began at no particular moment.
-  if (!waiting_samples_.empty() && step.index > waiting_samples_.back().step + kMostStepsBehind) waiting_samples_.clear();
+  if (!waiting_samples_.empty() && step.index > waiting_samples_.back().step + kMostStepsBehind)
+    waiting_samples_.clear();
   history_.Add(step, std::move(source), step.count == 1 ? waiting_samples_ : std::vector<StackSample>());
 }
 

@@ -12,6 +12,7 @@ from ..objects import attributes_of
 from ..torch_compat import outside_compiler
 from . import library, reducer
 from .agreement import Agreement, Disagreement
+from .devices import wait_for
 from .exchange import Exchange, all_reduce
 from .exchange_group import ExchangeGroup
 from .messages import Messages
@@ -79,7 +80,7 @@ class DdpAdapter:
         try:
             agreement.confirm(1, _VETO_SECONDS)
             yield
-            self.wait_for_device()  # Every rank has now made its first exchange, so no veto is still to come.
+            wait_for(self.device)  # Every rank has now made its first exchange, so no veto is still to come.
             agreement.confirm(2, 0)
         except Disagreement as reason:
             self._exchange = None

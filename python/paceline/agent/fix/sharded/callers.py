@@ -49,7 +49,8 @@ class Buffers:
     def rows(self, position: int) -> Sequence[Any]:
         if type(self._tensors[position]) is list:
             return [each.data.view(-1) for each in self._tensors[position]]
-        return self.flat(position).view(self._ranks, -1).unbind()
+        flat = self.flat(position)
+        return tuple(flat.view(self._ranks, len(flat) // self._ranks).unbind())
 
 
 def filling(row: Any, pieces: list[Piece]) -> list[Piece]:

@@ -16,6 +16,7 @@ from ..executors import StreamExecutor, ThreadExecutor
 from ..hosts import Hosts, backend_for
 from ..messages import Messages
 from ..policy import STOCK
+from ..stages import Stage
 from ..transfer import Transfer
 from .gradients import GradientReducer
 from .peers import Peers
@@ -31,7 +32,7 @@ class _Task(Transfer):
     action: Callable[[], None]
 
 
-def _perform(task: Any) -> None:
+def _perform(task: Any) -> Any:
     task.action()
 
 
@@ -60,7 +61,6 @@ class ShardExchange:
         link = f"the link carries {8 * self._link_rate / 1e9:.2g} Gbit/s"
         if self.plan.gradient_bits == STOCK:
             raise Disagreement(f"{link}, which is about as fast as a cache of shards")
-        self._start_executors()
         self._budget_text = f"{self.plan.budget_bytes * len(self.peers.hosts.own) / 1e9:.3g} GB"
         messages.say(
             f"Since {link}, shards cross between hosts only when they change, and gradients are summed inside each "
@@ -95,13 +95,15 @@ class ShardExchange:
         changes, gradients = (Encoder(self._codec, peers, bits) for bits in (plan.weight_bits, plan.gradient_bits))
         self._weights = WeightGatherer(peers, budget, changes, plan.largest_change_share)
         self.gradients = GradientReducer(peers, budget, gradients, self._weights.is_frozen)
+        if plan.gradient_bits != STOCK:
+            self._start_executors()
         return bytes(plan)
 
     def _start_executors(self) -> None:
         device = self._device = device_for(self._torch_device)
         self._executors: dict[type, StreamExecutor | ThreadExecutor]
         if self._is_gloo:
-            stages = [_perform] if device.has_streams else [lambda _: None, _perform]
+            stages: list[Stage] = [_perform] if device.has_streams else [lambda _: None, _perform]
             self._executors = dict.fromkeys((Gather, Reduce), ThreadExecutor(stages, device))
         else:  # A stream each, so that a gather's comparison does not wait for backward.
             self._executors = {
@@ -137,6 +139,8 @@ class ShardExchange:
         # The buffers may have been made in inference mode, and only that mode may write to all kinds.
         with torch.inference_mode(), torch_compat.without_dispatch_modes(), torch_compat.without_autocast():
             if isinstance(request, Gather):
+                for tensor in (request.own, request.rows[0]) if request.is_async else ():
+                    self._device.used_here(tensor)  # The caller may free it before the device has come this far.
                 self._weights.gather(request, swap)
             else:
                 self.gradients.reduce(request, swap)
@@ -145,6 +149,10 @@ class ShardExchange:
     def sent_bytes(self, kind: type) -> int:
         """To other hosts, so far."""
         return self._sent_bytes[kind]
+
+    def is_capturing(self) -> bool:
+        """A CUDA graph could not ask what has changed."""
+        return self._device.is_capturing()
 
     def is_true_anywhere(self, flag: bool) -> bool:
         return bool(self.peers.largest(flag)[0])

@@ -69,6 +69,8 @@ class ShardFixer:
         atexit.register(self._close)
 
     def fail(self, error: Exception) -> None:
+        if self._exchange is not None and (isinstance(error, MemoryError) or "memory" in reason_of(error)):
+            raise error  # The other ranks may have had enough, and would wait for this one in the exchange.
         self._messages.say(f"A collective stays as it is, since Paceline failed: {reason_of(error)}.")
 
     def after_split_step(self) -> None:
@@ -89,7 +91,7 @@ class ShardFixer:
         if dist.get_world_size() == 1 or not torch_compat.is_whole_world(group):
             return
         has_voted = self._world() is dist.group.WORLD
-        if has_voted and self._exchange is None:
+        if has_voted and (self._exchange is None or self._exchange.is_capturing()):
             return
         request = self._adapt(call, group, *found)
         if has_voted and found[0] == "torch" and isinstance(request, Reduce):

@@ -50,18 +50,21 @@ def _reduce_1_or_2(frame: FrameType, buffers: Buffers, group: Any) -> Reduce:
     optimizer, slices, owners = (frame.f_locals[name] for name in ("self", "small_bucket", "bucket_ranks"))
     if any(len(each) != 1 for each in owners):
         raise Unrecognised("its optimizer needs whole gradients on several ranks")
+    queued = optimizer.ipg_buckets[bucket["communication_data_type"]].params
     whole = [
         Piece((number_of(optimizer), number), optimizer.bit16_groups[group_index][index].numel())
-        for group_index, index, number in optimizer.ipg_buckets[bucket["communication_data_type"]].params
+        for group_index, index, number in queued
     ]
+    numbered = {piece.key: number for piece, (_, _, number) in zip(whole, queued)}
     flat = buffers.flat(0)
-    parts, pieces = collections.defaultdict(list), collections.defaultdict(list)
+    parts: dict[int, list[Any]] = collections.defaultdict(list)
+    pieces: dict[int, list[Piece]] = collections.defaultdict(list)
     for (owner,), given, part in zip(owners, slices, flat.split([each.numel() for each in slices])):
         begin = given.storage_offset() - bucket["tensor"].storage_offset()
         pieces[owner] += filling(part, cut_into_pieces(whole, begin, len(part))[:-1])
         parts[owner].append(part)
     rows = [torch.cat([flat[:0], *parts[rank]]) for rank in range(dist.get_world_size())]
-    numbers = [piece.key[1] for each in pieces.values() for piece in each]  # type: ignore[index]
+    numbers = [numbered[piece.key] for each in pieces.values() for piece in each]
     may_wait = deferral_of(optimizer).note_reduction(numbers, flat.dtype)
     return Reduce(group, rows, pieces.__getitem__, parts[dist.get_rank()], may_wait=may_wait)
 
@@ -69,7 +72,7 @@ def _reduce_1_or_2(frame: FrameType, buffers: Buffers, group: Any) -> Reduce:
 def _gather_1_or_2(frame: FrameType, buffers: Buffers, group: Any) -> Gather | None:
     """After an update. A checkpoint's gathers stay as they are."""
     optimizer, index = variables_above(frame, "step").get("self"), frame.f_locals["group_id"]
-    if getattr(optimizer, "bit16_groups_flat", None) is not frame.f_locals["groups_flat"]:
+    if optimizer is None or getattr(optimizer, "bit16_groups_flat", None) is not frame.f_locals["groups_flat"]:
         return None
     rows = buffers.rows(0)
     whole = [
