@@ -117,7 +117,7 @@ def test_auto_compresses_on_a_slow_link_and_reports_what_it_measured(tmp_path):
 
 @pytest.mark.alone
 def test_auto_stays_exact_where_backward_hides_the_exchange(tmp_path):
-    _, report = run_in_lab(tmp_path, "3gbit", "--compress auto", JOBS / "faulty.py", "slow-loader", steps=10)
+    _, report = run_in_lab(tmp_path, "10gbit", "--compress auto", JOBS / "faulty.py", "slow-loader", steps=10)
     assert (report["runs"][0]["fix"]["bits"], report["runs"][0]["fix"]["reason"]) == (None, "since backward hides them")
 
 

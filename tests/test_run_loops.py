@@ -13,7 +13,6 @@ from support import (
     blamed_ids,
     record,
     recorded_steps,
-    report_of,
     succeed,
 )
 
