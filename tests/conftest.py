@@ -17,6 +17,7 @@ SOCKET_VARIABLE = "WARM_PYTHON_SOCKET"
 
 def pytest_addoption(parser):
     parser.addoption("--fast", action="store_true", help="leave out the heavy tests, and those of torch or a browser")
+    parser.addoption("--extended", action="store_true", help="add the slow variants that CI has no time for")
     parser.addoption("--refresh", action="store_true", help="store each case's output instead of comparing it")
 
 
@@ -53,6 +54,11 @@ def is_fast(item):
     return not any(map(item.get_closest_marker, ("needs_torch", "heavy"))) and "browser" not in item.fixturenames
 
 
+def is_chosen(item):
+    option = item.config.option
+    return (is_fast(item) or not option.fast) and (option.extended or not item.get_closest_marker("extended"))
+
+
 def group_of(item):
     """Tests that share a module's fixture go to one worker, so that it is made once. So do all that run alone."""
     if is_alone(item):
@@ -66,9 +72,8 @@ def group_of(item):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
-    if config.option.fast:
-        config.hook.pytest_deselected(items=[item for item in items if not is_fast(item)])
-        items[:] = filter(is_fast, items)
+    config.hook.pytest_deselected(items=[item for item in items if not is_chosen(item)])
+    items[:] = filter(is_chosen, items)
     for item in items:
         if group := group_of(item):
             item.add_marker(pytest.mark.xdist_group(group))

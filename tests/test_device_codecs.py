@@ -38,7 +38,9 @@ def test_the_kernels_source_gives_the_cpus_bytes():
 
 
 # Cards newer than an NVRTC get PTX, and the others machine code.
-@pytest.mark.parametrize(("major", "capability"), [(11, 37), (11, 120), (12, 90)])
+@pytest.mark.parametrize(
+    ("major", "capability"), [(11, 37), pytest.param(11, 120, marks=pytest.mark.extended), (12, 90)]
+)
 def test_real_nvrtc_compiles_the_kernels_and_leaves_the_locale_alone(major, capability, monkeypatch):
     monkeypatch.setenv("STAND_IN_CAPABILITY", str(capability))
     before = locale.setlocale(locale.LC_CTYPE)

@@ -218,7 +218,7 @@ def test_plain_torchrun_trains_an_example_across_hosts(tmp_path, example):
 
 
 @pytest.mark.needs_torch
-@pytest.mark.parametrize("example", ["train_transformer.py", "train_cnn.py"])
+@pytest.mark.parametrize("example", ["train_transformer.py", pytest.param("train_cnn.py", marks=pytest.mark.extended)])
 def test_an_example_leaves_no_thread_that_could_abort_its_exit(tmp_path, example):
     torchrun = [*WARM_TORCHRUN, "--no_python", PYTHON, JOBS / "threads_at_exit.py"]
     options = ["--steps", 2, "--width", 16, "--depth", 1]

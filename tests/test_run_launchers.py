@@ -60,6 +60,7 @@ def test_lightning_with_validation(tmp_path):
     assert [step["index"] for step in recorded_steps(tmp_path)[0] if "pause_ms" in step] == ["0", "10"]
 
 
+@pytest.mark.extended
 def test_mmengine_under_torchrun(tmp_path):
     _, report = record(tmp_path, *TWO_RANKS, JOBS / "mmengine_job.py")
     assert_two_ranks_of_twenty_steps(report, tmp_path)
@@ -104,6 +105,7 @@ def test_one_run_for_each_task_of_srun(tmp_path):
     assert report["runs"][0]["hosts"] == 2
 
 
+@pytest.mark.extended
 def test_the_recipe_for_containers_needs_only_two_variables(tmp_path):
     environment = {"PYTHONPATH": str(BINARY.parents[1] / "lib" / "paceline" / "boot"), "PACELINE_FOLDER": str(tmp_path)}
     succeed(PYTHON, JOBS / "spawn_job.py", env=environment, cwd=tmp_path)

@@ -10,6 +10,7 @@ from support import ROOT, succeed
 
 
 @pytest.mark.needs_torch
+@pytest.mark.extended
 def test_the_tools_are_in_the_venv_though_python_has_them_elsewhere(tmp_path):
     shutil.copy(ROOT / "requirements-dev.txt", tmp_path)
     # The Python of these tests has torch, and every one of the requirements beside it.

@@ -69,6 +69,7 @@ def test_a_wheel(place):
     stands_alone(place, place / "from-wheel")
 
 
+@pytest.mark.extended
 def test_a_git_url(place):
     pip(place, "from-git", "install", f"git+{(place / 'clone').as_uri()}")
     diagnoses_records_and_compresses(place, place / "from-git")

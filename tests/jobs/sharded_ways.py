@@ -129,7 +129,7 @@ class Zero:
             import deepspeed
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
         self.net, self.stage = Model(), int(way[4])
-        zero = {"stage": self.stage, "reduce_bucket_size": 50000, "stage3_param_persistence_threshold": 0}
+        zero = {"stage": self.stage, "reduce_bucket_size": 50000, "stage3_param_persistence_threshold": 100}
         zero.update(stage3_prefetch_bucket_size=30000, stage3_max_reuse_distance=0)
         if way.endswith("offload"):
             zero["offload_optimizer"] = {"device": "cpu"}

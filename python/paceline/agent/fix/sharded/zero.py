@@ -28,6 +28,11 @@ def _gather_3(frame: FrameType, buffers: Buffers, group: Any) -> Gather:
     return Gather(group, buffers.rows(0), lambda _: pieces, buffers.flat(1), is_training, is_async=is_async)
 
 
+def _gather_persistent(frame: FrameType, buffers: Buffers, group: Any) -> Gather | None:
+    """The small parameters that stay whole, after an update. A checkpoint's gathers stay as they are."""
+    return _gather_3(frame, buffers, group) if variables_above(frame, "_post_step") else None
+
+
 def _reduce_3(frame: FrameType, buffers: Buffers, group: Any) -> Reduce:
     optimizer, parameters = frame.f_locals["self"], frame.f_locals["params_to_reduce"]
     rows = buffers.rows(1)
@@ -93,6 +98,8 @@ def _gather_1_or_2(frame: FrameType, buffers: Buffers, group: Any) -> Gather | N
 ADAPTERS = {
     ("_all_gather_dtype", "all_gather"): _gather_3,
     ("_all_gather_sequential", "all_gather"): _gather_3,
+    ("_allgather_params_coalesced", "all_gather"): _gather_persistent,
+    ("_allgather_params_sequential", "all_gather"): _gather_persistent,
     ("__avg_scatter_grads", "reduce_scatter"): _reduce_3,
     ("allreduce_and_copy_with_multiple_ranks", "all_reduce"): _reduce_1_or_2,
     ("all_gather_into_tensor_dp_groups", "all_gather"): _gather_1_or_2,
