@@ -111,13 +111,17 @@ double StockTransferSeconds(const KnownSplitRun& known, const std::vector<GroupT
 
 // The two levels of a collective follow each other, so their times add up.
 double FixedTransferSeconds(const KnownSplitRun& known, const Plan& plan, const ShardPlan& shards) {
-  double inside = 0;
+  double inside_bytes = 0;
+  double known_bytes = 0;
   double calls = 0;
   for (const GroupTraffic& traffic : known.groups) {
-    inside += RingBytes(traffic.bytes / 2, plan.ranks_per_host) * LeastSecondsPerByte(plan);
+    inside_bytes += RingBytes(traffic.bytes / 2, plan.ranks_per_host);
+    known_bytes += RingShare(traffic.operation, traffic.group.count, plan.backend == "gloo") * traffic.bytes;
     calls += traffic.calls;
   }
-  return std::max(inside, known.hosts == 1 ? known.transfer_seconds : 0) + 2 * calls * kHopSeconds +
+  // A run on one host has measured the path inside it.
+  const double measured = known.hosts == 1 && known_bytes > 0 ? known.transfer_seconds / known_bytes : 0;
+  return inside_bytes * std::max(measured, LeastSecondsPerByte(plan)) + 2 * calls * kHopSeconds +
          TransferSeconds(LinkBytes(shards, *known.model, plan.hosts), EthernetGoodput(plan.bits_per_second));
 }
 
