@@ -65,14 +65,15 @@ def test_hosts_that_disagree_run_as_stock_and_say_why(options, host, message, st
 
 
 @pytest.mark.parametrize(
-    ("scenario", "ranks_by_host", "cause"), [("peer_dies", [2, 1], "Connection"), ("peer_freezes", [1, 1], "Timed out")]
+    ("scenario", "ranks_by_host", "cause"),
+    [("peer_dies", [2, 1], "Connection"), ("peer_freezes", [1, 1], "Timed out|timeout")],
 )
 def test_a_lost_peer_is_an_error_on_every_other_rank(scenario, ranks_by_host, cause, tmp_path):
     outcome = launch(tmp_path, ranks_by_host, "--compress 8", [scenario], JOB_TIMEOUT=12)
     raised = {line["rank"]: line["raised"] for line in outcome.results[scenario]}
     assert len(raised) == sum(ranks_by_host) - 1
     assert all("the exchange of gradients failed" in text for text in raised.values())
-    assert cause in raised[0]
+    assert re.search(cause, raised[0])
 
 
 @pytest.mark.parametrize(

@@ -141,7 +141,9 @@ class Zero:
 
     @property
     def shards(self):
-        return [getattr(each, "ds_tensor", each).data for each in self.parameters]
+        """An edit of a shard that is being prefetched would race with its gather."""
+        at_rest = [each for each in self.parameters if self.stage < 3 or each.ds_status.name != "INFLIGHT"]
+        return [getattr(each, "ds_tensor", each).data for each in at_rest]
 
     def micro_batch(self, is_last, **_options):
         self.model.set_gradient_accumulation_boundary(is_last)
