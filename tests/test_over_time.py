@@ -6,6 +6,7 @@ import re
 import time
 
 import pytest
+from recording_builder import step_line, write_recording
 from support import JOBS, WARM_PYTHON, WARM_TWO_RANKS, blamed, blamed_ids, paceline, record, report_of
 
 pytestmark = pytest.mark.needs_torch
@@ -126,3 +127,12 @@ def test_accelerate_starts_each_host_alone(tmp_path):
         master = ("--main_process_ip", "127.0.0.1", "--main_process_port", 1)
         _, report = record(tmp_path, *ONE, "-m", "accelerate.commands.launch", *flags, *master, JOB, "none", 6)
     assert len(report["runs"]) == 1 and blamed_ids(report)[0] == "not-distributed"
+
+
+def test_a_rank_that_waits_for_a_save_after_an_evaluation_is_not_blamed(tmp_path):
+    """As under the Hugging Face Trainer, where every rank saves its random state."""
+    for rank in range(2):
+        slow = {"rest": 3, "pause_ms": 800, "saves": 1, "save_ms": 5, "collectives_ms": 3000 * rank}
+        steps = [step_line(index, 0.3, exchanges=1, **slow if index % 8 == 0 < index else {}) for index in range(30)]
+        write_recording(tmp_path, steps, rank, size=2)
+    assert found(report_of("diagnose", tmp_path), "checkpoint-stall")["ranks"] == [0]

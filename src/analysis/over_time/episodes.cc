@@ -33,7 +33,9 @@ const Episode* FindOwnEpisode(const History& history, const Episode& awaited) {
   const Episode* found = nullptr;
   auto episode = std::ranges::lower_bound(history.episodes, awaited.step - 1, {}, &Episode::step);
   for (; episode != history.episodes.end() && episode->step <= awaited.step; ++episode) {
-    const double own = episode->seconds - (episode->excess.pause > 0 ? 0 : episode->excess.Communication());
+    // An evaluation's own collectives are part of it. Those beside a checkpoint wait for the rank that saves.
+    const bool evaluates = episode->excess.pause > 0 && episode->kind != kCheckpoint;
+    const double own = episode->seconds - (evaluates ? 0 : episode->excess.Communication());
     const bool is_closer = found == nullptr || found->step < episode->step || episode->kind == awaited.kind;
     if (own >= awaited.seconds / 2 && is_closer) found = &*episode;
   }
