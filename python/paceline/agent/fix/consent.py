@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
-from typing import Iterator
+from typing import Any, Iterator
 
 from ..errors import is_the_jobs, reason_of
 from .agreement import Agreement, Disagreement, option_name
@@ -20,6 +20,17 @@ from .reducer import timeout_of
 
 _PATIENCE_SECONDS = 5.0  # For a rank that may never come. The job would wait for a late one anyway.
 _PATIENCE_AFTER_COLLECTIVE_SECONDS = 10.0  # For a rank that has just been there.
+
+
+def compare_offers(
+    agreement: Agreement, device: Any, messages: Messages, are_all_posted: bool, waits: bool = True
+) -> None:
+    seconds = _PATIENCE_AFTER_COLLECTIVE_SECONDS if are_all_posted else _PATIENCE_SECONDS if waits else 0
+    try:
+        # A host without Paceline is already waiting in its next collective, which must not time out.
+        agreement.compare_offers(min(seconds, timeout_of(device).total_seconds() / 4), are_all_posted)
+    finally:
+        messages.speaks = agreement.speaks_for_host
 
 
 class Consent:
@@ -100,12 +111,7 @@ class Consent:
 
     def _compare(self, agreement: Agreement, adapter: DdpAdapter, are_all_posted: bool, waits: bool = True) -> None:
         self._messages.note("asked", option_name(agreement.compress))
-        seconds = _PATIENCE_AFTER_COLLECTIVE_SECONDS if are_all_posted else _PATIENCE_SECONDS if waits else 0
-        try:
-            # A host without Paceline is already waiting in its next collective, which must not time out.
-            agreement.compare_offers(min(seconds, timeout_of(adapter.device).total_seconds() / 4), are_all_posted)
-        finally:
-            self._messages.speaks = agreement.speaks_for_host
+        compare_offers(agreement, adapter.device, self._messages, are_all_posted, waits)
 
     def _group(self, agreement: Agreement, adapter: DdpAdapter) -> ExchangeGroup:
         if agreement.compress not in self._groups:

@@ -16,13 +16,17 @@ from .threads import share_cpus
 _LONGEST_VOTE_SECONDS = 60  # All ranks are in Paceline's code by then, perhaps compiling the codec.
 
 
+def vote_seconds_for(device: Any) -> float:
+    return min(_LONGEST_VOTE_SECONDS, timeout_of(device).total_seconds() / 2)
+
+
 class ExchangeGroup:
     def __init__(self, agreement: Agreement, device: Any, messages: Messages) -> None:
         """All ranks call this together, once they have found their offers alike."""
         self.refusal = ""
         self.exchange: Exchange | None = None
         self.cpu_rate = 0.0  # Measured only for a job on CPUs that may stay exact.
-        self.vote_seconds = min(_LONGEST_VOTE_SECONDS, timeout_of(device).total_seconds() / 2)
+        self.vote_seconds = vote_seconds_for(device)
         self._messages = messages
         self._rate_values: Any = None
         self._remark = ""

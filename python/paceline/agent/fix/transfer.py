@@ -15,6 +15,10 @@ from .transports import Transport, even_lengths
 _ALIGNMENT = 16
 
 
+def row_bytes_for(wire_bytes: int) -> int:
+    return -(-wire_bytes // _ALIGNMENT) * _ALIGNMENT
+
+
 class Wires:
     """One row of bytes for each host. gloo cannot send from a device, so there it sends a copy in pinned memory."""
 
@@ -57,7 +61,7 @@ class Scratch:
         self.shards = cut_into_shards(sizes, bits, transport.stripes * each, device.device)[transport.stripe * each :][
             :each
         ]
-        row_bytes = -(-max(1, *(shard.wire_bytes for shard in self.shards)) // _ALIGNMENT) * _ALIGNMENT
+        row_bytes = row_bytes_for(max(1, *(shard.wire_bytes for shard in self.shards)))
         self.outgoing = Wires(hosts, row_bytes, device, is_staged)
         self.incoming = self.outgoing if hosts == 2 else Wires(hosts, row_bytes, device, is_staged)
         longest = 0 if hosts == 2 else max(shard.end - shard.begin for shard in self.shards)

@@ -19,17 +19,16 @@ from ... import torch_compat
 from ...errors import is_the_jobs, reason_of
 from ...patching import Around, Call
 from ..agreement import Agreement, Disagreement, option_name
+from ..consent import compare_offers
 from ..devices import wait_for
+from ..exchange_group import vote_seconds_for
 from ..messages import Messages
-from ..reducer import timeout_of
 from . import fsdp, zero
 from .callers import Buffers, framework_frames
 from .deferral import Settler
 from .exchange import ShardExchange
 from .requests import Gather, Reduce, Unrecognised
 
-_PATIENCE_SECONDS = 10.0  # For a rank that has just been in the same collective.
-_LONGEST_VOTE_SECONDS = 60.0
 _STEPS_TO_RECOGNISE = 2
 _OPERATIONS = ("all_gather", "reduce_scatter", "all_reduce")
 _FRAMEWORKS: dict[str, tuple[str, Any]] = {"torch": ("FSDP", fsdp), "deepspeed": ("DeepSpeed", zero)}
@@ -160,13 +159,8 @@ class ShardFixer:
             if call.result is not None:
                 call.result.wait()
             wait_for(device)
-            timeout = timeout_of(device).total_seconds()
-            try:
-                agreement.compare_offers(min(_PATIENCE_SECONDS, timeout / 4), are_all_posted=True)
-            finally:
-                self._messages.speaks = agreement.speaks_for_host
-            seconds = min(_LONGEST_VOTE_SECONDS, timeout / 2)
-            self._exchange = ShardExchange(agreement, seconds, group, device, self._messages)
+            compare_offers(agreement, device, self._messages, are_all_posted=True)
+            self._exchange = ShardExchange(agreement, vote_seconds_for(device), group, device, self._messages)
         except Disagreement as reason:
             self._messages.say(f"The sharded model's collectives stay as they are, since {reason}.")
         else:

@@ -9,9 +9,8 @@ import torch
 
 from ..codecs import VALUE_TYPES, Codec
 from ..shards import Shard, cut_into_shards
+from ..transfer import row_bytes_for
 from .peers import Peers
-
-_ALIGNMENT = 16
 
 
 def lengths_of(parts: Sequence[Any]) -> tuple[int, ...]:
@@ -41,7 +40,7 @@ class Encoder:
 
     def empty_wires(self, parts: Sequence[Any], count: int) -> Any:
         size = self._layout(lengths_of(parts)).wire_bytes if parts else 0
-        return torch.zeros(count, -(-size // _ALIGNMENT) * _ALIGNMENT, dtype=torch.uint8, device=self._device)
+        return torch.zeros(count, row_bytes_for(size), dtype=torch.uint8, device=self._device)
 
     def encode(self, parts: Sequence[Any]) -> Any:
         (wire,) = self.empty_wires(parts, 1)
