@@ -1,14 +1,14 @@
 // The CUDA kernels. NVRTC compiles them at run time, after the files that cmake/codec.cmake lists, and they give
 // the bytes of the plain code.
 //
-// A warp takes kBlocksInWarp blocks, a few at a time. Neighbouring lanes take neighbouring values, so that their loads
-// and stores coalesce however a tensor is aligned in its bucket. Records are aligned to 16 bits, and move in such
-// pieces.
+// A warp takes kBlocksInWarp blocks, four at a time, so that each lane moves a row of eight values in vectors. Shuffles
+// then give it a column, whose codes it packs alone. Where a tensor is not aligned in its bucket, lanes move their
+// columns directly, which also coalesces. Records are aligned to 16 bits, and move in such pieces.
 
 namespace paceline {
 
 constexpr int kEncodeDepth = 2;  // Blocks whose loads a lane has under way at once.
-constexpr int kDecodeLanes = 8;  // Lanes that share a block: 8, 16 or 32.
+constexpr int kSideBySide = kWarpLanes / kColumns;
 
 // Those blocks of one segment that fall to one warp.
 struct Tile {
@@ -19,6 +19,11 @@ struct Tile {
   int values;
   int bits;
 };
+
+// Of the first value in this lane's row or column, when the warp takes the blocks from `first_block` on.
+PACELINE_SHARED int IndexOfLane(int first_block, bool by_rows) {
+  return (first_block + Lane() / kColumns) * kBlockValues + Lane() % kColumns * (by_rows ? kColumns : 1);
+}
 
 struct Encoder {
   const void* values;
@@ -40,26 +45,29 @@ struct Encoder {
     }
   }
 
-  // A lane takes one column, so it packs its codes alone. Loads come first, to have many under way at once.
+  // Loads come first, to have many under way at once.
   template <int kType, int kBits>
   PACELINE_SHARED void Coded(const Tile& tile) const {
-    constexpr int kSideBySide = kWarpLanes / kColumns;
-    const int column = Lane() % kColumns;
+    const char* start = static_cast<const char*>(values) + tile.first_value * BytesOf(kType);
+    const bool by_rows = IsVector(start, kColumns);
     for (int first = 0; first < tile.blocks; first += kSideBySide * kEncodeDepth) {
-      const int block = first + Lane() / kColumns;
-      const int index = block * kBlockValues + column;
-      const void* own = static_cast<const char*>(values) + (tile.first_value + index) * BytesOf(kType);
-      float loaded[kEncodeDepth][kRows];
+      Row loaded[kEncodeDepth];
       PACELINE_UNROLL
       for (int turn = 0; turn < kEncodeDepth; ++turn) {
-        PACELINE_UNROLL
-        for (int row = 0; row < kRows; ++row) {
-          const int offset = turn * kSideBySide * kBlockValues + row * kColumns;
-          loaded[turn][row] = offset < tile.values - index ? Load<kType>(own, offset) : 0;
+        const int index = IndexOfLane(first + turn * kSideBySide, by_rows);
+        if (by_rows) {
+          LoadRow<kType>(start + index * BytesOf(kType), tile.values - index, loaded[turn]);
+          continue;
         }
+        PACELINE_UNROLL
+        for (int row = 0; row < kRows; ++row)
+          loaded[turn][row] = index + row * kColumns < tile.values ? Load<kType>(start, index + row * kColumns) : 0;
       }
       PACELINE_UNROLL
-      for (int turn = 0; turn < kEncodeDepth; ++turn) Column<kBits>(tile, block + turn * kSideBySide, loaded[turn]);
+      for (int turn = 0; turn < kEncodeDepth; ++turn) {
+        if (by_rows) Transpose(loaded[turn]);
+        Column<kBits>(tile, first + turn * kSideBySide + Lane() / kColumns, loaded[turn]);
+      }
     }
   }
 
@@ -107,45 +115,46 @@ struct Decoder {
       DecodeSumValue(alone, i / kBlockValues, i % kBlockValues, sources, type, values);
   }
 
-  // kDecodeLanes lanes share a block, and each takes every kRowStride-th row of one column.
-  static constexpr int kRowStride = kDecodeLanes / kColumns;
-  static constexpr int kOwnRows = kRows / kRowStride;
-
   template <int kType, int kBits>
   PACELINE_SHARED void Coded(const Tile& tile) const {
-    for (int block = Lane() / kDecodeLanes; block < tile.blocks; block += kWarpLanes / kDecodeLanes) {
+    char* start = static_cast<char*>(values) + tile.first_value * BytesOf(kType);
+    const bool by_rows = IsVector(start, kColumns);
+    for (int first = 0; first < tile.blocks; first += kSideBySide) {
+      // A lane beyond the last block repeats that one, since a shuffle needs all lanes. It stores nothing.
+      const int block = min(first + Lane() / kColumns, tile.blocks - 1);
       const unsigned char* record = sources.wire + tile.first_byte + block * RecordBytes(kBits);
-      float sums[kOwnRows];
+      Row sums;
       PACELINE_UNROLL
-      for (int row = 0; row < kOwnRows; ++row)
-        sums[row] = -0.0F;  // Adding to it changes no number, and no zero's sign.
+      for (int row = 0; row < kRows; ++row) sums[row] = -0.0F;  // Adding to it changes no number, and no zero's sign.
       PACELINE_UNROLL_TWO
-      for (int source = 0; source < sources.count; ++source) AddRows<kBits>(record + source * sources.stride, sums);
+      for (int source = 0; source < sources.count; ++source) AddColumn<kBits>(record + source * sources.stride, sums);
 
-      const int index = block * kBlockValues + Lane() % kDecodeLanes;
-      void* own = static_cast<char*>(values) + (tile.first_value + index) * BytesOf(kType);
+      const int index = IndexOfLane(first, by_rows);
+      if (by_rows) {
+        Transpose(sums);
+        StoreRow<kType>(sums, tile.values - index, start + index * BytesOf(kType));
+        continue;
+      }
       PACELINE_UNROLL
-      for (int row = 0; row < kOwnRows; ++row) {
-        if (row * kDecodeLanes < tile.values - index) Store<kType>(sums[row], row * kDecodeLanes, own);
+      for (int row = 0; row < kRows; ++row) {
+        if (index + row * kColumns < tile.values) Store<kType>(sums[row], index + row * kColumns, start);
       }
     }
   }
 
   template <int kBits>
-  PACELINE_SHARED void AddRows(const unsigned char* record, float (&sums)[kOwnRows]) const {
+  PACELINE_SHARED void AddColumn(const unsigned char* record, Row& sums) const {
     const int column = Lane() % kColumns;
-    const int first_row = Lane() % kDecodeLanes / kColumns;
     const float step = StepOf(*reinterpret_cast<const unsigned short*>(record), kBits, sources.factor);
     unsigned long long codes = 0;
     if (kBits < 16) {
       PACELINE_UNROLL
       for (int byte = 0; byte < kBits; byte += 2) codes |= Piece(record, column, byte, kBits) << byte * 8 % 64;
-      codes >>= first_row * kBits;
     }
     PACELINE_UNROLL
-    for (int row = 0; row < kOwnRows; ++row) {
-      const unsigned long long code = kBits < 16 ? codes >> row * kRowStride * kBits % 64 & ((1 << kBits) - 1)
-                                                 : Piece(record, column, 2 * (first_row + row * kRowStride), kBits);
+    for (int row = 0; row < kRows; ++row) {
+      const unsigned long long code =
+          kBits < 16 ? codes >> row * kBits % 64 & ((1 << kBits) - 1) : Piece(record, column, 2 * row, kBits);
       // The last place of 2^23 is 1, so this converts the code without the GPU's slower unit for conversions.
       const float shifted = FloatOf(BitsOf(8388608.0F) | static_cast<unsigned>(code));
       sums[row] += (shifted - (8388608.0F + (1 << (kBits - 1)))) * step;
