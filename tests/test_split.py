@@ -70,12 +70,13 @@ def test_zero_3_is_told_to_lower_its_stage(tmp_path):
     assert "since the model fits in the free memory, set ZeRO's stage to 1. A host then sends 3.16 MB" in first["fix"]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(
     ("way", "ranks_per_host", "advice"),
     [("tensor", 1, "Lower its size to 1"), ("tensor_outside", 2, "the last of the")],
 )
 def test_a_tensor_group_across_hosts_is_a_slow_network(way, ranks_per_host, advice, tmp_path):
-    report = run_in_lab(tmp_path, ranks_per_host, way, "--batch", 512, "--steps", 6, link="20mbit")
+    report = run_in_lab(tmp_path, ranks_per_host, way, "--batch", 256, "--steps", 6, link="20mbit")
     first = blamed(report)[0]
     assert (first["id"], first["confidence"]) == ("slow-network", "cause") and advice in first["fix"]
     assert purposes_on_link(report) == {"activations"}

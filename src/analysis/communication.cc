@@ -12,6 +12,7 @@ namespace {
 
 constexpr double kFitsShare = 0.8;  // Of backward: its first gradients are not ready at once.
 constexpr double kMostlyShare = 0.7;
+constexpr double kLargeQueueShare = 0.2;
 constexpr double kAddsUpTolerance = 0.1;
 constexpr double kBackwardShareOfCompute = 2.0 / 3;
 // Smaller or shorter collectives are mostly latency.
@@ -71,8 +72,11 @@ Communication FromSplitRecordings(const RunAnalysis& run) {
                     .is_latency = bytes < kSmallCollectiveBytes * calls && seconds < kLongCollectiveSeconds * calls,
                     .hosts_are_sure = true};
   if (traffic.link_bytes > 0) found.transfer->link_bytes = traffic.link_bytes;
+  found.transfer->is_least = std::ranges::any_of(recordings, [&](const Fact<Recording>* rank) {
+    return rank->value.total.queued / rank->value.total.count > kLargeQueueShare * seconds;
+  });
   // A pipeline hides some of its transfers, so its waits give no rate.
-  if (traffic.link_bytes > 0 && seconds > 0 && !run.pipeline)
+  if (traffic.link_bytes > 0 && seconds > 0 && !run.pipeline && !found.transfer->is_least)
     found.transfer->bits_per_second = 8 * traffic.link_bytes / seconds;
   return found;
 }

@@ -19,6 +19,7 @@ struct CollectiveTransfer {
   bool is_latency = false;      // The collectives are too small for the rate to matter.
   bool hosts_are_sure = false;  // Else ranks that give one host name, or none, may still be on several hosts.
   bool is_of_one_step = false;  // Then a rank that seems late may only have begun its profile later.
+  bool is_least = false;        // Waits for a CPU may hide more of it, so it gives no rate.
 };
 
 // An exchange that runs with nothing beside it, though it would fit behind backward.

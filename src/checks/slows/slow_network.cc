@@ -175,8 +175,9 @@ void CheckTransfer(const Study& study, const RunAnalysis& run, const Communicati
 
   std::string summary = fmt::format("Once every rank has arrived, the collectives still take {} of the {} step",
                                     FormatSeconds(transfer.seconds), FormatSeconds(measured.step_seconds));
-  summary +=
-      rate ? fmt::format(", at {}.", FormatBitsPerSecond(*rate)) : ". Their sizes, and so the rate, are unknown.";
+  summary += rate                  ? fmt::format(", at {}.", FormatBitsPerSecond(*rate))
+             : transfer.link_bytes ? ", or more."
+                                   : ". Their sizes, and so the rate, are unknown.";
   if (transfer.link_bytes)
     summary += fmt::format(" They put {} on the link each step.", FormatBytes(*transfer.link_bytes));
   if (decides && run.hosts == 1) summary += " The ranks give one host name, but no path inside a host is this slow.";

@@ -21,6 +21,16 @@ constexpr double kLargeShare = 0.25;
 void ReportParts(const RunAnalysis& run, const Communication& measured, Findings& out) {
   const CollectiveTransfer& transfer = *measured.transfer;
   const double seconds = std::min(measured.exposed_seconds, transfer.lost_share * measured.step_seconds);
+  if (transfer.is_least) {
+    out.Add(&run, false, "Communication takes much of each step, and busy CPUs hide why.")
+        .Because(fmt::format("{} of the {} step go to collectives. The ranks also queue for CPUs, so that may be "
+                             "transfer, or waiting for a rank that has no CPU.",
+                             FormatSeconds(measured.exposed_seconds), FormatSeconds(measured.step_seconds)))
+        .Costs(measured.exposed_seconds / measured.step_seconds)
+        .Cite(measured.evidence)
+        .Fix("Record the job again while each rank has a CPU to itself.");
+    return;
+  }
   out.Add(&run, false, "Communication takes much of each step, and no one rank is to blame.")
       .Because(fmt::format("Of the {} step, {} is transfer{}. {} is other collectives, or waiting for ranks that {}.",
                            FormatSeconds(measured.step_seconds), FormatSeconds(seconds),
