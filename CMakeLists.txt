@@ -53,7 +53,10 @@ paceline_layer(checks USES base model analysis)
 paceline_layer(diagnosis USES base model analysis checks)
 paceline_layer(report USES base model LIBRARIES nlohmann_json::nlohmann_json)
 paceline_embed(paceline_report page_style.h kPageStyle src/report/page.css)
-paceline_layer(cli USES base model ingest analysis diagnosis report launch probe LIBRARIES CLI11::CLI11 paceline_curses)
+paceline_layer(tune USES base model recording host control launch ingest analysis diagnosis report
+               LIBRARIES Threads::Threads nlohmann_json::nlohmann_json)
+paceline_layer(cli USES base model ingest analysis diagnosis report launch probe tune
+               LIBRARIES CLI11::CLI11 paceline_curses)
 target_compile_definitions(paceline_cli PRIVATE PACELINE_VERSION="${PROJECT_VERSION}")
 
 add_executable(paceline src/cli/main.cc)

@@ -6,7 +6,7 @@ report.schema.json.
 
 # Python 3.8 must be able to evaluate these annotations.
 
-from typing import Dict, List, Literal, Optional, TypedDict
+from typing import Dict, List, Literal, Optional, TypedDict, Union
 
 
 class Evidence(TypedDict):
@@ -185,6 +185,38 @@ class Gate(TypedDict):
     steps_needed: Optional[float]
 
 
+Settings = Dict[str, Union[bool, int, str]]
+
+
+class Remedy(TypedDict):
+    settings: Settings
+    lossy: bool
+    gain: Optional[float]
+
+
+class Trial(TypedDict):
+    settings: Settings
+    step_seconds: Optional[float]
+    kept: bool
+    result: Literal["baseline", "won", "repeat", "not-faster", "moved-losses", "lost"]
+    remark: Optional[str]
+
+
+class Edit(TypedDict):
+    fix: str
+    gain: Optional[float]
+
+
+class Tuning(TypedDict):
+    settings: Settings
+    speedup: float
+    confirmed: bool
+    summary: str
+    trials: List[Trial]
+    notes: List[str]
+    edits: List[Edit]
+
+
 class Run(Phases):
     name: str
     files: List[str]
@@ -206,6 +238,7 @@ class Run(Phases):
     link_bytes: Optional[float]
     groups: List[Group]
     fix: Optional[AppliedFix]
+    remedies: List[Remedy]
     ranks: List[Rank]
 
 
@@ -329,6 +362,7 @@ class Report(TypedDict):
     standstill: Optional[Standstill]
     predictions: List[Prediction]
     forecast: Optional[Forecast]
+    tuning: Optional[Tuning]
     next_steps: List[str]
     decisions: List[str]
     inputs: List[Input]

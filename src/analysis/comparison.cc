@@ -87,6 +87,7 @@ bool BearsOnSpeed(const Setting& setting) {
                                    kModel,
                                    kInputShape,
                                    "paceline",
+                                   "tuned",
                                    "amp",
                                    "fp16",
                                    "bf16",

@@ -139,10 +139,9 @@ std::vector<RankCosts> CostsOf(const RunAnalysis& run) {
   }
   for (const Fact<SharedTrace>& trace : run.facts.Of<SharedTrace>())
     ranks.push_back(CostsOf(trace, run.matched ? run.matched->exposed_transfer : trace.value->mean.duration));
-  const std::optional<double> unprofiled = run.timed_by_profile ? std::nullopt : run.seconds[Phase::kStep];
+  const double unprofiled = run.timed_by_profile ? HUGE_VAL : run.seconds[Phase::kStep].value_or(HUGE_VAL);
   for (RankCosts& rank : ranks) {
-    if (rank.device_seconds)
-      rank.busy_share = *rank.device_seconds / std::min(rank.step_seconds, unprofiled.value_or(rank.step_seconds));
+    if (rank.device_seconds) rank.busy_share = *rank.device_seconds / std::min(rank.step_seconds, unprofiled);
   }
   return ranks;
 }

@@ -85,7 +85,7 @@ std::optional<double> MarginOf(const SideTime& a, const SideTime& b) {
 // Then a change in the waits for a CPU comes from other load on the host.
 bool AskForSameCpus(const RunAnalysis& a, const RunAnalysis& b) {
   return std::ranges::none_of(FindDifferences(a, b), [](const Difference& difference) {
-    return IsOneOf(difference.key, {"world size", "hosts", "threads", "loader workers", "usable CPUs"});
+    return IsOneOf(difference.key, {"world size", "hosts", "threads", "loader workers", "usable CPUs", "tuned"});
   });
 }
 

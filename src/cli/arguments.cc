@@ -15,6 +15,7 @@
 #include "cli/redaction.h"
 #include "launch/recorded_launch.h"
 #include "report/page.h"
+#include "tune/options.h"
 
 namespace paceline {
 namespace {
@@ -139,6 +140,9 @@ void AddRun(CLI::App& app, LaunchOptions& options, ReportOptions& output) {
   run.add_flag("--profile", options.profile, "Also capture three steps with torch.profiler");
   run.add_flag("--fix", options.fix, "Make it faster in ways that keep its mathematics");
   AddCompress(run, options.compression, "Also send 16, 8, 4, 2 or 1 bits a value between hosts. This is lossy");
+  const CLI::Option* tuned = run.add_option("--tuned", "Apply the settings that `paceline tune` has written")
+                                 ->type_name("FILE")
+                                 ->check(kNamesFile);
   AddDuration(run, "--stall-timeout", options.watch.stall_timeout, 0,
               "Say where each rank is if none makes progress for this long; 0 for never");
   run.add_flag("--kill-on-stall", options.watch.kills_on_stall, "Then also end the job, with status 124");
@@ -148,11 +152,27 @@ void AddRun(CLI::App& app, LaunchOptions& options, ReportOptions& output) {
   AddExamples(run, {"paceline run --steps 50 -- torchrun --nproc-per-node 2 train.py",
                     "paceline run --compress auto -- torchrun --nnodes 2 ... train.py",
                     "srun paceline run --stall-timeout 2m -- python train.py"});
-  run.callback([&] {
+  run.callback([&, tuned] {
     if (options.command.empty())
       throw Error("give the launch command after --, as in: paceline run -- torchrun train.py");
+    if (!tuned->empty()) ApplyTunedFile(tuned->as<std::string>(), output.redact, options);
     RunCommand(options, output);
   });
+}
+
+CLI::App& AddTune(CLI::App& app, TuneOptions& options, ReportOptions& output) {
+  CLI::App& tune = *app.add_subcommand("tune", "Try settings in short runs of a job, and keep those that win");
+  tune.add_flag("--lossy", options.allows_lossy, "Also try fewer bits between hosts");
+  AddDuration(tune, "--budget", options.budget, 1, "The time for all trials");
+  tune.add_option("--out", options.out, "Where to write tuned.json and the trials")
+      ->type_name("DIR")
+      ->default_val("paceline-tune")
+      ->check(kNamesFile);
+  tune.add_flag("--json", output.json, "Print the report as JSON");
+  AddExamples(tune, {"paceline tune -- torchrun --nproc-per-node 2 train.py",
+                     "srun paceline tune --lossy --budget 30m -- python train.py",
+                     "paceline run --tuned paceline-tune/tuned.json -- torchrun ... train.py"});
+  return tune;
 }
 
 CLI::App& AddPredict(CLI::App& app, std::vector<std::string>& paths, PredictOptions& options, ReportOptions& output) {
@@ -283,12 +303,14 @@ int RunCommandLine(int argc, char** argv) {
   LaunchOptions launch;
   AddRun(app, launch, options);
   // The job's own words are no business of the parser's, which would split `[a,b]`.
-  if (argc > 1 && std::string_view(argv[1]) == "run") {
+  if (argc > 1 && IsOneOf(argv[1], {"run", "tune"})) {
     char** separator = std::find(argv, argv + argc, std::string_view("--"));
     launch.command.assign(std::min(separator + 1, argv + argc), argv + argc);
     argc = static_cast<int>(separator - argv);
   }
   AddTop(app, options, status);
+  TuneOptions tuning{.command = launch.command};
+  AddTune(app, tuning, options).callback([&] { status = TuneCommand(tuning, options.json); });
   PredictOptions plan;
   AddPredict(app, paths, plan, options).callback([&] { status = PredictCommand(paths, plan, options); });
 

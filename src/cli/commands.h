@@ -42,6 +42,10 @@ struct ProbeRequest {
 };
 
 struct LaunchOptions;
+struct TuneOptions;
+
+// For `run --tuned`. It says what it applies, and throws Error.
+void ApplyTunedFile(const std::string& path, bool redacts, LaunchOptions& options);
 
 // Exits as the user's command did.
 [[noreturn]] void RunCommand(LaunchOptions options, const ReportOptions& output);
@@ -54,6 +58,7 @@ int TopCommand(const std::string& path, bool once, const ReportOptions& options)
 int PredictCommand(const std::vector<std::string>& paths, const PredictOptions& options, const ReportOptions& output);
 int ExportCommand(const std::vector<std::string>& paths, const std::string& out, bool redact);
 int ProbeCommand(const std::vector<std::string>& paths, ProbeRequest request, const ReportOptions& options);
+int TuneCommand(TuneOptions options, bool json);
 int ExplainCommand(const std::string& id, bool json, bool markdown);
 
 }  // namespace paceline

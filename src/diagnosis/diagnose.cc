@@ -7,6 +7,7 @@
 #include "analysis/planning.h"
 #include "analysis/probed_hosts.h"
 #include "checks/registry.h"
+#include "checks/remedies/remedies.h"
 #include "diagnosis/doubts.h"
 #include "diagnosis/given_facts.h"
 #include "diagnosis/later_jobs.h"
@@ -113,7 +114,7 @@ Report Diagnose(const Study& study) {
   report.has_regression =
       std::ranges::any_of(candidates, [](const Candidate& candidate) { return candidate.finding.id == "regression"; });
   report.findings = Resolve(candidates);
-  for (const RunAnalysis& run : study.runs) report.runs.push_back(Summarize(run));
+  for (const RunAnalysis& run : study.runs) report.runs.emplace_back(Summarize(run)).remedies = RemediesFor(study, run);
   for (const Fact<Link>& link : study.machine.Of<Link>()) {
     if (link.basis == Basis::kMeasured) report.links.push_back(link.value);
   }

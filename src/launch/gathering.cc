@@ -27,7 +27,8 @@ constexpr auto kLastSendWait = 4s;
 constexpr auto kSignOfLife = 3s;  // How long one holds.
 constexpr std::string_view kProgressing = "moving";
 constexpr std::string_view kStalled = "stalled";
-constexpr size_t kTokenDigits = 32;
+
+}  // namespace
 
 bool IsRecordingName(std::string_view name) {
   if (!name.ends_with(kRecordingExtension) && !name.ends_with(kWatchExtension)) return false;
@@ -35,7 +36,29 @@ bool IsRecordingName(std::string_view name) {
   return !name.empty() && std::ranges::all_of(name, [](char c) { return IsWordChar(c) || c == '-'; });
 }
 
-}  // namespace
+// The agent leaves `host port:token master-address`.
+std::optional<Invitation> Invitation::Read(const fs::path& folder) {
+  Invitation invitation;
+  std::string offer;
+  std::ifstream(folder / ".collector") >> invitation.host >> offer >> invitation.master;
+  if (offer.empty()) return std::nullopt;
+  invitation.port = ParseInt(Before(offer, ":")).value_or(0);
+  invitation.token = After(offer, ":");
+  return invitation;
+}
+
+// The master's address is tried first: the job has proved that it works.
+Channel Invitation::Accept() const {
+  std::optional<Channel> channel;
+  try {
+    channel = Channel::Connect(master.empty() ? host : master, port, In(kConnectWait));
+  } catch (const Error&) {
+    if (master.empty() || master == host) throw;
+    channel = Channel::Connect(host, port, In(kConnectWait));
+  }
+  channel->Send(token, In(kMessageWait));
+  return std::move(*channel);
+}
 
 Collector::Collector(fs::path folder) : folder_(std::move(folder)), token_(RandomName(kTokenDigits)) {}
 
@@ -126,20 +149,11 @@ Sender::Outcome Sender::Finish() {
   return outcome_;
 }
 
-// The agent leaves `host port:token master-address`. The address is tried first: the job has proved that it works.
 bool Sender::Connect() {
-  std::string invitation;
-  std::string master;
-  if (!(std::ifstream(folder_ / ".collector") >> outcome_.host >> invitation >> master) && invitation.empty())
-    return false;
-  const int port = ParseInt(Before(invitation, ":")).value_or(0);
-  try {
-    channel_ = Channel::Connect(master.empty() ? outcome_.host : master, port, In(kConnectWait));
-  } catch (const Error&) {
-    if (master.empty() || master == outcome_.host) throw;
-    channel_ = Channel::Connect(outcome_.host, port, In(kConnectWait));
-  }
-  channel_->Send(After(invitation, ":"), In(kMessageWait));
+  const std::optional<Invitation> invitation = Invitation::Read(folder_);
+  if (!invitation) return false;
+  outcome_.host = invitation->host;
+  channel_ = invitation->Accept();
   sent_bytes_.clear();
   return true;
 }

@@ -18,6 +18,23 @@
 
 namespace paceline {
 
+constexpr size_t kTokenDigits = 32;
+
+// Where rank 0's host listens, as the agents of another host have heard it.
+struct Invitation {
+  std::string host;
+  std::string master;
+  int port = 0;
+  std::string token;
+
+  static std::optional<Invitation> Read(const std::filesystem::path& folder);
+  // Connects and shows the token. Throws Error.
+  Channel Accept() const;
+};
+
+// Whether a name from another host is that of a recording or a watchdog's file, and so leads to no other folder.
+bool IsRecordingName(std::string_view name);
+
 // Receives other hosts' recordings into a folder.
 class Collector {
  public:

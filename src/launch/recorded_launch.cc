@@ -17,6 +17,7 @@
 #include "launch/child.h"
 #include "launch/end_records.h"
 #include "launch/run_folder.h"
+#include "launch/setting_variables.h"
 
 namespace paceline {
 namespace {
@@ -31,9 +32,10 @@ constexpr auto kLongestWaitForHosts = 8s;
 constexpr auto kWaitBeforeKill = 10s;
 constexpr auto kWaitAfterLastStep = 10s;  // Ranks stop by themselves; this is for what else the command runs.
 constexpr const char* kNoFolder = "/dev/null/none";  // The agent starts only if it is given one.
+constexpr const char* kNoInvitation = "0:";
 
 bool ChangesJob(const LaunchOptions& options) {
-  return options.steps > 0 || options.fix || options.compression != Compression::kNone;
+  return options.steps > 0 || options.fix || options.compression != Compression::kNone || !options.tuned.empty();
 }
 
 // `0 2` for the first of two machines. Where accelerate wrongly starts a plain script on each, no variable says so.
@@ -45,22 +47,6 @@ std::string PlaceAskedOfAccelerate(const std::vector<std::string>& command) {
   const std::optional<double> own = NumberAfter(words, " __machine_rank ");
   if (!Contains(words, "accelerate") || !(machines > 1) || !own) return "";
   return fmt::format("{} {}", ToInt(*own), ToInt(*machines));
-}
-
-Variables VariablesFor(const LaunchOptions& options, const fs::path& folder, const std::string& launch,
-                       const Collector* collector, const HeartbeatMonitor* monitor) {
-  const char* own_path = std::getenv("PYTHONPATH");
-  const std::string boot = (AgentFolder() / "boot").string();
-  return {{"PYTHONPATH", own_path == nullptr || *own_path == '\0' ? boot : boot + ":" + own_path},
-          {"PACELINE_FOLDER", fs::absolute(folder).string()},
-          {"PACELINE_LAUNCH", launch},
-          {"PACELINE_HEARTBEATS", monitor == nullptr ? "" : monitor->socket_name()},
-          {"PACELINE_COLLECTOR", collector == nullptr ? "0:" : collector->invitation()},
-          {"PACELINE_ASKED_PLACE", PlaceAskedOfAccelerate(options.command)},
-          {"PACELINE_STEPS", std::to_string(options.steps)},
-          {"PACELINE_PROFILE", options.profile ? "1" : ""},
-          {"PACELINE_FIX", options.fix ? "1" : ""},
-          {"PACELINE_COMPRESS", NameOf(options.compression)}};
 }
 
 // Opens the collector's port only on rank 0's host, and only if the job has ranks elsewhere. It first gives the local
@@ -147,7 +133,10 @@ LaunchResult RecordIn(const fs::path& folder, const LaunchOptions& options, Chil
   } catch (const Error& error) {
     if (watches) options.watch.tell(fmt::format("paceline: not watching for hangs: {}.\n", error.what()));
   }
-  child.Start(VariablesFor(options, folder, launch, collector.get(), monitor.get()));
+  Variables variables =
+      AgentVariables(options, folder, launch, collector == nullptr ? kNoInvitation : collector->invitation());
+  if (monitor != nullptr) variables["PACELINE_HEARTBEATS"] = monitor->socket_name();
+  child.Start(variables);
   Sender sender(folder);
   std::optional<Watchdog> watchdog;
   if (watches && monitor != nullptr)
@@ -197,9 +186,33 @@ fs::path AgentFolder() {
   return folder;
 }
 
+Variables AgentVariables(const LaunchOptions& options, const fs::path& folder, const std::string& launch,
+                         const std::string& invitation) {
+  const char* own_path = std::getenv("PYTHONPATH");
+  const std::string boot = (AgentFolder() / "boot").string();
+  std::string compress = NameOf(options.compression);
+  if (compress.empty() && options.tuned.contains(tunable::kCompress.name))
+    compress = options.tuned.at(tunable::kCompress.name);
+  Variables variables = {{"PYTHONPATH", own_path == nullptr || *own_path == '\0' ? boot : boot + ":" + own_path},
+                         {"PACELINE_FOLDER", fs::absolute(folder).string()},
+                         {"PACELINE_LAUNCH", launch},
+                         {"PACELINE_HEARTBEATS", ""},
+                         {"PACELINE_COLLECTOR", invitation},
+                         {"PACELINE_ASKED_PLACE", PlaceAskedOfAccelerate(options.command)},
+                         {"PACELINE_STEPS", std::to_string(options.steps)},
+                         {"PACELINE_PROFILE", options.profile ? "1" : ""},
+                         {"PACELINE_FIX", options.fix                                     ? "1"
+                                          : compress.empty() && NeedsVotes(options.tuned) ? "tuned"
+                                                                                          : ""},
+                         {"PACELINE_COMPRESS", compress},
+                         {"PACELINE_TUNED_JOB", options.tuned_job}};
+  variables.merge(VariablesFor(options.tuned));
+  return variables;
+}
+
 Variables VariablesWithoutRecording(const LaunchOptions& options) {
   try {
-    return ChangesJob(options) ? VariablesFor(options, kNoFolder, RandomName(12), nullptr, nullptr) : Variables();
+    return ChangesJob(options) ? AgentVariables(options, kNoFolder, RandomName(12), kNoInvitation) : Variables();
   } catch (const Error&) {
     return {};  // There is no agent, which RunRecorded says.
   }

@@ -7,6 +7,7 @@
 #include "launch/gathering.h"
 #include "launch/watchdog.h"
 #include "model/exchange.h"
+#include "model/tunables.h"
 
 namespace paceline {
 
@@ -17,6 +18,8 @@ struct LaunchOptions {
   bool profile = false;
   bool fix = false;
   Compression compression = Compression::kNone;  // Implies `fix`.
+  TunedSettings tuned;
+  std::string tuned_job;  // What the agent should find, as lines of `key=value`.
   WatchOptions watch;
 };
 
@@ -30,6 +33,10 @@ struct LaunchResult {
 
 // The folder with the agent and its library, found from this program's own place.
 std::filesystem::path AgentFolder();
+
+// What starts the agent in a command. `invitation` is `port:token`, at which other hosts reach this one.
+Variables AgentVariables(const LaunchOptions& options, const std::filesystem::path& folder, const std::string& launch,
+                         const std::string& invitation);
 
 // What a command needs that is not recorded: nothing, unless the agent has to stop it or change it.
 Variables VariablesWithoutRecording(const LaunchOptions& options);

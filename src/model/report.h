@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "model/advice.h"
 #include "model/estimate.h"
 #include "model/fact.h"
 #include "model/forecast.h"
@@ -13,6 +14,7 @@
 #include "model/layout.h"
 #include "model/outcome.h"
 #include "model/trace.h"
+#include "model/tuning.h"
 
 namespace paceline {
 
@@ -22,12 +24,6 @@ enum class FindingKind {
   kStops,    // The job does not start, or it stops.
   kSlows,    // It runs, but slowly.
   kSymptom,  // Measured, with the cause still open.
-};
-
-// Words, and commands to paste. Renderers never wrap a command in a way that would break it.
-struct Advice {
-  std::string text;
-  std::vector<std::string> commands;
 };
 
 struct Finding {
@@ -86,6 +82,7 @@ struct RunSummary {
   std::optional<double> flops_per_second;
   std::optional<double> link_bytes;
   std::vector<GroupTraffic> groups;  // Only those that were counted.
+  std::vector<Remedy> remedies;
 };
 
 struct Difference {
@@ -161,6 +158,7 @@ struct Report {
   std::optional<Forecast> forecast;
   std::optional<Gate> gate;
   bool shows_gate = false;  // The JSON always has it.
+  std::optional<Tuning> tuning;
 
   // That of `predict`, which diagnoses nothing.
   bool IsForecast() const { return forecast && hosts.empty(); }

@@ -5,6 +5,8 @@
 
 #include "base/signal_names.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "report/tuning.h"
 #include "report/words.h"
 
 namespace paceline {
@@ -222,6 +224,37 @@ Json FromGate(const Gate& gate) {
           {"steps_needed", Number(gate.steps_needed)}};
 }
 
+Json FromSettings(const TunedSettings& settings) {
+  Json object = Json::object();
+  for (const auto& [name, value] : settings) {
+    const std::optional<int> count = ParseInt(value);
+    object[name] = count ? Json(*count) : IsOneOf(value, {"true", "false"}) ? Json(value == "true") : Text(value);
+  }
+  return object;
+}
+
+Json FromRemedy(const Remedy& remedy) {
+  return {
+      {"settings", FromSettings(remedy.change)}, {"lossy", remedy.ChangesNumerics()}, {"gain", Number(remedy.gain)}};
+}
+
+Json FromTuning(const Tuning& tuning) {
+  const auto from_trial = [](const TuningTrial& trial) -> Json {
+    return {{"settings", FromSettings(trial.settings)},
+            {"step_seconds", Number(trial.step_seconds)},
+            {"kept", trial.is_kept},
+            {"result", NameOf(trial.result)},
+            {"remark", TextOrNull(std::string_view(trial.remark))}};
+  };
+  const auto from_edit = [](const Remedy& edit) -> Json {
+    return {{"fix", Text(Flatten(edit.advice))}, {"gain", Number(edit.gain)}};
+  };
+  return {{"settings", FromSettings(tuning.settings)},  {"speedup", Number(tuning.speedup)},
+          {"confirmed", tuning.is_confirmed},           {"summary", Text(tuning.summary)},
+          {"trials", Array(tuning.trials, from_trial)}, {"notes", Array(tuning.notes, Text)},
+          {"edits", Array(tuning.edits, from_edit)}};
+}
+
 Json FromRun(const RunSummary& run) {
   Json object = {{"name", Text(run.name)},
                  {"files", Array(run.files, Text)},
@@ -244,6 +277,7 @@ Json FromRun(const RunSummary& run) {
   object["link_bytes"] = Number(run.link_bytes);
   object["groups"] = Array(run.groups, FromGroup);
   object["fix"] = run.fix ? FromFix(*run.fix) : Json();
+  object["remedies"] = Array(run.remedies, FromRemedy);
   object["ranks"] = Array(run.ranks, FromRank);
   return object;
 }
@@ -333,7 +367,7 @@ void Clean(Json& json, std::string_view key, const Filter& filter) {
   } else if (json.is_string()) {
     const auto& text = json.get_ref<const std::string&>();
     const bool is_of_contract = IsOneOf(key, {"verdict", "id", "confidence", "kind", "state", "status", "formats",
-                                              "backend", "grown_phase", "outcome"});
+                                              "backend", "grown_phase", "outcome", "result"});
     const auto filtered = [&](std::string_view part) {
       return is_of_contract ? std::string(part) : Filtered(part, filter);
     };
@@ -375,6 +409,7 @@ std::string RenderJson(const Report& report, const Filter& filter) {
                {"standstill", FromHang(report)},
                {"predictions", report.forecast ? Array(report.forecast->predictions, FromPrediction) : Json::array()},
                {"forecast", report.forecast ? FromForecast(*report.forecast) : Json()},
+               {"tuning", report.tuning ? FromTuning(*report.tuning) : Json()},
                {"next_steps", Array(report.next_steps,
                                     [](const NextStep& step) {
                                       return Text(Printable(step.question) + " " + Flatten(step.advice));

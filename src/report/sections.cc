@@ -13,6 +13,7 @@
 #include "report/groups.h"
 #include "report/hosts.h"
 #include "report/traces.h"
+#include "report/tuning.h"
 #include "report/whole_run.h"
 #include "report/words.h"
 
@@ -283,6 +284,7 @@ void WriteFindings(const Report& report, Page& page) {
   for (const Finding& finding : report.findings) {
     if (finding.confidence != Confidence::kHarmless) WriteFinding(finding, page);
   }
+  OfferTuning(report, page);
   if (!report.runs.empty() && report.runs.back().fix) WriteFix(*report.runs.back().fix, page);
   WritePlaces(report, page);
 }

@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import json
 import sys
+import types
 
 import torch
 from _paceline_agent import _hooks, hooks, patching
@@ -21,6 +22,9 @@ with contextlib.suppress(ImportError):
     importlib.import_module("torch.distributed._functional_collectives")
 while _hooks._watchers["loop"].on_split:
     _hooks._watchers["loop"].on_split.pop()()
+
+# A trial of `paceline tune` watches one more.
+_hooks.add(trial=types.SimpleNamespace(fetch=print, backward=print, fail=print))
 
 places = {hook.target: patching.find(hook.target) for hook in hooks.HOOKS}
 places = {target: place for target, place in places.items() if not target.startswith("deepspeed")}  # See stale.py.

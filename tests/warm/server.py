@@ -164,7 +164,10 @@ def run_script():
 def main():
     connection = serve(socket.socket(fileno=int(sys.argv[1])))
     arguments, variables, streams = receive_request(connection)
-    enter_place_of(connection)
+    try:
+        enter_place_of(connection)
+    except FileNotFoundError:  # The client has been killed.
+        os._exit(0)
     if pid := os.fork():
         for stream in streams:
             os.close(stream)

@@ -1,7 +1,7 @@
 """The agent: watches a training loop from inside its process, and tells the native recorder what it sees.
 
 It runs on Python 3.8 with torch 1.10 and on everything newer, and imports nothing but torch and the standard library.
-Only `fix`, which is loaded on request, changes what the job computes. hooks.py lists all that it patches.
+Only `fix` and `tuning`, which are loaded on request, change what the job does. hooks.py lists all that it patches.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from . import settings
 from .calls import Calls
 from .collectives import Collectives
 from .forward import ForwardHook
@@ -54,6 +55,8 @@ def install() -> None:
     """For `paceline run`."""
     global _session
     session = _session = Session()
+    if os.environ.get("PACELINE_TRIAL"):
+        _install_trial(session)
     loaders, tokens = Loaders(session), Tokens(session)
     forward = ForwardHook(session, tokens, _hooks.wrap_loaded)
     loop = Loop(session, loaders, forward, tokens)
@@ -73,10 +76,30 @@ def install() -> None:
             watchers["calls"] = Calls(session, session.heartbeat)
             session.heartbeat.on_sample_request = functools.partial(take_sample, session, session.heartbeat)
     _hooks.add(**watchers)
+    if settings.TEXT:
+        _install_settings(session, loop, loaders)
     for measure, reason in _hooks.missing.items():
         session.go_without(measure, reason)
     if session.fixes and torch.distributed.is_available():
         _install_fixes(session, loop)
+
+
+def _install_trial(session: Session) -> None:
+    from .tuning.checkpoints import CheckpointGuard
+    from .tuning.trial import Trial
+
+    _hooks.add(checkpoints=CheckpointGuard(session))
+    _hooks.add(trial=Trial(session))
+
+
+def _install_settings(session: Session, loop: Loop, loaders: Loaders) -> None:
+    from .tuning.cpus import TunedCpus
+    from .tuning.job import compare_with_tuned_job
+    from .tuning.loaders import TunedLoaders
+
+    _hooks.add(tuned_loaders=TunedLoaders(), tuned_cpus=TunedCpus())
+    if os.environ.get("PACELINE_TUNED_JOB"):
+        loop.on_described.append(functools.partial(compare_with_tuned_job, session, loaders))
 
 
 def _install_fixes(session: Session, loop: Loop) -> None:

@@ -64,16 +64,21 @@ _COLLECTIVE = ("collectives.call", "calls.collective")
 OPTIMIZER_STEP = Hook("torch.optim:Optimizer.step", ("loop.step",), OPTIMIZER)
 
 HOOKS = (
-    Hook("torch.utils.data:DataLoader.__iter__", ("loop.fetch", "loaders.start"), DATA),
+    Hook("torch.utils.data:DataLoader.__iter__", ("tuned_loaders.start", "loop.fetch", "loaders.start"), DATA),
     Hook(torch_compat.LOADER_NEXT, ("loop.fetch", "loaders.advance", "calls.fetch"), DATA),
-    Hook("torch.autograd:backward", ("loop.backward", "calls.backward", "hooks.rewrap_steps"), BACKWARD),
+    Hook(
+        "torch.autograd:backward",
+        ("tuned_loaders.backward", "trial.backward", "loop.backward", "calls.backward", "hooks.rewrap_steps"),
+        BACKWARD,
+    ),
+    Hook(torch_compat.DATASET_FETCH, ("trial.fetch",)),
     Hook("torch.autograd:grad", ("loop.grad",)),
     Hook("torch.optim:Optimizer.__init__", ("loop.adopt", "hooks.wrap_step"), OPTIMIZER),
     Hook("torch.optim:Optimizer.__setstate__", ("loop.adopt", "hooks.wrap_step")),
     OPTIMIZER_STEP,
-    Hook("torch:save", ("saving.save",)),
+    Hook("torch:save", ("checkpoints.save", "saving.save")),
     # Scripts bind `save_file` before we see its module, but it looks this one up at each call.
-    Hook("safetensors.torch:serialize_file", ("saving.save",)),
+    Hook("safetensors.torch:serialize_file", ("checkpoints.save", "saving.save")),
     Hook("torch:compile", ("forward.on_compile",)),
     Hook("torch.export:export", ("forward.on_tracing",)),
     Hook(torch_compat.COMPILING_CONTEXT, ("forward.on_tracing",), inside_compiler=True),
@@ -98,7 +103,7 @@ HOOKS = (
     Hook(torch_compat.PREPARE_PROFILER, ("profile.give_way",), PROFILE),
     Hook(torch_compat.ENABLE_PROFILER, ("profile.give_way",), PROFILE),
     Hook(torch_compat.ENABLE_LEGACY_PROFILER, ("profile.give_way",)),
-    Hook("torch:set_num_threads", ("fix.set_threads",)),
+    Hook("torch:set_num_threads", ("tuned_cpus.set_threads", "fix.set_threads")),
     Hook(torch_compat.REGISTER_COMM_HOOK, ("adapters.register_hook",)),
     Hook(torch_compat.REGISTER_BUILTIN_COMM_HOOK, ("adapters.register_builtin_hook",)),
     Hook("torch.distributed.algorithms.join:Join.notify_join_context", ("adapters.count_ranks_present",)),

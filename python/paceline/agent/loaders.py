@@ -57,6 +57,10 @@ def _sketch(value: Any, depth: int) -> object:
     return [(name, _sketch(attributes[name], depth - 1)) for name in names[:50]]
 
 
+def digest_of(dataset: object) -> str:
+    return hashlib.sha256(repr(_sketch(dataset, 3)).encode()).hexdigest()[:12]
+
+
 def _describe(loader: dict[str, Any]) -> dict[str, object]:
     batches = loader.get("batch_sampler")
     inner = attributes_of(batches).get("batch_sampler", batches)  # accelerate wraps it.
@@ -73,7 +77,7 @@ def _describe(loader: dict[str, Any]) -> dict[str, object]:
         notes["examples"] = length_of(dataset)
         notes["batches_per_epoch"] = length_of(sampler if batches is None else batches)
         # Tells ranks that hold the same data from ranks that split it by hand.
-        notes["dataset_digest"] = hashlib.sha256(repr(_sketch(dataset, 3)).encode()).hexdigest()[:12]
+        notes["dataset_digest"] = digest_of(dataset)
     return {key: value for key, value in notes.items() if type(value) in (int, bool, str)}
 
 
@@ -98,7 +102,10 @@ class Loaders:
     def notes(self) -> dict[str, object]:
         """For the first backward."""
         self._is_described, self._first_trained = True, self._latest
-        return self._latest.notes if self._latest else {}
+        return self.first_notes()
+
+    def first_notes(self) -> dict[str, object]:
+        return self._first_trained.notes if self._first_trained else {}
 
     def on_backward(self) -> None:
         if self._latest is not None:

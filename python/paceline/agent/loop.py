@@ -8,7 +8,7 @@ from typing import Any, Callable
 
 import torch
 
-from . import describe, frames, marks, measures, torch_compat
+from . import describe, frames, marks, measures, settings, torch_compat
 from .forward import ForwardHook
 from .gradients import GradientHooks
 from .group import note_rank
@@ -32,6 +32,7 @@ class Loop:
         # Called after each optimizer step with the number of steps so far, which is the same on every rank.
         self.on_count: list[Callable[[int], None]] = []
         self.on_split: list[Callable[[], None]] = []  # Called once, if the job shards or splits its model.
+        self.on_described: list[Callable[[], None]] = []  # Called in the first backward.
         self._described_in: int | None = None  # A pid.
         self._gradients: GradientHooks | None = None
         self._autograd_runs = 0  # On all threads.
@@ -134,7 +135,9 @@ class Loop:
         if session.step_limit:
             session.note({"step_limit": session.step_limit})
         if session.fixes:
-            session.note({"fix.asked": f"--compress {session.compress}" if session.compress else "--fix"})
+            session.note({"fix.asked": settings.option_name(session.compress)})
+        if settings.TEXT:
+            session.note({"option.tuned": settings.TEXT})
         placed = trained_parameters(session)
         parameters = [parameter for _, parameter in placed]
         session.measure(measures.SETTINGS, lambda: session.note(describe.describe_process(parameters)))
@@ -150,6 +153,8 @@ class Loop:
         session.time_on(device)
         is_plain = parameters and "sharding" not in layout and has_plain_gradients(parameters)
         self._gradients = GradientHooks(session, placed) if is_plain else None
+        for action in self.on_described:
+            session.measure(measures.SETTINGS, action)
 
     def _note_layout(self, parameters: list[Any]) -> dict[str, object]:
         self._session.note(notes := describe_layout(self._session, parameters))

@@ -49,7 +49,7 @@ def _position_of(function: Function, name: str) -> int:
 
 
 class Call:
-    """Only `fix` may change what the call does, through `function` or `arguments`."""
+    """Only `fix` and `tuning` may change what the call does, through `function` or `arguments`."""
 
     result: Any = None
     raised: type | None = None

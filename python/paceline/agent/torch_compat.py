@@ -19,6 +19,7 @@ from .objects import attributes_of
 # What hooks.py patches, as `module:path`.
 _DDP = "torch.nn.parallel.distributed:DistributedDataParallel"
 LOADER_NEXT = "torch.utils.data.dataloader:_BaseDataLoaderIter.__next__"
+DATASET_FETCH = "torch.utils.data._utils.fetch:_MapDatasetFetcher.fetch"
 DDP_INIT = f"{_DDP}.__init__"
 DDP_BROADCAST = f"{_DDP}._distributed_broadcast_coalesced"
 FLAT_ALL_GATHER = "torch.distributed:_all_gather_base"
@@ -152,6 +153,23 @@ def version_of(library: object) -> object:
     """transformers keeps it among its lazy names."""
     attributes = attributes_of(library)
     return attributes.get("__version__") or attributes.get("_objects", {}).get("__version__")
+
+
+# ---- Loaders ----
+
+KEPT_ITERATOR = "_iterator"  # Of a loader whose workers persist.
+
+
+def has_yielded_all(iterator: Any) -> bool:
+    try:
+        return bool(attributes_of(iterator)["_num_yielded"] >= len(iterator))
+    except TypeError:  # Its sampler has no length.
+        return False
+
+
+def draw_base_seed(generator: Any) -> None:
+    """As each new iterator does."""
+    torch.empty((), dtype=torch.int64).random_(generator=generator)
 
 
 # ---- Process groups ----

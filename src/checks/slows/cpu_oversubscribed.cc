@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "checks/registry.h"
+#include "checks/remedies/remedies.h"
 #include "model/probe.h"
 
 namespace paceline {
@@ -30,7 +31,6 @@ void CheckQueues(const RunAnalysis& run, Findings& out) {
     if (wanted < kOversubscribedFactor * rank.cpus || (rank.threads <= 1 && rank.workers <= 1) ||
         rank.threads_waiting < kLongQueueThreads)
       continue;
-    const double share = std::max(1.0, std::floor(rank.cpus / rank.sharers));
     out.Add(&run, true, "The job runs far more threads than the host has CPUs.")
         .Because(fmt::format(
             "On {}, {} with {} and {} each share {}. On average, {:.1f} threads of rank {} wait for a CPU.", rank.host,
@@ -39,10 +39,7 @@ void CheckQueues(const RunAnalysis& run, Findings& out) {
         .Cite(run.facts.Find(Measure::kThreads))
         .Cite(run.facts.Find("usable CPUs"))
         .Cite(rank.source)
-        .Fix(rank.threads > 1
-                 ? Advice{fmt::format("Keep each rank's threads and loader workers within {:.0f} in all:", share),
-                          {"export OMP_NUM_THREADS=1"}}
-                 : Advice{fmt::format("Set num_workers={:.0f}, or give the job more CPUs.", share)});
+        .Fix(RemedyForQueue(rank).advice);
     return;
   }
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "checks/registry.h"
+#include "checks/remedies/remedies.h"
 
 namespace paceline {
 namespace {
@@ -47,38 +48,6 @@ bool IsOfStalls(const RunAnalysis& run, const DataWait& worst) {
   return stalls.is_in_data && worst.share() - stalls.share < kStarvingShare;
 }
 
-Advice AdviceFor(const RunAnalysis& run, const DataWait& wait) {
-  constexpr double kMostlyShare = 0.7;
-  constexpr double kIdleCpus = 0.4;
-  constexpr double kMostWorkers = 16;
-  const std::optional<double> workers = run.facts.Value(Measure::kWorkers);
-  if (workers > 0 && wait.first_batch_seconds >= kMostlyShare * wait.seconds) {
-    return {fmt::format(
-        "{} of the wait is for each epoch's first batch. {}", FormatPercent(wait.first_batch_seconds / wait.seconds),
-        run.facts.FindOn("persistent_workers") == nullptr
-            ? "Set persistent_workers=True, so that the workers do not start anew."
-            : "The workers already persist, so make epochs longer, as by repeating the data set in one.")};
-  }
-  if (!workers || !wait.idle_cpus) {
-    return {
-        "If CPUs are idle, raise num_workers and set persistent_workers=True. If they are busy, decode or resize the "
-        "data ahead of time. If the disk is busy, copy the data to a local SSD. This shows which:",
-        {"vmstat 2 5"}};
-  }
-  if (*wait.idle_cpus < kIdleCpus)
-    return {
-        "The rank's CPUs are all busy, so more workers cannot help. Decode or resize the data ahead of time, augment "
-        "on the GPU, or give the job more CPUs."};
-  // Workers that never rest make a batch in each step between them. With none, the wait is the whole of the work.
-  const double batch_seconds = *workers > 0 ? *workers * wait.step_seconds : wait.seconds;
-  const double enough =
-      std::ceil(batch_seconds / std::max(wait.step_seconds - wait.seconds, batch_seconds / kMostWorkers));
-  return {
-      fmt::format("On average {:.1f} of the rank's CPUs are idle, so set num_workers={:.0f}. If that gains little, the "
-                  "disk is the limit: copy the data to a local SSD.",
-                  *wait.idle_cpus, std::max({enough, *workers + 1, 2.0}))};
-}
-
 void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
   const std::vector<DataWait>& waits = run.data_waits;
   const auto worst = std::ranges::max_element(waits, {}, &DataWait::share);
@@ -111,7 +80,7 @@ void CheckRun(const Study& /*study*/, const RunAnalysis& run, Findings& out) {
       .Costs(run.GainOf(Change::kNoDataWait).value_or(worst->share()))
       .Cite(worst->source)
       .Cite(run.facts.Find(Measure::kWorkers))
-      .Fix(AdviceFor(run, *worst));
+      .Fix(RemedyForWait(run, *worst).advice);
 }
 
 }  // namespace

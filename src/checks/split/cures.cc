@@ -78,20 +78,13 @@ std::string DescribeOutcome(const RunAnalysis& run, std::optional<double> link_b
 
 // Empty if our flags do not cover the job, or have done what they can.
 std::string AdviseOnFlags(const RunAnalysis& run, std::optional<double> lost_seconds) {
-  const Parallelism& split = run.parallelism;
+  if (!IsCoveredByFix(run)) return "";
   const SplitTraffic* traffic = run.split_traffic ? &*run.split_traffic : nullptr;
-  const bool is_covered = (IsOneOf(split.name, {kFsdp, kZero, kFsdpOrZero}) || split.zero_stage > 1) &&
-                          split.strategy == Strategy::kSharded &&
-                          (!split.layout || split.layout->shard == run.world_size);
-  if (!is_covered) return "";
   const bool is_fixed = traffic != nullptr && traffic->is_fixed;
   const std::vector<const Fact<Recording>*> recordings = RecordingsOf(run);
   if (!is_fixed && !recordings.empty() && recordings[0]->value.fix) return "";  // It has said why it changed nothing.
-  const Method method = is_fixed ? kFewestAdvised : Method::kExact;
-  std::optional<double> bytes;
-  if (traffic != nullptr && traffic->model && run.hosts)
-    bytes = LinkBytes({method, method}, *traffic->model, *run.hosts);
-  if (is_fixed ? !bytes || recordings[0]->value.fix.value_or(AppliedFix()).asked != "--fix"
+  const std::optional<double> bytes = LinkBytesUnder(is_fixed ? kFewestAdvised : Method::kExact, run);
+  if (is_fixed ? !bytes || recordings[0]->value.fix.value_or(AppliedFix()).asked.starts_with("--compress")
                : bytes && *bytes > kWorthwhileShare * traffic->link_bytes)
     return "";
   return (is_fixed ? "Try `paceline run --compress 4`, which is lossy."
@@ -101,6 +94,17 @@ std::string AdviseOnFlags(const RunAnalysis& run, std::optional<double> lost_sec
 }
 
 }  // namespace
+
+bool IsCoveredByFix(const RunAnalysis& run) {
+  const Parallelism& split = run.parallelism;
+  return (IsOneOf(split.name, {kFsdp, kZero, kFsdpOrZero}) || split.zero_stage > 1) &&
+         split.strategy == Strategy::kSharded && (!split.layout || split.layout->shard == run.world_size);
+}
+
+std::optional<double> LinkBytesUnder(Method method, const RunAnalysis& run) {
+  if (!run.split_traffic || !run.split_traffic->model || !run.hosts) return std::nullopt;
+  return LinkBytes({method, method}, *run.split_traffic->model, *run.hosts);
+}
 
 std::string AdviseOnSharding(const RunAnalysis& run, std::optional<double> lost_seconds) {
   const std::string flags = AdviseOnFlags(run, lost_seconds);
@@ -153,8 +157,9 @@ std::string AdviseOnSockets(const Study& study, const RunAnalysis& run, std::opt
                      FormatPercent(*bits_per_second / capacity->bits_per_second),
                      FormatBitsPerSecond(capacity->bits_per_second),
                      has_threads ? "Raise NCCL_SOCKET_NTHREADS and NCCL_NSOCKS_PERTHREAD, up to a product of 64."
-                                 : "NCCL's TCP takes one socket unless told otherwise: set NCCL_SOCKET_NTHREADS=4 and "
-                                   "NCCL_NSOCKS_PERTHREAD=4 on each host.");
+                                 : fmt::format("NCCL's TCP takes one socket unless told otherwise: set "
+                                               "NCCL_SOCKET_NTHREADS={} and NCCL_NSOCKS_PERTHREAD={} on each host.",
+                                               kAdvisedSocketThreads, kSocketsForThread));
 }
 
 }  // namespace paceline

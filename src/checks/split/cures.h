@@ -9,6 +9,12 @@
 
 namespace paceline {
 
+constexpr int kAdvisedSocketThreads = 4;
+
+bool IsCoveredByFix(const RunAnalysis& run);
+// What a host would send in a step under `--fix` or `--compress`, if that is known.
+std::optional<double> LinkBytesUnder(Method method, const RunAnalysis& run);
+
 // With the step to expect, if the time that the link now costs is known.
 std::string AdviseOnSharding(const RunAnalysis& run, std::optional<double> lost_seconds);
 

@@ -21,6 +21,7 @@ from typing import Any, Callable, Iterator
 import torch
 
 from ..errors import is_the_jobs, reason_of
+from ..settings import option_name
 from ..store import peek
 from ..torch_compat import default_store
 
@@ -34,10 +35,6 @@ _VERDICT_SECONDS = 2  # For a store that fails.
 
 class Disagreement(Exception):
     """Its text says why the job is left unchanged."""
-
-
-def option_name(compress: str | None) -> str:
-    return "neither --fix nor --compress" if compress is None else f"--compress {compress}" if compress else "--fix"
 
 
 def decline() -> None:

@@ -11,7 +11,8 @@ import contextlib
 from typing import Any, Iterator
 
 from ..errors import is_the_jobs, reason_of
-from .agreement import Agreement, Disagreement, option_name
+from ..settings import option_name
+from .agreement import Agreement, Disagreement
 from .ddp_adapter import DdpAdapter
 from .devices import wait_for
 from .exchange_group import ExchangeGroup

@@ -7,6 +7,7 @@ from typing import Any, Callable, Iterator
 
 import torch
 
+from .. import settings
 from ..errors import own_errors_ignored
 from ..objects import attributes_of
 from ..torch_compat import outside_compiler
@@ -55,7 +56,7 @@ class DdpAdapter:
         """All ranks call this together, between two steps. What can fail comes before a vote, and changes nothing."""
         if not self._vote(group, agreement):
             return
-        if (spare := self._smaller_buckets(group, agreement)) is None and group.exchange is None:
+        if (spare := self._other_buckets(group, agreement)) is None and group.exchange is None:
             self._exchange = None
             return
         # Only this finds a hook that was registered with the reducer itself.
@@ -67,9 +68,8 @@ class DdpAdapter:
             spare.install(self.module)
             self._is_resized, self._is_hooked = True, group.exchange is not None and self._register_hook()
             size = spare.bucket_bytes // _MEGABYTE
-            self._messages.say(
-                f"{self.name} has {size} MB buckets instead of 25, so that the exchange overlaps backward."
-            )
+            reason = "as tuned" if settings.count("bucket_mb") else "so that the exchange overlaps backward"
+            self._messages.say(f"{self.name} has {size} MB buckets instead of {self._own_megabytes():g}, {reason}.")
             self._note_buckets(spare)
         self._exchange, self._steps = group.exchange, iter(())
         self._unconfirmed, self._confirmations = agreement, self._confirm(agreement)
@@ -129,19 +129,28 @@ class DdpAdapter:
             return False
         return True
 
-    def _smaller_buckets(self, group: ExchangeGroup, agreement: Agreement) -> reducer.SpareReducer | None:
+    def _own_megabytes(self) -> float:
+        return reducer.bucket_bytes_of(self.module) / _MEGABYTE
+
+    def _choose_bucket_bytes(self, group: ExchangeGroup) -> int:
+        """0 to keep the module's own."""
+        if tuned := settings.count("bucket_mb"):
+            return 0 if tuned == self._own_megabytes() else tuned * _MEGABYTE
         bucket_bytes, say = int(library.bucket_bytes(self._bytes)), self._messages.say
-        if self._is_resized or bucket_bytes >= min(self._bytes, reducer.DEFAULT_BUCKET_BYTES):
-            return None
+        if not settings.allows("smaller_buckets") or bucket_bytes >= min(self._bytes, reducer.DEFAULT_BUCKET_BYTES):
+            return 0
         if not library.overlap_pays_on_cpus(self._bytes, group.cpu_rate):
             say(f"{self.name} keeps its buckets: on CPUs with this fast a link, smaller ones are slower.")
-            return None
-        if self._has_own_buckets:
-            if bucket_bytes < (own := reducer.bucket_bytes_of(self.module)) / 2:
-                say(
-                    f"{self.name} keeps the {own / _MEGABYTE:g} MB buckets that the script set. "
-                    f"With {bucket_bytes // _MEGABYTE} MB, more of the exchange would overlap backward."
-                )
+            return 0
+        if self._has_own_buckets and bucket_bytes < reducer.bucket_bytes_of(self.module) / 2:
+            say(
+                f"{self.name} keeps the {self._own_megabytes():g} MB buckets that the script set. "
+                f"With {bucket_bytes // _MEGABYTE} MB, more of the exchange would overlap backward."
+            )
+        return 0 if self._has_own_buckets else bucket_bytes
+
+    def _other_buckets(self, group: ExchangeGroup, agreement: Agreement) -> reducer.SpareReducer | None:
+        if self._is_resized or not (bucket_bytes := self._choose_bucket_bytes(group)):
             return None
         spares = []
         try:
@@ -151,7 +160,7 @@ class DdpAdapter:
                 lambda: spares.append(reducer.SpareReducer(self.module, bucket_bytes)),
             )
         except Disagreement as reason:
-            say(f"{self.name} keeps its buckets, since {reason}.")
+            self._messages.say(f"{self.name} keeps its buckets, since {reason}.")
             return None
         return spares[0]
 
@@ -180,7 +189,7 @@ class DdpAdapter:
         spare.install(self.module)
         self._is_hooked = False
         if self._is_resized:
-            self._messages.say(f"{self.name} has its 25 MB buckets back.")
+            self._messages.say(f"{self.name} has its {self._own_megabytes():g} MB buckets back.")
             self._note_buckets(spare)
 
     def _note_buckets(self, spare: reducer.SpareReducer) -> None:

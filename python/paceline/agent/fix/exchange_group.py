@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from .. import settings
 from .agreement import Agreement, Disagreement
 from .exchange import BACKENDS, Exchange
 from .hosts import RATE_VALUES, Hosts, backend_for, measure_cpu_rate
@@ -51,7 +52,7 @@ class ExchangeGroup:
             self._remark = "Gradients stay exact, since all ranks are on one host." if compress else ""
         elif backend_for(device) not in BACKENDS:
             self._remark = f"Gradients stay exact, since the backend is {backend_for(device)}."
-        elif compress or hosts.count < hosts.ranks:
+        elif compress or (hosts.count < hosts.ranks and settings.allows("sum_inside_hosts")):
             self.exchange = Exchange(compress, agreement.prefix, hosts, device, self._messages)
         return device.type, backend_for(device)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch.distributed as dist
 
-from .. import torch_compat
+from .. import settings, torch_compat
 from ..errors import is_the_jobs, own_errors_ignored, reason_of
 from ..objects import attributes_of
 from ..patching import Around, Call, Function
@@ -52,7 +52,8 @@ class Fixer:
     def start(self, call: Call) -> None:
         self._has_own_store = not is_torchs_store(call.given().get("store"))
         with own_errors_ignored():  # The job then starts as it would have.
-            fix_interfaces(call.given(), self.messages)
+            if settings.allows("interfaces"):
+                fix_interfaces(call.given(), self.messages)
 
     def build(self, call: Call) -> Around:
         if self._has_own_store:
@@ -70,7 +71,7 @@ class Fixer:
             self._consent().vote_after_first_step(adapter, self._compress, "it was built with init_sync=False")
             return
         agreed = self._consent().vote_after_build(agreement, adapter, was_built_at_a_barrier(ddp))
-        if agreed is not None and not self._sets_own_threads:
+        if agreed is not None and not self._sets_own_threads and settings.allows("fewer_threads"):
             agreed.share_cpus()
 
     def _consent(self) -> Consent:

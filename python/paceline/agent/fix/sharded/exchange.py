@@ -7,7 +7,7 @@ from typing import Any, Callable
 
 import torch
 
-from ... import torch_compat
+from ... import settings, torch_compat
 from ...patching import aside
 from ..agreement import Agreement, Disagreement
 from ..codecs import NativeCodec, choose_codec
@@ -62,8 +62,9 @@ class ShardExchange:
         if self.plan.gradient_bits == STOCK:
             raise Disagreement(f"{link}, which is about as fast as a cache of shards")
         self._budget_text = f"{self.plan.budget_bytes * len(self.peers.hosts.own) / 1e9:.3g} GB"
+        crossing = "only when they change" if settings.allows("cache_shards") else "once for each host"
         messages.say(
-            f"Since {link}, shards cross between hosts only when they change, and gradients are summed inside each "
+            f"Since {link}, shards cross between hosts {crossing}, and gradients are summed inside each "
             f"host first. That may take {self._budget_text} of a host's memory."
         )
         if self.plan.gradient_bits != _EXACT_BITS:
@@ -93,8 +94,11 @@ class ShardExchange:
         plan = self.plan = make_plan(compress, peers, self._link_rate, self._allowed_bytes)
         budget = self._budget = Budget(peers, plan.budget_bytes)
         changes, gradients = (Encoder(self._codec, peers, bits) for bits in (plan.weight_bits, plan.gradient_bits))
-        self._weights = WeightGatherer(peers, budget, changes, plan.largest_change_share)
-        self.gradients = GradientReducer(peers, budget, gradients, self._weights.is_frozen)
+        for_shards, for_gradients = (
+            budget if settings.allows(saving) else Budget(peers, 0) for saving in ("cache_shards", "defer_gradients")
+        )
+        self._weights = WeightGatherer(peers, for_shards, changes, plan.largest_change_share)
+        self.gradients = GradientReducer(peers, for_gradients, gradients, self._weights.is_frozen)
         if plan.gradient_bits != STOCK:
             self._start_executors()
         return bytes(plan)

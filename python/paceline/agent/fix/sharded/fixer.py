@@ -18,7 +18,8 @@ import torch.distributed as dist
 from ... import torch_compat
 from ...errors import is_the_jobs, reason_of
 from ...patching import Around, Call
-from ..agreement import Agreement, Disagreement, option_name
+from ...settings import allows, option_name
+from ..agreement import Agreement, Disagreement
 from ..consent import compare_offers
 from ..devices import wait_for
 from ..exchange_group import vote_seconds_for
@@ -150,6 +151,8 @@ class ShardFixer:
         self._votes += 1
         self._messages.note("asked", option_name(self._compress))
         try:
+            if not any(map(allows, ("sum_inside_hosts", "cache_shards", "defer_gradients"))):
+                raise Disagreement("the tuned settings have none of their savings")
             if not self._may_vote():
                 raise Disagreement("the ranks would have to vote through the script's own store")
             agreement = Agreement(f"shards-{self._votes}", self._compress)

@@ -1,0 +1,1 @@
+"""Applies tuned settings, and makes a run a trial of `paceline tune`. It is loaded only for those."""
