@@ -37,7 +37,7 @@ def test_every_row_is_patched_and_documented(tmp_path):
     assert [step for step in report["next_steps"] if "not measured" in step] == [
         "What about the profile? It is not measured, since the job ended before step 14."
     ]
-    manual = (ROOT / "docs" / "run.md").read_text()
+    manual = (ROOT / "docs" / "harm.md").read_text()
     assert [row for row in rows["all"] if f"{row.replace(':', '.').rpartition('.')[2]}`" not in manual] == []
 
 

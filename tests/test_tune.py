@@ -75,9 +75,10 @@ def test_an_iterable_dataset_keeps_its_workers_and_gets_an_edit(tmp_path):
 def test_workers_that_change_the_losses_are_dropped(tmp_path):
     tuning = tune(tmp_path, *SHORT, "--in-worker", "differ")
     assert tuning["settings"] == {} and "moved-losses" in results(tuning)
-    assert not any(trial["kept"] for trial in tuning["trials"])
+    assert not any(trial["kept"] for trial in tuning["trials"]) and "num_workers" not in tuning["edits"][0]["fix"]
 
 
+@pytest.mark.any_stack
 def test_other_random_augmentations_are_allowed_and_named(tmp_path):
     tuning = tune(tmp_path, *SHORT, "--augment")
     assert "loader_workers" in tuning["settings"] and "other augmentations" in " ".join(tuning["notes"])
@@ -93,13 +94,22 @@ def test_a_trial_that_fails_is_lost_and_leaves_no_process(habit, words, tmp_path
     assert survivors(tmp_path) == []
 
 
-@pytest.mark.parametrize("way", ["torch", "open", "rotate", "folder", "rename"])
+@pytest.mark.parametrize(
+    "way",
+    [
+        *(pytest.param(way, marks=pytest.mark.any_stack) for way in ("torch", "open", "rotate")),
+        "folder",
+        "safetensors",
+        "upload",
+        "rename",
+    ],
+)
 def test_a_trial_stops_before_a_checkpoint(way, tmp_path):
     (tmp_path / "checkpoint-1").mkdir()
     files = [tmp_path / "weights", tmp_path / "checkpoint-1" / "model.safetensors"]
     for file in files:
         file.write_bytes(OLD_BYTES)
-    job = (WARM_PYTHON, JOB, "--load", 0, "--save", way, "--save-at", 3)
+    job = (BINARY, "run", "--", WARM_PYTHON, JOB, "--load", 0, "--save", way, "--save-at", 3)
     done = paceline("tune", "--", "sh", "-c", '"$@"; touch uploaded', "sh", *job, cwd=tmp_path, text=True)
     assert done.returncode == 2 and "after 3 steps the script would write or remove" in done.stderr
     assert [file.read_bytes() for file in files] == [OLD_BYTES] * 2
@@ -109,6 +119,12 @@ def test_a_trial_stops_before_a_checkpoint(way, tmp_path):
 def test_a_job_that_saves_soon_is_tuned_on_the_steps_before(tmp_path):
     assert "loader_workers" in tune(tmp_path, *SLOW, "--save", "torch", "--save-at", 14)["settings"]
     assert not (tmp_path / "weights").exists()
+
+
+def test_a_job_that_starts_a_remote_launcher_is_ended(tmp_path):
+    (tmp_path / "ssh").symlink_to("/bin/sleep")
+    done = paceline("tune", "--", "sh", "-c", "./ssh 50; true", cwd=tmp_path, text=True)
+    assert done.returncode == 2 and "the job calls ssh" in done.stderr
 
 
 def test_a_job_that_loses_the_agent_is_ended(tmp_path):
@@ -145,6 +161,7 @@ def tune_in_lab(folder, *flags, fault="none", link="100mbit"):
     return [json.loads((folder / host / "tuned.json").read_text()) for host in "01"], done
 
 
+@pytest.mark.threads
 def test_two_hosts_agree_on_fewer_bits(tmp_path):
     (first, second), done = tune_in_lab(tmp_path, "--lossy")
     assert first == second and first["settings"]["compress"] in (4, 2) and first["speedup"] > 1.5

@@ -75,6 +75,7 @@ def test_tune_refuses_a_launcher_that_the_agent_cannot_follow(launcher, tmp_path
 
 
 @pytest.mark.needs_torch
+@pytest.mark.any_stack
 @pytest.mark.parametrize("habits", [(), ("--curriculum", "--peek")])
 def test_workers_that_persist_leave_the_order_and_the_random_numbers(habits, tmp_path):
     command = (WARM_PYTHON, *JOB, "--epoch", 4, "--steps", 30, *habits)
@@ -83,8 +84,9 @@ def test_workers_that_persist_leave_the_order_and_the_random_numbers(habits, tmp
 
 
 @pytest.mark.needs_torch
-def test_an_iterable_dataset_keeps_its_workers(tmp_path):
-    done = run(tmp_path, {"loader_workers": 2}, WARM_PYTHON, *JOB, "--iterable", "--steps", 3)
+@pytest.mark.parametrize("habit", ["--iterable", "--own-generator"])
+def test_a_data_set_that_workers_would_change_keeps_its_workers(habit, tmp_path):
+    done = run(tmp_path, {"loader_workers": 2}, WARM_PYTHON, *JOB, habit, "--steps", 3)
     assert done.stdout.split()[1] == "0" and "keeps its workers" in done.stderr
 
 

@@ -10,11 +10,13 @@
 #include "cli/output.h"
 #include "cli/redaction.h"
 #include "diagnosis/diagnose.h"
+#include "host/host_facts.h"
 #include "ingest/inputs.h"
 #include "ingest/runs.h"
 #include "launch/recorded_launch.h"
 #include "launch/run_folder.h"
 #include "launch/supervisor.h"
+#include "launch/this_process.h"
 #include "recording/watch_format.h"
 #include "report/terminal.h"
 #include "report/terminal_page.h"
@@ -157,6 +159,8 @@ bool IsStream(const std::string& path) {
 }  // namespace
 
 void RunCommand(LaunchOptions options, const ReportOptions& output) {
+  // A launch script may hold `paceline run`. In a trial, the agent must stay the tuner's.
+  if (!Variable("PACELINE_TRIAL").empty()) Become(options.command);
   CheckOptions(output);
   if (std::ranges::count(output.fail_on, "regression") > 0)
     throw Error("a regression needs two runs. Record both, and use `paceline compare A B --fail-on regression`.");

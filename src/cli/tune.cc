@@ -18,6 +18,7 @@
 #include "launch/this_process.h"
 #include "report/terminal_page.h"
 #include "tune/coordinator.h"
+#include "tune/local_trial.h"
 #include "tune/tuned_file.h"
 
 namespace paceline {
@@ -41,8 +42,15 @@ void Say(const std::string& text) { fmt::print(stderr, "paceline: {}\n", Printab
 void CheckCommand(const std::vector<std::string>& command) {
   if (command.empty()) throw Error("give the launch command after --, as in: paceline tune -- torchrun train.py");
   const std::string_view program = BaseName(command[0]);
-  if (IsOneOf(program,
-              {"docker", "podman", "singularity", "apptainer", "enroot", "ssh", "pdsh", "kubectl", "sbatch", "srun"}))
+  const auto has = [&](std::initializer_list<std::string_view> options) {
+    return std::ranges::any_of(command, [&](const std::string& word) { return IsOneOf(Before(word, "="), options); });
+  };
+  if (IsOneOf(program, {"deepspeed", "mpirun", "mpiexec"}) &&
+      has({"--hostfile", "-hostfile", "-H", "--host", "-host"}) && !has({"--no_ssh"}))
+    throw Error(
+        "tuning cannot follow a job to other hosts. Start `paceline tune` on each, as with torchrun or deepspeed "
+        "--no_ssh.");
+  if (IsRemoteLauncher(program))
     throw Error(
         fmt::format("tuning cannot follow {0} to where the job runs. Put `paceline tune` last, as in: {0} ... paceline "
                     "tune -- python train.py",

@@ -61,11 +61,9 @@ class Coordinator {
 
  private:
   Hosts HostsFor(const MeasuredTrial& baseline) {
-    const double trial_seconds = SecondsBetween(start_, In(0s));
     Hosts hosts{
         .run = [this](const TrialOrder& order, const TunedSettings& best) { return RunTrial(order, best); },
-        .has_time_for = [this, trial_seconds](
-                            int trials) { return trials * trial_seconds < SecondsBetween(In(0s), end_of_budget_); },
+        .has_time_for = [this](int trials) { return trials * trial_seconds_ < SecondsBetween(In(0s), end_of_budget_); },
         .other_networks = UnusedNetworks(baseline.run()),
         .allows_lossy = options_.allows_lossy && group_.AllAllowLossy()};
     std::erase_if(hosts.other_networks, [&](const std::string& network) { return !group_.AreAllOn(network); });
@@ -81,8 +79,10 @@ class Coordinator {
   Measured RunTrial(const TrialOrder& order, const TunedSettings& best) {
     ThrowIfStopped();
     trial_ = std::make_unique<LocalTrial>(options_, home_, order, "0:");
+    const Deadline begun = In(0s);
     group_.Start(order, best);
     Await(order);
+    if (failure_.empty()) trial_seconds_ = SecondsBetween(begun, In(0s));
     return Collect();
   }
 
@@ -104,12 +104,12 @@ class Coordinator {
       statuses.insert(statuses.begin(), trial_->Status());
       if (!baseline_length_ && Invitation::Read(trial_->folder())) return std::nullopt;
       ThrowIfStopped();
-      length.Update(trial_->Steps(), SecondsBetween(begun, In(0s)));
+      length.Update(trial_->Steps(), SecondsBetween(begun, In(0s)), trial_->IsFetching());
     } while (has(State::kRunning) && !has(State::kFailed) && !has(State::kAtCheckpoint) && !length.IsEnough() &&
              !length.HasHung());
     if (!length.IsEnough()) {
       std::this_thread::sleep_for(kWritingWait);
-      length.Update(trial_->Steps(), SecondsBetween(begun, In(0s)));
+      length.Update(trial_->Steps(), SecondsBetween(begun, In(0s)), trial_->IsFetching());
     }
 
     draws_ = std::ranges::any_of(statuses, &TrialStatus::draws);
@@ -157,6 +157,7 @@ class Coordinator {
   HostGroup group_;
   std::unique_ptr<LocalTrial> trial_;
   std::optional<TrialLength> baseline_length_;
+  double trial_seconds_ = 0;  // Not the baseline's, which includes downloads and the wait for the other hosts.
   bool baseline_is_read_ = false;
   // Of the latest trial.
   std::string failure_;

@@ -63,6 +63,11 @@ bool LacksAgent(pid_t pid) {
 
 }  // namespace
 
+bool IsRemoteLauncher(std::string_view program) {
+  return IsOneOf(
+      program, {"docker", "podman", "singularity", "apptainer", "enroot", "ssh", "pdsh", "kubectl", "sbatch", "srun"});
+}
+
 LocalTrial::LocalTrial(const TuneOptions& options, const fs::path& home, const TrialOrder& order,
                        const std::string& invitation)
     : folder_(fs::absolute(home) / fmt::format("trial-{:02}", order.number)), launch_(RandomName(12)) {
@@ -93,19 +98,31 @@ TrialStatus LocalTrial::Status() {
     become(*status == 0 ? kFinished : kFailed,
            WIFSIGNALED(*status) ? "the command died of " + std::string(SignalName(WTERMSIG(*status)))
                                 : fmt::format("the command ended with status {}", WEXITSTATUS(*status)));
-  } else if (RunsWithoutAgent()) {
-    become(kFailed,
-           "torch runs without Paceline's agent, which keeps a trial from saving. Let the command add to PYTHONPATH "
-           "instead of replacing it, and leave out Python's -I, -E and -S");
+  } else if (std::string reason = FindUnguarded(); !reason.empty()) {
+    become(kFailed, std::move(reason));
   }
   return status_;
 }
 
-bool LocalTrial::RunsWithoutAgent() {
+std::string LocalTrial::FindUnguarded() {
   std::error_code ignored;
-  if (!HasPassed(next_search_) || fs::exists(folder_ / ".training", ignored)) return false;
-  next_search_ = In(200ms);
-  return std::ranges::any_of(processes_->Processes(), LacksAgent);
+  if (fs::exists(folder_ / ".training", ignored)) return "";
+  for (const pid_t pid : processes_->Processes()) {
+    if (const std::string name(Trim(ProcessFile(pid, "comm"), "\n")); IsRemoteLauncher(name))
+      return fmt::format(
+          "the job calls {}, and nothing keeps what that starts from saving. Start `paceline tune` where the ranks run",
+          name);
+    if (LacksAgent(pid))
+      return "torch runs without Paceline's agent, which keeps a trial from saving. Let the command add to PYTHONPATH "
+             "instead of replacing it, and leave out Python's -I, -E and -S";
+  }
+  return "";
+}
+
+bool LocalTrial::IsFetching() const {
+  std::error_code error;
+  const fs::file_time_type time = fs::last_write_time(folder_ / ".fetched", error);
+  return !error && fs::file_time_type::clock::now() - time < 5s;
 }
 
 double LocalTrial::Steps() {

@@ -9,6 +9,9 @@
 
 namespace paceline {
 
+// Whether the program starts processes where neither the agent nor our signals reach.
+bool IsRemoteLauncher(std::string_view program);
+
 // How a trial stands on one host.
 struct TrialStatus {
   enum class State { kRunning, kFinished, kAtCheckpoint, kFailed };
@@ -30,6 +33,8 @@ class LocalTrial {
   TrialStatus Status();
   // Of this host's ranks, as far as they have been written.
   double Steps();
+  // Whether a loader has just made a batch.
+  bool IsFetching() const;
   // Kills its processes, and completes their recordings.
   void End();
 
@@ -37,7 +42,8 @@ class LocalTrial {
   std::filesystem::path log() const { return folder_ / "output.log"; }
 
  private:
-  bool RunsWithoutAgent();
+  // Why a process of the trial might save a checkpoint; empty if none is found.
+  std::string FindUnguarded();
 
   std::filesystem::path folder_;
   std::string launch_;
@@ -45,7 +51,6 @@ class LocalTrial {
   TrialStatus status_;
   std::map<std::filesystem::path, std::streamoff> read_bytes_;
   double steps_ = 0;
-  Deadline next_search_;
 };
 
 }  // namespace paceline

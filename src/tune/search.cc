@@ -46,7 +46,9 @@ class Searcher {
     try {
       while (const std::optional<Remedy> remedy = NextRemedy()) {
         if (!hosts_.has_time_for(1 + kConfirmingTrials) || tuning_.trials.size() >= kMostTrials) {
-          tuning_.notes.push_back(fmt::format("The budget left no time to try {}.", FormatSettings(remedy->change)));
+          tuning_.notes.push_back(fmt::format(
+              "{} to try {}.", tuning_.trials.size() >= kMostTrials ? "No trial was left" : "The budget left no time",
+              FormatSettings(remedy->change)));
           break;
         }
         TryRemedy(*remedy);
@@ -56,6 +58,7 @@ class Searcher {
       tuning_.notes.push_back(fmt::format("Tuning stopped early, since {}.", reason.what()));
     }
     Summarize();
+    ListEdits();
     Report report = best_->report;
     report.tuning = std::move(tuning_);
     return report;
@@ -110,6 +113,7 @@ class Searcher {
 
   void TryRemedy(const Remedy& remedy) {
     tried_.insert(remedy.change);
+    tried_advice_.insert(remedy.advice.text);
     const TunedSettings settings = With(remedy.change);
     const size_t index = tuning_.trials.size();
     const Measured trial = Try({.settings = settings}, remedy.gain ? fmt::format("which should win back {} of the step",
@@ -161,17 +165,19 @@ class Searcher {
                                                 FormatNumber(100 * *moved), FormatNumber(100 * by_chance_[redraws]));
   }
 
-  // The trial that won was picked for its luck too, so a fresh pair decides.
+  // The trial that won was picked for its luck too, so the gain must show in a fresh pair, or over both pairs.
   void Confirm() {
-    const auto [before, after] = TryPair({}, tuning_.settings, 1, "to confirm the gain");
-    if (before == nullptr) return;
+    const Measured again = Try({}, "to confirm the gain");
+    const Measured before = again == nullptr ? baseline_ : again;
+    const Measured after = Try({.settings = tuning_.settings}, "to confirm the gain");
     if (after != nullptr) {
       const Gate both = Compare({&best_->run(), &after->run()}, {&baseline_->run(), &before->run()});
       tuning_.is_confirmed = both.is_slower || Compare({&after->run()}, {&before->run()}).is_slower;
       tuning_.speedup = 1 + both.slowdown.value_or(0);
     }
     if (tuning_.is_confirmed) return;
-    tuning_.notes.push_back(fmt::format("{} won once, but not again.", FormatSettings(tuning_.settings)));
+    tuning_.notes.push_back(fmt::format("{} won once, but {}.", FormatSettings(tuning_.settings),
+                                        after == nullptr ? "its second trial was lost" : "not again"));
     for (TuningTrial& trial : tuning_.trials) trial.is_kept = false;
     tuning_.settings.clear();
     tuning_.speedup = 1;
@@ -181,11 +187,11 @@ class Searcher {
   void Summarize() {
     const TunedSettings& settings = tuning_.settings;
     std::vector<std::string>& notes = tuning_.notes;
-    tuning_.summary =
-        !settings.empty()
-            ? fmt::format("With {}, the job is {:.2f}x as fast.", FormatSettings(settings), tuning_.speedup)
-        : tried_.empty() && notes.empty() ? "The diagnosis found no setting worth a trial, so nothing changes."
-                                          : "No setting made the job faster, so nothing changes.";
+    tuning_.summary = !settings.empty() ? fmt::format("With {}, the job is {:.2f}x as fast.", FormatSettings(settings),
+                                                      tuning_.speedup)
+                      : !tried_.empty() ? "No setting made the job faster, so nothing changes."
+                      : notes.empty()   ? "The diagnosis found no setting worth a trial, so nothing changes."
+                                        : "No setting was tried, so nothing changes.";
     if (!settings.empty() && !tuning_.is_confirmed) notes.emplace_back("No second trial has confirmed that gain.");
     if (!settings.empty() && !LossDifference(*baseline_, *best_))
       notes.emplace_back("The losses were not compared, since the script calls backward on no single number.");
@@ -201,10 +207,16 @@ class Searcher {
       notes.push_back(
           fmt::format("With --lossy on every host, tuning would also try {}, which should win back {} of the step.",
                       FormatSettings(lossy->change), FormatPercent(*lossy->gain)));
+  }
+
+  void ListEdits() {
     for (const Finding& finding : best_->report.findings) {
-      if (finding.kind == FindingKind::kSlows && finding.confidence == Confidence::kCause)
-        tuning_.edits.push_back(
-            {{}, finding.lost_share, {finding.headline + " " + finding.fix.text, finding.fix.commands}});
+      if (finding.kind != FindingKind::kSlows || finding.confidence != Confidence::kCause) continue;
+      const Advice advice = tried_advice_.contains(finding.fix.text)
+                                ? Advice{"The setting for that was not kept. This has the other cures:",
+                                         {"paceline explain " + finding.id}}
+                                : finding.fix;
+      tuning_.edits.push_back({{}, finding.lost_share, {finding.headline + " " + advice.text, advice.commands}});
     }
   }
 
@@ -214,6 +226,7 @@ class Searcher {
   Measured best_;
   Tuning tuning_;
   std::set<TunedSettings> tried_;
+  std::set<std::string> tried_advice_;
   std::map<bool, double> by_chance_;  // A second baseline's move of the losses, by whether it redrew.
 };
 

@@ -32,7 +32,8 @@ TrialLength::TrialLength(const TrialOrder& order, double budget_seconds, const T
   if (baseline->IsPaused()) last_step_before_pause_ = baseline->steps_;
 }
 
-void TrialLength::Update(double steps, double seconds) {
+void TrialLength::Update(double steps, double seconds, bool is_fetching) {
+  is_fetching_ = is_fetching;
   now_ = seconds;
   if (steps <= steps_) return;
   if (steps_ == 0) first_step_ = last_step_ = seconds;
@@ -42,7 +43,8 @@ void TrialLength::Update(double steps, double seconds) {
 }
 
 bool TrialLength::IsPaused() const {
-  return is_baseline_ && steps_ >= kFewestTrialSteps && idle_seconds() > 5 * longest_step_ + 10;
+  return steps_ >= kFewestTrialSteps &&
+         (is_baseline_ ? idle_seconds() > 5 * longest_step_ + 10 : is_fetching_ && idle_seconds() > longest_pause_);
 }
 
 bool TrialLength::IsEnough() const {
@@ -52,6 +54,8 @@ bool TrialLength::IsEnough() const {
          (steps_ >= kFewestTrialSteps && SteppingSeconds() >= longest_seconds_);
 }
 
-bool TrialLength::HasHung() const { return idle_seconds() > (steps_ == 0 ? longest_start_ : longest_pause_); }
+bool TrialLength::HasHung() const {
+  return !IsEnough() && idle_seconds() > (steps_ == 0 ? longest_start_ : longest_pause_);
+}
 
 }  // namespace paceline

@@ -14,7 +14,7 @@ class TrialLength {
   // `baseline` is null for the baseline itself.
   TrialLength(const TrialOrder& order, double budget_seconds, const TrialLength* baseline);
 
-  void Update(double steps, double seconds);
+  void Update(double steps, double seconds, bool is_fetching);
   bool IsEnough() const;
   bool HasHung() const;
 
@@ -22,7 +22,7 @@ class TrialLength {
   double idle_seconds() const { return now_ - last_step_; }
 
  private:
-  // The baseline has enough steps to be timed, and then a long evaluation or the like.
+  // It has enough steps to be timed, and then a long evaluation or the like.
   bool IsPaused() const;
   double SteppingSeconds() const { return last_step_ - first_step_; }
 
@@ -32,6 +32,7 @@ class TrialLength {
   double longest_start_;
   double longest_pause_;
   bool is_baseline_;
+  bool is_fetching_ = false;
   std::optional<double> last_step_before_pause_;  // Of the baseline.
 
   double steps_ = 0;

@@ -68,7 +68,9 @@ TuneResult Follow(const TuneOptions& options, const Invitation& invitation, std:
       Send(channel, ToRecord(trial->Status()).Add("stop", stop));
     }
   } catch (const Error& error) {
-    best.failure = fmt::format("lost {}, which chooses the trials: {}", invitation.host, error.what());
+    best.failure =
+        fmt::format("lost {}, which chooses the trials: {}. If that host wrote a tuned.json, use its file on all hosts",
+                    invitation.host, error.what());
     return best;
   }
 }

@@ -23,14 +23,15 @@ with contextlib.suppress(ImportError):
 while _hooks._watchers["loop"].on_split:
     _hooks._watchers["loop"].on_split.pop()()
 
-# A trial of `paceline tune` watches one more.
-_hooks.add(trial=types.SimpleNamespace(fetch=print, backward=print, fail=print))
+# A trial of `paceline tune` watches more.
+watcher = types.SimpleNamespace(fetch=print, backward=print, save=print, fail=print)
+_hooks.add(trial=watcher, checkpoints=watcher)
 
 places = {hook.target: patching.find(hook.target) for hook in hooks.HOOKS}
 places = {target: place for target, place in places.items() if not target.startswith("deepspeed")}  # See stale.py.
 places[hooks.OPTIMIZER_STEP.target] = (torch.optim.SGD, "step")
 if "safetensors.torch" not in sys.modules:  # The oldest stack has only torch.
-    del places["safetensors.torch:serialize_file"]
+    del places["safetensors.torch:serialize_file"], places["safetensors:serialize_file"]
 missing = [target for target, place in places.items() if place is None]
 unpatched = [target for target, place in places.items() if place and getattr(*place) not in patching._wrappers]
 everything = [hook.target for hook in hooks.HOOKS]

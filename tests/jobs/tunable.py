@@ -2,6 +2,7 @@
 
 import argparse
 import hashlib
+import io
 import os
 import random
 import shutil
@@ -18,7 +19,8 @@ BATCH = 4
 
 class Samples(Dataset):
     def __init__(self, given):
-        self.given, self.epoch = given, 0
+        self.given, self.transform = given, torch.clone
+        self.generator = random.Random(0) if given.own_generator else None
         self.values = torch.randn(given.epoch * BATCH, 16, generator=torch.Generator().manual_seed(1))
 
     def __len__(self):
@@ -31,7 +33,7 @@ class Samples(Dataset):
             raise MemoryError("no room in a worker")
         if habit == "hang":
             time.sleep(600)
-        sample = self.values[index] * (1 + self.epoch) + (1 if habit == "differ" else 0)
+        sample = self.transform(self.values[index]) + (1 if habit == "differ" else 0)
         return sample + random.gauss(0, 0.3) if self.given.augment else sample
 
 
@@ -53,6 +55,13 @@ def save(way, state):
         shutil.rmtree("checkpoint-1")
     elif way == "folder":
         Path("checkpoint-2").mkdir()
+    elif way == "safetensors":
+        from safetensors.torch import save_file
+
+        save_file(state, "checkpoint-1/model.safetensors")
+    elif way == "upload":
+        torch.save({"state_dict": state}, io.BytesIO())
+        Path("uploaded").touch()
     elif way == "rename":
         Path("draft").write_bytes(b"new")
         Path("draft").replace("weights")
@@ -70,9 +79,10 @@ def parse_arguments():
     parser.add_argument("--in-worker", choices=("crash", "hang", "differ"))
     parser.add_argument("--augment", action="store_true")
     parser.add_argument("--iterable", action="store_true")
-    parser.add_argument("--curriculum", action="store_true", help="the data set changes in each third epoch")
+    parser.add_argument("--curriculum", action="store_true", help="the data set changes after three epochs")
+    parser.add_argument("--own-generator", action="store_true")
     parser.add_argument("--peek", action="store_true", help="it takes another pass's first batch in step 14")
-    parser.add_argument("--save", choices=("torch", "open", "rotate", "folder", "rename"))
+    parser.add_argument("--save", choices=("torch", "open", "rotate", "folder", "safetensors", "upload", "rename"))
     parser.add_argument("--save-at", type=int, default=20)
     return parser.parse_args()
 
@@ -100,7 +110,7 @@ def main():
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-4)
     step = 0
     while step < given.steps:
-        samples.epoch = step // given.epoch // 3 if given.curriculum else 0
+        samples.transform = torch.abs if given.curriculum and step >= 3 * given.epoch else torch.clone
         for batch in loader:
             optimizer.zero_grad()
             time.sleep(given.compute)

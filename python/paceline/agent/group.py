@@ -35,14 +35,19 @@ def _has_group() -> bool:
     return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
 
 
-def launched_place() -> tuple[str, str] | None:
-    """The rank and the size that the launcher's variables give."""
-    for rank, size in _LAUNCHER_VARIABLES:
-        # sbatch sets these for its script too, which is one process; only srun makes a step.
-        is_batch_script = rank == "SLURM_PROCID" and "SLURM_JOB_ID" in os.environ and "SLURM_STEP_ID" not in os.environ
-        if rank in os.environ and size in os.environ and not is_batch_script:
+def launchers_pair(pairs: Sequence[tuple[str, str]]) -> tuple[str, str] | None:
+    """The values of the first pair of variables that is set."""
+    # sbatch sets Slurm's for its script too, which is one process; only srun makes a step.
+    is_batch_script = "SLURM_JOB_ID" in os.environ and "SLURM_STEP_ID" not in os.environ
+    for rank, size in pairs:
+        if rank in os.environ and size in os.environ and not (is_batch_script and rank.startswith("SLURM_")):
             return os.environ[rank], os.environ[size]
     return None
+
+
+def launched_place() -> tuple[str, str] | None:
+    """The rank and the size that the launcher's variables give."""
+    return launchers_pair(_LAUNCHER_VARIABLES)
 
 
 def as_progression(ranks: Sequence[int]) -> str:

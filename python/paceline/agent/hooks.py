@@ -1,4 +1,4 @@
-"""Every function of torch that the agent patches, and who observes it. docs/run.md gives this table to users."""
+"""Every function of torch that the agent patches, and who observes it. docs/harm.md gives this table to users."""
 
 from __future__ import annotations
 
@@ -79,6 +79,7 @@ HOOKS = (
     Hook("torch:save", ("checkpoints.save", "saving.save")),
     # Scripts bind `save_file` before we see its module, but it looks this one up at each call.
     Hook("safetensors.torch:serialize_file", ("checkpoints.save", "saving.save")),
+    Hook("safetensors:serialize_file", ("checkpoints.save",)),
     Hook("torch:compile", ("forward.on_compile",)),
     Hook("torch.export:export", ("forward.on_tracing",)),
     Hook(torch_compat.COMPILING_CONTEXT, ("forward.on_tracing",), inside_compiler=True),

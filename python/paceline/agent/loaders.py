@@ -61,10 +61,15 @@ def digest_of(dataset: object) -> str:
     return hashlib.sha256(repr(_sketch(dataset, 3)).encode()).hexdigest()[:12]
 
 
-def _describe(loader: dict[str, Any]) -> dict[str, object]:
+def batching_of(loader: dict[str, Any]) -> tuple[object, object]:
+    """Its sampler and its batch sampler, from inside accelerate's wrapper."""
     batches = loader.get("batch_sampler")
-    inner = attributes_of(batches).get("batch_sampler", batches)  # accelerate wraps it.
-    sampler = attributes_of(inner).get("sampler", loader.get("sampler"))
+    inner = attributes_of(batches).get("batch_sampler", batches)
+    return attributes_of(inner).get("sampler", loader.get("sampler")), inner
+
+
+def _describe(loader: dict[str, Any]) -> dict[str, object]:
+    batches, (sampler, inner) = loader.get("batch_sampler"), batching_of(loader)
     notes: dict[str, object] = {
         "workers": loader.get("num_workers"),
         "batch_size": attributes_of(inner).get("batch_size"),

@@ -28,6 +28,8 @@ def _start_agent(folder: str = os.path.join(os.path.dirname(_HERE), "agent"), na
         spec.loader.exec_module(agent)
         agent.install()
     except Exception as error:
+        if os.environ.get("PACELINE_TRIAL"):
+            raise  # Nothing would stop the trial before a checkpoint.
         sys.stderr.write(f"paceline: not recording this process: {error!r}. Training goes on.\n")
 
 

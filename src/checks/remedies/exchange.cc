@@ -26,16 +26,18 @@ TunedSettings Joined(TunedSettings a, TunedSettings b) {
 }
 
 // The next width down. One bit costs too much held-out loss to be chosen for its speed alone.
-void AddFewerBits(Method method, double exposed, std::vector<Remedy>& out) {
+void AddFewerBits(const RunAnalysis& run, Method method, double exposed, std::vector<Remedy>& out) {
   const Method next = BitsOf(method) > BitsOf(kFewestAdvised) ? kFewestAdvised : Method::k2Bits;
-  if (BitsOf(next) < BitsOf(method))
-    out.push_back(
-        {{{tunable::kCompress.name, NameOf(Fixed(next))}}, exposed * (1 - 1.0 * BitsOf(next) / BitsOf(method))});
+  if (BitsOf(next) >= BitsOf(method)) return;
+  Remedy remedy{{{tunable::kCompress.name, NameOf(Fixed(next))}}, exposed * (1 - 1.0 * BitsOf(next) / BitsOf(method))};
+  // Even hidden bytes cost CPU time, which the waits do not show.
+  if (next == kFewestAdvised && exposed < kLargeShare && !run.UsesGpus()) remedy.gain.reset();
+  out.push_back(std::move(remedy));
 }
 
 void AddForDdp(const RunAnalysis& run, double exposed, std::vector<Remedy>& out) {
   const Method method = RecordingsOf(run)[0]->value.method;
-  if (IsLossy(method)) return AddFewerBits(method, exposed, out);
+  if (IsLossy(method)) return AddFewerBits(run, method, exposed, out);
   if (!run.traffic) return;
   const double now = BucketBytesOf(run);
   const double wanted = OverlapBucketBytes(run.traffic->gradient_bytes);

@@ -7,6 +7,7 @@ calls too, and judges a file by its name, or by its bytes if it exists.
 from __future__ import annotations
 
 import contextlib
+import importlib
 import io
 import itertools
 import os
@@ -25,7 +26,11 @@ _CHECKPOINT = re.compile(
     r"\.(pt|pth|bin|safetensors|distcp|pkl|pickle|tar|npz|h5|msgpack|onnx)(\.|$)|checkpoint|ckpt", re.IGNORECASE
 )
 _TEXT = re.compile(r"\.(py|log|txt|jsonl?|ya?ml|csv|lock)$")
-_SCRATCH = re.compile(r"^/(dev/(?!shm/)|proc/|sys/)|/(__pycache__|\.cache|\.triton|torchinductor_[^/]*)/")
+_NUMBERED_FOLDER = re.compile(r"(global_)?(step|epoch|iter)[-_]?\d+")
+_SCRATCH = re.compile(
+    r"^/(dev/(?!shm/)|proc/|sys/)|/(__pycache__|\.triton|torchinductor_[^/]*)/"
+    r"|/\.cache/(huggingface|torch|torch_extensions|matplotlib|fontconfig)/"
+)
 _MOST_FILES = 10_000  # That are looked at in a folder which is to be removed.
 
 
@@ -52,10 +57,15 @@ class CheckpointGuard:
             "shutil.rmtree": self._remove_tree,
         }
         sys.addaudithook(self._audit)
+        # Its writer raises no audit event, and can be wrapped only once it is loaded.
+        with contextlib.suppress(ImportError):
+            importlib.import_module("safetensors")
 
     def save(self, call: Call) -> None:
         target = call.arguments[1] if len(call.arguments) > 1 else call.options.get("f", call.options.get("filename"))
-        if type(target) is io.BytesIO:
+        state = call.arguments[0] if call.arguments else None
+        # Lightning and mmengine save to memory first, and may then upload that.
+        if type(target) is io.BytesIO and not (type(state) is dict and "state_dict" in state):
             return
         path = _path_of(target) or _path_of(getattr(target, "name", None)) or Path("a checkpoint")
         if not self._is_scratch(path) and (self._is_old(path) or self._is_past_start()):
@@ -90,14 +100,19 @@ class CheckpointGuard:
 
     def _make_folder(self, path: Path, *_: object) -> None:
         """An empty folder would pass for the latest checkpoint."""
-        if not path.exists():
-            self._create(path)
+        if path.exists():
+            return
+        if _NUMBERED_FOLDER.fullmatch(path.name) and self._is_past_start():
+            self._stop(path)
+        self._create(path)
 
     def _remove(self, path: Path, *_: object) -> None:
         if self._is_scratch(path) or not self._is_old(path):
             return
+        # Once training has begun, a config is rewritten only as part of a checkpoint. `latest` is DeepSpeed's.
+        is_part = path.name == "latest" or (path.name.endswith("config.json") and self._is_past_start())
         with path.open("rb") as file:
-            if _has_name_of_checkpoint(path) or b"\0" in file.read(4096):
+            if is_part or _has_name_of_checkpoint(path) or b"\0" in file.read(4096):
                 self._stop(path)
 
     def _rename(self, source: Path, destination: object, *_: object) -> None:
@@ -120,7 +135,8 @@ class CheckpointGuard:
 
     def _is_past_start(self) -> bool:
         """What a script saves before it trains, or while it loads a batch, is a cache."""
-        loads = self._session.in_data or torch.utils.data.get_worker_info() is not None
+        in_data = self._session.in_data and threading.get_ident() == self._session.thread
+        loads = in_data or torch.utils.data.get_worker_info() is not None
         return not loads and (self._folder / ".training").exists()
 
     def _stop(self, path: Path) -> None:

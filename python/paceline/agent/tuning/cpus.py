@@ -10,6 +10,7 @@ import torch
 
 from .. import settings
 from ..errors import summary_of, warn
+from ..group import launchers_pair
 from ..patching import Call
 
 _TAKEN = "PACELINE_CPUS_TAKEN"  # A rank's children inherit its CPUs, and must not divide them again.
@@ -30,8 +31,7 @@ def _core_of(cpu: int) -> tuple[int, ...]:
 
 
 def _take_own_cpus() -> None:
-    places = ((os.environ[rank], os.environ[size]) for rank, size in _PLACES if os.environ.keys() >= {rank, size})
-    rank, size = map(int, next(places, (0, 1)))
+    rank, size = map(int, launchers_pair(_PLACES) or ("0", "1"))
     cpus = sorted(os.sched_getaffinity(0), key=_core_of)
     if not 1 < size <= len(cpus) or os.environ.get(_TAKEN):
         return

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import importlib
 import os
 import random
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +39,14 @@ class Trial:
         self._losses = self._fetches = 0
         self._unread: collections.deque[tuple[Any, Any]] = collections.deque()  # Each with its copy's event.
         session.after_step.append(self._note_losses)
-        # Then even a script that sets no seed starts each trial from the same weights.
-        torch.manual_seed(int((launched_place() or ("0",))[0]))
+        self._next_touch = 0.0
+        # Then even a script that sets no seed starts each trial from the same weights and data.
+        seed = int((launched_place() or ("0",))[0])
+        torch.manual_seed(seed)
+        with contextlib.suppress(ImportError):
+            importlib.import_module("numpy.random")
+        for generator in _generators():
+            generator.seed(seed)
 
     def backward(self, call: Call) -> None:
         loss: Any = call.arguments[0] if call.arguments else None
@@ -61,6 +70,9 @@ class Trial:
             torch.rand(1, device="cpu")
             for generator in _generators():
                 generator.random()
+        if time.monotonic() >= self._next_touch:  # It tells an evaluation from a hang.
+            self._next_touch = time.monotonic() + 1
+            (Path(self._session.folder) / ".fetched").touch()
         self._fetches += 1
         if self._fetches <= _WATCHED_FETCHES:
             before = _random_states()

@@ -93,7 +93,8 @@ class ShardExchange:
         self._link_rate = peers.measure_link(group)
         plan = self.plan = make_plan(compress, peers, self._link_rate, self._allowed_bytes)
         budget = self._budget = Budget(peers, plan.budget_bytes)
-        changes, gradients = (Encoder(self._codec, peers, bits) for bits in (plan.weight_bits, plan.gradient_bits))
+        changes = Encoder(self._codec, peers, plan.weight_bits, 0)
+        gradients = Encoder(self._codec, peers, plan.gradient_bits, 1)
         for_shards, for_gradients = (
             budget if settings.allows(saving) else Budget(peers, 0) for saving in ("cache_shards", "defer_gradients")
         )

@@ -29,10 +29,10 @@ def can_shrink(tensor: Any, bits: int) -> bool:
 
 
 class Encoder:
-    def __init__(self, codec: Codec, peers: Peers, bits: int) -> None:
+    def __init__(self, codec: Codec, peers: Peers, bits: int, number: int) -> None:
         self.bits = bits
         self._codec, self._device = codec, peers.device
-        self._seed = (peers.rank + 1) * 0x9E3779B9 + (bits << 24)  # Ranks must round independently.
+        self._seed = (peers.rank + 1) * 0x9E3779B9 + (number << 30)  # Ranks and encoders must round independently.
         self._layout = functools.lru_cache(maxsize=4096)(self._cut)
 
     def _cut(self, lengths: tuple[int, ...]) -> Shard:
