@@ -18,7 +18,7 @@ constexpr int kLongestRest = 64;
 constexpr int kLongestRestAsAsked = 256;
 constexpr double kChangedStepShare = 0.2;
 constexpr double kTieMargin = 0.8;  // Of a worthwhile gain. A tie is less, so that noise does not swap two methods.
-constexpr double kMostLostInTie = 0.04;  // With the noise, so that a wild trial shows no tie.
+constexpr double kMostLostInTie = 0.045;  // With twice the noise, so that a wild trial shows no tie.
 constexpr double kSmallestExploredGain = 0.01;
 constexpr double kHiddenShare = 0.015;  // A shorter wait is mostly fixed costs, and says little of the link.
 
@@ -118,10 +118,11 @@ RoundSummary EndTrial(Policy& policy, std::span<const RoundSummary> rounds) {
   const auto [gain, noise] = CompareTurns(seconds);
   const Trial trial = std::exchange(policy.trial, {});
   const bool is_fewer = RowOf(trial.candidate) > RowOf(policy.method);
-  const bool is_faster = gain > std::max(WorthwhileGain(policy.method), noise);
+  // More bits are tried again and again, and seldom are faster, so one standard error would let luck decide.
+  const bool is_faster = gain > std::max(WorthwhileGain(policy.method), is_fewer ? noise : 3 * noise);
   const double loss = policy.given_up - gain;
-  const bool is_as_fast =
-      !is_fewer && loss < kTieMargin * WorthwhileGain(trial.candidate) && loss + noise < kMostLostInTie;
+  const bool is_as_fast = !is_fewer && loss < kTieMargin * WorthwhileGain(trial.candidate) &&
+                          std::max(loss, 0.0) + 2 * noise < kMostLostInTie;
   const bool is_safe = ErrorShareOf(policy, trial.candidate) <= SpecOf(trial.candidate).largest_error_share;
   const bool wins = is_safe && (is_faster || is_as_fast);
   const RoundSummary kept = TypicalRound(turns[wins ? 1 : 0]);

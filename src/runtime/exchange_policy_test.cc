@@ -138,6 +138,19 @@ TEST(Policy, SpendsUnderTwoPercentOfANoisyRunOnTrialsAndStaysNearTheFastest) {
   }
 }
 
+TEST(Policy, SeldomGoesBackToMoreBitsThatNoiseMakesLookAsFast) {
+  const Job job{.exact_link_seconds = 0.1, .socket_seconds = 0.1, .jitter = 0.08};  // Each bit costs 1.5%.
+  int returns = 0;
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    Training training(job, Compression::kAuto, seed);
+    for (int window = 0; window < 40; ++window) {
+      const Method before = training.policy.method;
+      returns += BitsOf(training.Run(job, 1).policy.method) > BitsOf(before);
+    }
+  }
+  EXPECT_LE(returns, 15);
+}
+
 TEST(Policy, UsesNoWidthWhoseErrorIsLargeBesideTheSpread) {
   for (const auto& [noise_share, method] : {std::pair(0.2, k2Bits), {0.1, k6Bits}, {1e-12, kStock}}) {
     const Job job{.exact_link_seconds = 8, .noise_share = noise_share};
