@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
-ROUNDS = 5
+ROUNDS = 3
 SOUND_TUNINGS = 10
 TUNABLE, FRAMEWORKS = f"{ROOT}/tests/jobs/tunable.py", f"{ROOT}/bench/tune_job.py"
 TRANSFORMER = f"{ROOT}/examples/train_transformer.py --steps 1000000"
@@ -34,7 +34,7 @@ class Job(NamedTuple):
 BITS = (None, 8, 4, 2)
 JOBS = {
     "starved": Job(f"python {TUNABLE}", {"loader_workers": (1, 2, 4, 8, 16), "loader_prefetch": (None, 8)}, 100),
-    "trainer": Job(f"python {FRAMEWORKS} trainer", {"loader_workers": (2, 4, 8, 16), "threads": (None, 2)}, 200),
+    "trainer": Job(f"python {FRAMEWORKS} trainer", {"loader_workers": (2, 4, 8, 16), "threads": (None, 2)}, 60),
     "lightning": Job(
         f"python {FRAMEWORKS} lightning", {"loader_workers": (None, 4, 8), "persistent_workers": (None, True)}, 80
     ),
