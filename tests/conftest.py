@@ -32,7 +32,9 @@ def pytest_configure(config):
         listener.bind(os.environ[SOCKET_VARIABLE])
         listener.listen(socket.SOMAXCONN)
         server = [PYTHON, "-u", ROOT / "tests" / "warm" / "server.py", str(listener.fileno())]
-        stack.enter_context(subprocess.Popen(server, stdin=subprocess.PIPE, pass_fds=[listener.fileno()]))
+        # The kernel shares time among sessions first. In ours, a build could hold up a rank for a stall timeout.
+        options = {"stdin": subprocess.PIPE, "pass_fds": [listener.fileno()], "start_new_session": True}
+        stack.enter_context(subprocess.Popen(server, **options))
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -29,7 +29,7 @@ OTHERS = ["overflow", "join", "join_by_active", "sparse", "own_hook", "own_hook_
         pytest.param(([1, 1], 4), marks=pytest.mark.any_stack, id="two hosts"),
         pytest.param(([1, 1], 1), marks=pytest.mark.any_stack, id="two hosts at 1 bit"),
         pytest.param(([1, 1, 1, 1], 2), id="four hosts at 2 bits"),
-        pytest.param(([2, 1], 8), id="uneven hosts"),
+        pytest.param(([2, 1], 8), marks=pytest.mark.extended, id="uneven hosts"),
         pytest.param(([2, 2], 16), id="two by two"),
         pytest.param(([1, 2, 1], 4), marks=pytest.mark.any_stack, id="three uneven hosts"),
     ],

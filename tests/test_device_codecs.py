@@ -39,7 +39,8 @@ def test_the_kernels_source_gives_the_cpus_bytes():
 
 # Cards newer than an NVRTC get PTX, and the others machine code.
 @pytest.mark.parametrize(
-    ("major", "capability"), [(11, 37), pytest.param(11, 120, marks=pytest.mark.extended), (12, 90)]
+    ("major", "capability"),
+    [*(pytest.param(11, capability, marks=pytest.mark.extended) for capability in (37, 120)), (12, 90)],
 )
 def test_real_nvrtc_compiles_the_kernels_and_leaves_the_locale_alone(major, capability, monkeypatch):
     monkeypatch.setenv("STAND_IN_CAPABILITY", str(capability))
@@ -59,6 +60,7 @@ def test_a_card_older_than_nvrtc_is_named(monkeypatch):
         StandInKernels(12)
 
 
+@pytest.mark.extended
 def test_kernels_that_differ_from_the_cpu_are_caught(monkeypatch):
     monkeypatch.setenv("STAND_IN_FAULT", "1")
     with pytest.raises(RuntimeError, match="differs from the CPU's at 16 bits"):

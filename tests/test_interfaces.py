@@ -11,7 +11,7 @@ from pathlib import Path
 import jsonschema_rs
 import paceline as package
 import pytest
-from support import BINARY, JOBS, ROOT, paceline, report_of, succeed, validator
+from support import BINARY, JOBS, ROOT, WARM_TORCHRUN, paceline, report_of, succeed, validator
 
 EXAMPLE = ROOT / "examples" / "slow-network"
 COMMANDS = ["diagnose", "compare", "run", "predict", "probe", "explain", "export", "completion"]
@@ -88,6 +88,10 @@ def test_the_readmes_commands_run(tmp_path):
     shutil.copy(JOBS / "tiny.py", tmp_path)
     shutil.copy(JOBS / "plain.py", tmp_path / "train.py")
     (tmp_path / "scripts").symlink_to(ROOT / "scripts")
+    # Each trial of `tune` would start Python three times.
+    (tmp_path / "torchrun").write_text(f'#!/bin/sh\nexec {shlex.join(map(str, WARM_TORCHRUN))} "$@"\n')
+    (tmp_path / "torchrun").chmod(0o755)
+    variables = {**ON_PATH, "PATH": f"{tmp_path}:{ON_PATH['PATH']}"}
     script = "".join(re.findall(r"```sh\n(.*?)```", README, re.S)).replace("\\\n", "")
     told = ""
     for line in script.splitlines():
@@ -96,7 +100,7 @@ def test_the_readmes_commands_run(tmp_path):
             packages = succeed("bash", "-c", 'source scripts/lib.sh; echo "${BUILD_PACKAGES[@]}"', cwd=ROOT).stdout
             assert words[3:] == packages.split()
         elif words not in (["pip", "install", "."], ["scripts/test"]):  # test_shipping.py runs the first.
-            told += succeed(*words, cwd=tmp_path, env=ON_PATH).stderr
+            told += succeed(*words, cwd=tmp_path, env=variables).stderr
     assert "Training goes on" not in told
     assert "The network between the hosts is the limit." in told and "What --compress auto did" in told
 

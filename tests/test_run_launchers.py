@@ -36,6 +36,7 @@ def test_spawn_gives_the_same_parameters_as_without(tmp_path):
 
 
 @pytest.mark.any_stack
+@pytest.mark.extended
 def test_torch_distributed_launch(tmp_path):
     _, report = record(tmp_path, *LAUNCH, f"--master_port={free_port()}", JOBS / "loops.py", "two_models")
     assert [rank["rank"] for rank in report["runs"][0]["ranks"]] == [0, 1]

@@ -46,6 +46,7 @@ def test_two_hosts_of_two_ranks_train_as_stock_does(tmp_path):
     assert "FSDP does not show which is the last" in said and "does not announce the last one" in said
 
 
+@pytest.mark.extended
 def test_three_hosts_train_as_stock_does_with_too_little_memory_and_nccls_order(tmp_path):
     variables = {"PACELINE_CACHE_GB": "0.0006", "PRETEND_NCCL": "1"}
     _, said = compare_with_stock(tmp_path, ("zero3", "fsdp1"), hosts=3, variables=variables)

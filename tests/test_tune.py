@@ -116,6 +116,7 @@ def test_a_trial_stops_before_a_checkpoint(way, tmp_path):
     assert not any((tmp_path / name).exists() for name in ("checkpoint-2", "uploaded", "paceline-tune/tuned.json"))
 
 
+@pytest.mark.extended
 def test_a_job_that_saves_soon_is_tuned_on_the_steps_before(tmp_path):
     assert "loader_workers" in tune(tmp_path, *SLOW, "--save", "torch", "--save-at", 14)["settings"]
     assert not (tmp_path / "weights").exists()
@@ -168,6 +169,7 @@ def test_two_hosts_agree_on_fewer_bits(tmp_path):
     assert done.stdout.count("Compression is lossy") == 2
 
 
+@pytest.mark.extended
 def test_two_hosts_move_to_a_faster_network_and_stay_exact(tmp_path):
     (first, second), _ = tune_in_lab(tmp_path, fault="faster-card")
     assert first["settings"] == second["settings"] and first["settings"]["gloo_interface"] == "10.78.0.0/24"

@@ -109,6 +109,7 @@ def test_hosts_with_different_buckets_run_stock(tmp_path):
 
 
 @pytest.mark.needs_torch
+@pytest.mark.extended
 def test_each_sharded_saving_can_be_had_alone(tmp_path):
     def link_bytes(**settings):
         job = (*WARM_TORCHRUN, JOBS / "split.py", "fsdp2", "--accumulate", 2, "--steps", 6)
