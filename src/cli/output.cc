@@ -54,6 +54,12 @@ bool UsesColour(std::FILE* stream) {
   return isatty(fileno(stream)) != 0 && Variable("NO_COLOR").empty() && Variable("TERM") != "dumb";
 }
 
+std::string PrintableLines(std::string_view text) {
+  std::string printable;
+  for (; !text.empty(); text = After(text, "\n")) printable += Printable(Before(text, "\n")) + "\n";
+  return printable;
+}
+
 void Print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     throw Error(fmt::format("cannot write the result: {}", std::strerror(errno)));

@@ -11,6 +11,8 @@ namespace paceline {
 
 // Only on a terminal, and not under NO_COLOR.
 bool UsesColour(std::FILE* stream);
+// For a report that may have come from another host. It keeps the line breaks.
+std::string PrintableLines(std::string_view text);
 // Throws Error if standard output does not take it.
 void Print(std::string_view text);
 

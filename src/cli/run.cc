@@ -93,14 +93,6 @@ std::string DescribeStall(const std::filesystem::path& folder, const ReportOptio
   }
 }
 
-// It may have come from another host.
-void TellPrintable(const std::string& text) {
-  std::string printable;
-  for (std::string_view rest = text; !rest.empty(); rest = After(rest, "\n"))
-    printable += Printable(Before(rest, "\n")) + "\n";
-  Tell(printable);
-}
-
 // Our own notes name folders and hosts.
 std::string Note(const std::string& text, const LaunchOptions& options, const ReportOptions& output,
                  const std::string& peer = "") {
@@ -167,7 +159,7 @@ void RunCommand(LaunchOptions options, const ReportOptions& output) {
   options.watch.describe = [&](const std::filesystem::path& folder) { return DescribeStall(folder, output); };
   options.watch.relay = [&](const std::string& report) { return Relay(report, output); };
   options.watch.tell = [&](const std::string& text) {
-    TellPrintable(text.starts_with("paceline: ") ? Note(text, options, output) : text);
+    Tell(PrintableLines(text.starts_with("paceline: ") ? Note(text, options, output) : text));
   };
   const auto observe = [&](Child& child) {
     const LaunchResult result = RunRecorded(options, child);

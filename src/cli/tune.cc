@@ -63,11 +63,8 @@ void WriteTuned(const fs::path& file, const fs::path& home, const TunedFile& tun
   WriteFile(file, FormatTunedFile(tuned));
 }
 
-// The report may have come from another host.
 void PrintReport(const TuneResult& result, const fs::path& file, const TuneOptions& options) {
-  std::string text;
-  for (std::string_view rest = result.text; !rest.empty(); rest = After(rest, "\n"))
-    text += Printable(Before(rest, "\n")) + "\n";
+  std::string text = PrintableLines(result.text);
   TerminalPage page(UsesColour(stdout));
   if (!result.settings.empty()) {
     std::vector<std::string> words = {"paceline run --tuned", ShellQuote(file.string()), "--"};

@@ -19,6 +19,7 @@
 namespace paceline {
 
 constexpr size_t kTokenDigits = 32;
+constexpr const char* kNoInvitation = "0:";  // For a host that does not listen.
 
 // Where rank 0's host listens, as the agents of another host have heard it.
 struct Invitation {

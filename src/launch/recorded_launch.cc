@@ -32,7 +32,6 @@ constexpr auto kLongestWaitForHosts = 8s;
 constexpr auto kWaitBeforeKill = 10s;
 constexpr auto kWaitAfterLastStep = 10s;  // Ranks stop by themselves; this is for what else the command runs.
 constexpr const char* kNoFolder = "/dev/null/none";  // The agent starts only if it is given one.
-constexpr const char* kNoInvitation = "0:";
 
 bool ChangesJob(const LaunchOptions& options) {
   return options.steps > 0 || options.fix || options.compression != Compression::kNone || !options.tuned.empty();

@@ -420,6 +420,8 @@ std::string RenderJson(const Report& report, const Filter& filter) {
   return Dump(json);
 }
 
+std::string RenderJson(const TunedSettings& settings) { return Dump(FromSettings(settings)); }
+
 std::string RenderJson(std::span<const Explanation> explanations) {
   const auto convert = [](const Explanation& text) -> Json {
     return {{"id", text.id},   {"kind", NameOf(text.kind)}, {"title", text.title},      {"detects", text.detects},

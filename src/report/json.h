@@ -11,4 +11,7 @@ namespace paceline {
 std::string RenderJson(const Report& report, const Filter& filter = {});
 std::string RenderJson(std::span<const Explanation> explanations);
 
+// An object, whose counts and switches are JSON's own.
+std::string RenderJson(const TunedSettings& settings);
+
 }  // namespace paceline

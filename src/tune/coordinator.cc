@@ -46,7 +46,7 @@ class Coordinator {
         return Follow(options_, invitation, std::move(trial_), end_of_budget_);
       }
       baseline_length_ = length;
-      const Measured baseline = Collect();
+      const Measured baseline = Collect(kLongestWaitForHosts);
       group_.Close();
       result = Render(Search(baseline, HostsFor(*baseline), options_.tell));
       result.job = baseline->job;
@@ -78,12 +78,12 @@ class Coordinator {
 
   Measured RunTrial(const TrialOrder& order, const TunedSettings& best) {
     ThrowIfStopped();
-    trial_ = std::make_unique<LocalTrial>(options_, home_, order, "0:");
+    trial_ = std::make_unique<LocalTrial>(options_, home_, order, kNoInvitation);
     const Deadline begun = In(0s);
     group_.Start(order, best);
     Await(order);
     if (failure_.empty()) trial_seconds_ = SecondsBetween(begun, In(0s));
-    return Collect();
+    return Collect(0s);
   }
 
   void ThrowIfStopped() const {
@@ -93,7 +93,8 @@ class Coordinator {
 
   // Sets `failure_` if the trial is lost. Returns nothing if the baseline shows that another host coordinates.
   std::optional<TrialLength> Await(const TrialOrder& order) {
-    TrialLength length(order, SecondsBetween(start_, end_of_budget_), baseline_length_ ? &*baseline_length_ : nullptr);
+    TrialLength length(order, std::chrono::duration<double>(options_.budget).count(),
+                       baseline_length_ ? &*baseline_length_ : nullptr);
     std::vector<TrialStatus> statuses;
     const auto find = [&](State state) { return std::ranges::find(statuses, state, &TrialStatus::state); };
     const auto has = [&](State state) { return find(state) != statuses.end(); };
@@ -132,15 +133,14 @@ class Coordinator {
   }
 
   // Ends the trial on all hosts. Throws Error if it is lost.
-  Measured Collect() {
+  Measured Collect(std::chrono::seconds wait_for_hosts) {
     const std::filesystem::path& folder = trial_->folder();
     // The others are told first, since their ranks fail once ours are gone.
     group_.End(folder, [&] { trial_->End(); });
     // After a short baseline, a host may still be on its way.
-    const Deadline give_up = In(baseline_is_read_ ? 0s : kLongestWaitForHosts);
+    const Deadline give_up = In(wait_for_hosts);
     for (; !ReadRanksPresent(folder).IsComplete() && !HasPassed(give_up); group_.End(folder, [] {}))
       std::this_thread::sleep_for(kTick);
-    baseline_is_read_ = true;
     if (!failure_.empty()) {
       const std::string error = failure_.starts_with("the command") ? FindException(folder) : "";
       throw Error(error.empty() ? failure_ : fmt::format("a rank raised {}", error));
@@ -152,13 +152,11 @@ class Coordinator {
 
   const TuneOptions& options_;
   const std::filesystem::path home_;
-  const Deadline start_ = In(0s);
-  const Deadline end_of_budget_ = start_ + options_.budget;
+  const Deadline end_of_budget_ = In(options_.budget);
   HostGroup group_;
   std::unique_ptr<LocalTrial> trial_;
   std::optional<TrialLength> baseline_length_;
   double trial_seconds_ = 0;  // Not the baseline's, which includes downloads and the wait for the other hosts.
-  bool baseline_is_read_ = false;
   // Of the latest trial.
   std::string failure_;
   bool draws_ = false;

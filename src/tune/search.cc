@@ -136,14 +136,11 @@ class Searcher {
     if (gate.is_slower || !(gate.slowdown >= kPromisingGain) || !hosts_.has_time_for(4 + kConfirmingTrials) ||
         tuning_.trials.size() + 2 + kConfirmingTrials > kUsualTrials)
       return gate.is_slower;
-    const auto [before, after] = TryPair(tuning_.settings, settings, 2, "for longer, to tell a gain from noise");
-    return before != nullptr && after != nullptr && Compare({&after->run()}, {&before->run()}).is_slower;
-  }
-
-  std::pair<Measured, Measured> TryPair(const TunedSettings& first, const TunedSettings& second, int length,
-                                        const std::string& purpose) {
-    const Measured before = Try({.settings = first, .length = length}, purpose);
-    return {before, before == nullptr ? nullptr : Try({.settings = second, .length = length}, purpose)};
+    const std::string purpose = "for longer, to tell a gain from noise";
+    const Measured before = Try({.settings = tuning_.settings, .length = 2}, purpose);
+    if (before == nullptr) return false;
+    const Measured after = Try({.settings = settings, .length = 2}, purpose);
+    return after != nullptr && Compare({&after->run()}, {&before->run()}).is_slower;
   }
 
   // Empty if the change has moved them no more than chance does.

@@ -12,6 +12,7 @@
 #include "base/units.h"
 #include "control/secrets.h"
 #include "host/host_facts.h"
+#include "report/json.h"
 
 namespace paceline {
 namespace {
@@ -63,11 +64,7 @@ bool IsOfPlace(std::string_view word) {
 }  // namespace
 
 std::string FormatTunedFile(const TunedFile& file) {
-  Json settings = Json::object();
-  for (const auto& [name, value] : file.settings)
-    settings[name] = ParseInt(value)                     ? Json(*ParseInt(value))
-                     : IsOneOf(value, {"true", "false"}) ? Json(value == "true")
-                                                         : Json(value);
+  const Json settings = Json::parse(RenderJson(file.settings));
   const Json speedup = file.speedup > 0 ? Json(std::round(100 * file.speedup) / 100) : Json();
   return Json{{"version", kVersion},
               {"settings", settings},

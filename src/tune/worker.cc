@@ -63,7 +63,7 @@ TuneResult Follow(const TuneOptions& options, const Invitation& invitation, std:
         options.tell(fmt::format("Trial {}: {}.", next.number,
                                  next.settings.empty() ? "no settings" : FormatSettings(next.settings)));
         trial->End();
-        trial = std::make_unique<LocalTrial>(options, home, next, "0:");
+        trial = std::make_unique<LocalTrial>(options, home, next, kNoInvitation);
       }
       Send(channel, ToRecord(trial->Status()).Add("stop", stop));
     }

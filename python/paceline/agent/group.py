@@ -31,7 +31,7 @@ _LAUNCHER_VARIABLES = (
 )
 
 
-def _has_group() -> bool:
+def has_group() -> bool:
     return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
 
 
@@ -67,12 +67,12 @@ def master_of(given: dict[str, Any]) -> str:
 
 def note_rank(session: Session) -> None:
     note = session.recorder.note
-    if _has_group():
+    if has_group():
         note("rank", torch.distributed.get_rank())
         note("group_size", torch.distributed.get_world_size())
         note("backend", torch.distributed.get_backend())
     asked = os.environ.get("PACELINE_ASKED_PLACE", "").split()
-    if place := launched_place() or (None if _has_group() else asked):
+    if place := launched_place() or (None if has_group() else asked):
         note("launched_rank", place[0])
         note("launched_size", place[1])
         note("master", f"{os.environ.get('MASTER_ADDR', '')}:{os.environ.get('MASTER_PORT', '')}")
@@ -105,7 +105,7 @@ class _Handshake:
         self.poll()
 
     def poll(self) -> None:
-        if self._polls_left == 0 or not _has_group():
+        if self._polls_left == 0 or not has_group():
             return
         self._polls_left -= 1
         try:

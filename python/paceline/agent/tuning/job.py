@@ -8,6 +8,7 @@ import torch
 
 from .. import describe
 from ..errors import warn
+from ..group import has_group
 from ..loaders import Loaders
 from ..parameters import trained_parameters
 from ..session import Session
@@ -22,11 +23,10 @@ _WORDS = {
 
 
 def compare_with_tuned_job(session: Session, loaders: Loaders) -> None:
-    has_group = torch.distributed.is_available() and torch.distributed.is_initialized()
-    if has_group and torch.distributed.get_rank() != 0:
+    if has_group() and torch.distributed.get_rank() != 0:
         return
     now = {**describe.describe_process([each for _, each in trained_parameters(session)]), **loaders.first_notes()}
-    now["group_size"] = torch.distributed.get_world_size() if has_group else 1
+    now["group_size"] = torch.distributed.get_world_size() if has_group() else 1
     now["gpu"] = torch.cuda.get_device_name(now["device"]) if session.is_on_gpu else "none"
     tuned = dict(line.partition("=")[::2] for line in os.environ["PACELINE_TUNED_JOB"].splitlines())
     for key, then in {"group_size": "1", "gpu": "none", **tuned}.items():

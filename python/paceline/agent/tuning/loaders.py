@@ -14,7 +14,7 @@ from typing import Any, Callable, Iterator
 import torch
 
 from .. import settings, torch_compat
-from ..errors import is_the_jobs, summary_of, warn
+from ..errors import summary_of, warn
 from ..loaders import batching_of, digest_of
 from ..objects import IdentityMap, attributes_of, full_name_of, is_a
 from ..patching import Call
@@ -126,6 +126,4 @@ class TunedLoaders:
             self._states.put(owner, state)
 
     def fail(self, error: Exception) -> None:
-        if is_the_jobs(error):
-            raise error
         warn(f"A loader stays as it is, since Paceline failed with {summary_of(error)}.")
